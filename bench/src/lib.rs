@@ -1,0 +1,1 @@
+//! Benchmarks of locklab against its peers.

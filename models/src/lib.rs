@@ -1,0 +1,4 @@
+//! Models of servers, clients, locks and workloads.
+
+pub mod custody;
+pub mod servers;

@@ -1,0 +1,4 @@
+//! Servers: state machines without I/O.
+
+pub mod mysql;
+pub mod redis;

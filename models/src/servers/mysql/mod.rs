@@ -1,0 +1,1 @@
+//! MySQL 8.4 with InnoDB, taking SQL text.

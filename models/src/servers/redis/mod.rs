@@ -1,0 +1,1 @@
+//! Redis 7.0: keys, TTLs, scripts, pub/sub and replicas.

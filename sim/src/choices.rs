@@ -1,0 +1,230 @@
+//! The one source of chance. Sampling, replay and exhaustive search differ only in how they answer.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::rng::Rng;
+use crate::time::{Span, micros};
+
+/// A series of like choices. Series are counted apart, so that removing one request or one retry
+/// leaves the meaning of all other choices alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Series {
+    pub label: &'static str,
+    /// Whose choice it is: a request's number, or a node's above [`Series::NODES`].
+    pub owner: u32,
+    /// The shape of the message that it concerns, if any.
+    pub site: u32,
+}
+
+impl Series {
+    pub const NODES: u32 = 1_000_000_000;
+
+    pub const fn new(label: &'static str, owner: u32) -> Series {
+        Series {
+            label,
+            owner,
+            site: 0,
+        }
+    }
+
+    pub const fn at(self, site: u32) -> Series {
+        Series { site, ..self }
+    }
+}
+
+/// A choice that was not the plain one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Choice {
+    pub label: Cow<'static, str>,
+    pub owner: u32,
+    pub site: u32,
+    /// Its place in its series.
+    pub nth: u32,
+    pub value: u64,
+}
+
+/// One branching of an exhaustive search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Branch {
+    pub taken: u64,
+    pub last: u64,
+}
+
+enum Source {
+    Seeded(Rng),
+    /// Answers by series and place; anything that is not there is 0.
+    Tape(FxHashMap<(u32, u32, u32), Vec<Choice>>),
+    /// Follows a path, then extends it with zeros.
+    Path {
+        path: Vec<Branch>,
+        next: usize,
+    },
+}
+
+/// Answers every choice of one run. 0 is always the plain case.
+pub struct Choices {
+    source: Source,
+    /// Exhaustive search takes only the ends of a range, and no jitter.
+    coarse: bool,
+    record: Option<Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    counts: FxHashMap<Series, u32>,
+    made: Vec<Choice>,
+}
+
+impl Choices {
+    fn new(source: Source) -> Choices {
+        Choices {
+            source,
+            coarse: false,
+            record: None,
+        }
+    }
+
+    pub fn seeded(seed: u64) -> Choices {
+        Choices::new(Source::Seeded(Rng::new(seed)))
+    }
+
+    /// Always takes the plain case.
+    pub fn plain() -> Choices {
+        Choices::new(Source::Tape(FxHashMap::default()))
+    }
+
+    /// Repeats recorded choices. One that no longer fits becomes the nearest that does.
+    pub fn replaying(tape: &[Choice]) -> Choices {
+        let mut answers = FxHashMap::<_, Vec<Choice>>::default();
+        for choice in tape {
+            let place = (choice.owner, choice.site, choice.nth);
+            answers.entry(place).or_default().push(choice.clone());
+        }
+        Choices::new(Source::Tape(answers)).recording()
+    }
+
+    pub(crate) fn following(path: Vec<Branch>) -> Choices {
+        Choices::new(Source::Path { path, next: 0 })
+    }
+
+    /// Keeps the choices made, for [`Choices::take_tape`].
+    pub fn recording(mut self) -> Choices {
+        self.record = Some(Record::default());
+        self
+    }
+
+    pub(crate) fn coarse(mut self) -> Choices {
+        self.coarse = true;
+        self
+    }
+
+    pub fn take_tape(&mut self) -> Vec<Choice> {
+        self.record.take().unwrap_or_default().made
+    }
+
+    /// The path of an exhaustive search, and how much of it this run has used.
+    pub(crate) fn path(&mut self) -> Option<(&mut Vec<Branch>, usize)> {
+        match &mut self.source {
+            Source::Path { path, next } => Some((path, *next)),
+            _ => None,
+        }
+    }
+
+    /// The generator of a sampled run, for drawing the odds that later choices are made with.
+    pub fn rng(&mut self) -> Option<&mut Rng> {
+        match &mut self.source {
+            Source::Seeded(rng) => Some(rng),
+            _ => None,
+        }
+    }
+
+    /// A value in `0..=max`. `draw` gives the odds, and is used only when sampling.
+    #[inline]
+    pub fn choose(&mut self, series: Series, max: u64, draw: impl FnOnce(&mut Rng) -> u64) -> u64 {
+        if max == 0 {
+            return 0;
+        }
+        let drawn = self.rng().map(|rng| draw(rng).min(max));
+        match drawn {
+            Some(value) if self.record.is_none() => value,
+            _ => self.answer(series, max, drawn),
+        }
+    }
+
+    fn answer(&mut self, series: Series, max: u64, drawn: Option<u64>) -> u64 {
+        let Series { label, owner, site } = series;
+        let nth = self.record.as_mut().map_or(0, |record| {
+            let count = record.counts.entry(series).or_default();
+            std::mem::replace(count, *count + 1)
+        });
+        let value = match &mut self.source {
+            Source::Seeded(_) => drawn.unwrap_or(0),
+            Source::Tape(answers) => (answers.get(&(owner, site, nth)).into_iter().flatten())
+                .find(|choice| choice.label == label)
+                .map_or(0, |choice| choice.value.min(max)),
+            Source::Path { path, next } => {
+                if *next == path.len() {
+                    path.push(Branch {
+                        taken: 0,
+                        last: max,
+                    });
+                }
+                *next += 1;
+                path[*next - 1].taken.min(max)
+            }
+        };
+        if let (Some(record), 1..) = (&mut self.record, value) {
+            record.made.push(Choice {
+                label: label.into(),
+                owner,
+                site,
+                nth,
+                value,
+            });
+        }
+        value
+    }
+
+    /// One of `0..count`, all equally likely. Exhaustive search tries each.
+    pub fn pick(&mut self, series: Series, count: usize) -> usize {
+        let max = count.saturating_sub(1) as u64;
+        self.choose(series, max, |rng| rng.up_to(max)) as usize
+    }
+
+    /// A duration that matters, such as how long work takes. Exhaustive search tries both ends.
+    pub fn within(&mut self, series: Series, span: Span) -> Duration {
+        if self.coarse && span.min < span.max {
+            return [span.min, span.max][self.pick(series, 2)];
+        }
+        self.jitter(series, span)
+    }
+
+    /// Noise, such as a backoff's random part. Exhaustive search takes the least.
+    pub fn jitter(&mut self, series: Series, span: Span) -> Duration {
+        if self.coarse {
+            return span.min;
+        }
+        let width = micros(span.max).saturating_sub(micros(span.min));
+        let extra = self.choose(series, width, |rng| rng.up_to(width));
+        span.min.saturating_add(Duration::from_micros(extra))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tape_repeats_one_series_when_another_is_gone() {
+        let (mine, other) = (Series::new("mine", 0), Series::new("other", 0));
+        let mut sampled = Choices::seeded(3).recording();
+        let drawn = [(); 8].map(|()| (sampled.pick(other, 9), sampled.pick(mine, 9)).1);
+        let mut replayed = Choices::replaying(&sampled.take_tape());
+        assert_eq!([(); 8].map(|()| replayed.pick(mine, 9)), drawn);
+        assert_eq!(replayed.pick(mine, 9), 0);
+    }
+}

@@ -1,0 +1,118 @@
+//! Drives one server by hand, with no network: for conformance cases and a server's own tests.
+
+use std::time::Duration;
+
+use crate::choices::Choices;
+use crate::fault::{Fault, Faults};
+use crate::ids::{Call, ConnId, NodeId, RequestId};
+use crate::message::Note;
+use crate::server::{Aftermath, Context, Output, Server, Turn};
+use crate::time::Now;
+
+/// What a server sent on a connection.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Sent<R> {
+    Reply(R),
+    Push(R),
+    Close,
+}
+
+/// A server, its clock, and all that it has sent. Connection `n` calls on behalf of request `n`.
+pub struct Rig<S> {
+    pub server: S,
+    pub choices: Choices,
+    pub faults: Faults,
+    elapsed: Duration,
+    calls: u32,
+    outputs: Vec<Output>,
+}
+
+impl<S: Server> Rig<S> {
+    pub fn new(server: S, choices: Choices) -> Self {
+        Rig {
+            server,
+            choices,
+            faults: Faults::NONE,
+            elapsed: Duration::ZERO,
+            calls: 0,
+            outputs: Vec::new(),
+        }
+    }
+
+    pub fn now(&self) -> Now {
+        Now::after(self.elapsed)
+    }
+
+    /// The id by which the server knows connection `serial`.
+    pub fn conn(serial: u32) -> ConnId {
+        let client = NodeId(1);
+        ConnId { client, serial }
+    }
+
+    fn step<T>(&mut self, act: impl FnOnce(&mut S, &mut Context<'_, S>) -> T) -> T {
+        let mut cx = Context::new(Turn {
+            node: NodeId(0),
+            now: self.now(),
+            faults: self.faults,
+            choices: &mut self.choices,
+            outputs: &mut self.outputs,
+        });
+        act(&mut self.server, &mut cx)
+    }
+
+    pub fn send(&mut self, conn: u32, request: S::Request) {
+        self.calls += 1;
+        let call = Call {
+            conn: Self::conn(conn),
+            serial: self.calls,
+            by: Some(RequestId(conn)),
+        };
+        self.step(|server, cx| server.handle(call, request, cx));
+    }
+
+    pub fn disconnect(&mut self, conn: u32) {
+        self.step(|server, cx| server.disconnected(Self::conn(conn), cx));
+    }
+
+    pub fn strike(&mut self, fault: Fault) -> Aftermath {
+        self.step(|server, cx| server.strike(fault, cx))
+    }
+
+    /// Lets time pass, waking the server at each of its deadlines on the way.
+    pub fn wait(&mut self, mut duration: Duration) {
+        while let Some(left) = self.server.deadline().map(|at| at.left(self.now()))
+            && left <= duration
+        {
+            duration -= left;
+            self.elapsed = self.elapsed.saturating_add(left);
+            self.step(S::wake);
+        }
+        self.elapsed = self.elapsed.saturating_add(duration);
+    }
+
+    /// Takes what was sent since the last time, in order, with each connection's number.
+    pub fn take_sent(&mut self) -> Vec<(u32, Sent<S::Reply>)> {
+        (self.outputs)
+            .extract_if(.., |output| !matches!(output, Output::Note(_)))
+            .filter_map(|output| match output {
+                Output::Reply(call, reply) => {
+                    Some((call.conn.serial, Sent::Reply(reply.unerase())))
+                }
+                Output::Push(conn, message) => Some((conn.serial, Sent::Push(message.unerase()))),
+                Output::Close(conn) => Some((conn.serial, Sent::Close)),
+                Output::Note(_) => None,
+            })
+            .collect()
+    }
+
+    /// Takes the notes made since the last time.
+    pub fn take_notes(&mut self) -> Vec<Box<dyn Note>> {
+        (self.outputs)
+            .extract_if(.., |output| matches!(output, Output::Note(_)))
+            .filter_map(|output| match output {
+                Output::Note(note) => Some(note),
+                _ => None,
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,200 @@
+//! Servers are state machines without I/O, so that every engine can run them.
+
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use crate::choices::{Choices, Series};
+use crate::fault::{Fault, Faults};
+use crate::ids::{Call, ConnId, NodeId};
+use crate::message::{Message, Note};
+use crate::time::{Deadline, Now, Span};
+
+/// A model of a server. `Hash` must cover all that can change its future behaviour: exhaustive
+/// search takes two states with equal hashes for one.
+pub trait Server: Hash + Send + 'static {
+    type Request: Message;
+    type Reply: Message;
+
+    /// Takes a request. The reply may come now, or from any later call of these methods.
+    /// A client may send again on a connection before it has its reply.
+    fn handle(&mut self, call: Call, request: Self::Request, cx: &mut Context<'_, Self>);
+
+    /// The run begins.
+    fn start(&mut self, _cx: &mut Context<'_, Self>) {}
+
+    /// A connection has ended. It may be one that never carried a request.
+    fn disconnected(&mut self, _conn: ConnId, _cx: &mut Context<'_, Self>) {}
+
+    /// The next moment at which the server acts unasked.
+    fn deadline(&self) -> Option<Deadline> {
+        None
+    }
+
+    /// That moment has come. The server must clear the deadline or move it on.
+    fn wake(&mut self, _cx: &mut Context<'_, Self>) {}
+
+    /// How long a request takes before its effect shows, beyond the network's latency.
+    fn service_time(_request: &Self::Request) -> Span {
+        Span::ZERO
+    }
+
+    /// Answers a read from committed state and changes nothing. For checkers.
+    fn peek(&self, _request: &Self::Request, _now: Now) -> Option<Self::Reply> {
+        None
+    }
+
+    /// The faults of its own that this server can suffer.
+    fn faults(&self) -> Faults {
+        Faults::NONE
+    }
+
+    /// Suffers one of [`Server::faults`].
+    fn strike(&mut self, _fault: Fault, _cx: &mut Context<'_, Self>) -> Aftermath {
+        Aftermath::Missed
+    }
+
+    /// The state that a person stepping through a story should see.
+    fn show(&self, _now: Now) -> Vec<Exhibit> {
+        Vec::new()
+    }
+}
+
+/// What a server's own fault did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aftermath {
+    /// There was nothing to strike, and nothing changed.
+    Missed,
+    /// The server goes on, with its connections.
+    Running,
+    /// All connections reset, and the server refuses new ones for a while.
+    Outage { at_least: Duration },
+}
+
+/// One line of a node's state, such as `("keys", "group:23, 4.2s left")`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exhibit {
+    pub heading: String,
+    pub line: String,
+}
+
+/// What a server has asked its engine to do.
+pub enum Output {
+    Reply(Call, Box<dyn Message>),
+    Push(ConnId, Box<dyn Message>),
+    Close(ConnId),
+    Note(Box<dyn Note>),
+}
+
+/// What an engine lends a server for one step.
+pub struct Turn<'a> {
+    pub node: NodeId,
+    pub now: Now,
+    /// The kinds of fault that this search allows.
+    pub faults: Faults,
+    pub choices: &'a mut Choices,
+    pub outputs: &'a mut Vec<Output>,
+}
+
+/// A server's view of the world during one step.
+pub struct Context<'a, S: ?Sized>(Turn<'a>, PhantomData<fn(&S)>);
+
+impl<'a, S: Server + ?Sized> Context<'a, S> {
+    pub fn new(turn: Turn<'a>) -> Self {
+        Context(turn, PhantomData)
+    }
+
+    /// The server's own clocks.
+    pub fn now(&self) -> Now {
+        self.0.now
+    }
+
+    pub fn reply(&mut self, call: Call, reply: S::Reply) {
+        self.0.outputs.push(Output::Reply(call, Box::new(reply)));
+    }
+
+    /// Sends a message that answers no call, as pub/sub does.
+    pub fn push(&mut self, conn: ConnId, message: S::Reply) {
+        self.0.outputs.push(Output::Push(conn, Box::new(message)));
+    }
+
+    /// Ends a connection. [`Server::disconnected`] is not called for it.
+    pub fn close(&mut self, conn: ConnId) {
+        self.0.outputs.push(Output::Close(conn));
+    }
+
+    pub fn note(&mut self, note: impl Note) {
+        self.0.outputs.push(Output::Note(Box::new(note)));
+    }
+
+    /// Whether this search allows a kind of fault, so that a server can skip preparing for it.
+    pub fn allows(&self, fault: Fault) -> bool {
+        self.0.faults.contains(fault)
+    }
+
+    /// Settles a race inside the server: one of `0..count`, where 0 is the plain case.
+    pub fn pick(&mut self, label: &'static str, count: usize) -> usize {
+        let owner = Series::NODES + u32::from(self.0.node.0);
+        self.0.choices.pick(Series::new(label, owner), count)
+    }
+}
+
+/// A [`Server`] with its types erased, as engines hold it.
+pub trait AnyServer: Any + Send {
+    fn handle(&mut self, call: Call, request: Box<dyn Message>, turn: Turn<'_>);
+    fn start(&mut self, turn: Turn<'_>);
+    fn disconnected(&mut self, conn: ConnId, turn: Turn<'_>);
+    fn deadline(&self) -> Option<Deadline>;
+    fn wake(&mut self, turn: Turn<'_>);
+    fn peek(&self, request: &dyn Message, now: Now) -> Option<Box<dyn Message>>;
+    fn faults(&self) -> Faults;
+    fn strike(&mut self, fault: Fault, turn: Turn<'_>) -> Aftermath;
+    fn show(&self, now: Now) -> Vec<Exhibit>;
+    fn hash_state(&self, hasher: &mut dyn Hasher);
+}
+
+/// Wraps a server for an engine. A wrapper keeps the two traits' method names from clashing.
+pub struct Erased<S>(pub S);
+
+impl<S: Server> AnyServer for Erased<S> {
+    fn handle(&mut self, call: Call, request: Box<dyn Message>, turn: Turn<'_>) {
+        (self.0).handle(call, request.unerase(), &mut Context::new(turn));
+    }
+
+    fn start(&mut self, turn: Turn<'_>) {
+        self.0.start(&mut Context::new(turn));
+    }
+
+    fn disconnected(&mut self, conn: ConnId, turn: Turn<'_>) {
+        self.0.disconnected(conn, &mut Context::new(turn));
+    }
+
+    fn deadline(&self) -> Option<Deadline> {
+        self.0.deadline()
+    }
+
+    fn wake(&mut self, turn: Turn<'_>) {
+        self.0.wake(&mut Context::new(turn));
+    }
+
+    fn peek(&self, request: &dyn Message, now: Now) -> Option<Box<dyn Message>> {
+        Some(Box::new(self.0.peek(request.downcast()?, now)?))
+    }
+
+    fn faults(&self) -> Faults {
+        self.0.faults()
+    }
+
+    fn strike(&mut self, fault: Fault, turn: Turn<'_>) -> Aftermath {
+        self.0.strike(fault, &mut Context::new(turn))
+    }
+
+    fn show(&self, now: Now) -> Vec<Exhibit> {
+        self.0.show(now)
+    }
+
+    fn hash_state(&self, mut hasher: &mut dyn Hasher) {
+        self.0.hash(&mut hasher);
+    }
+}

@@ -1,0 +1,1 @@
+//! Real MySQL and Redis servers.

@@ -1,0 +1,1 @@
+//! Conformance cases: scripted steps with the results that real servers gave.
