@@ -1,1 +1,35 @@
-//! Redis 7.0: keys, TTLs, scripts, pub/sub and replicas.
+//! A model of Redis 7.0: keys with TTLs, transactions, pub/sub, scripts, and replicas that lag.
+//!
+//! As on a real server, a connection with a subscription takes only SUBSCRIBE, UNSUBSCRIBE and
+//! PING, and one that is blocked in WAIT runs nothing else until that ends.
+//!
+//! ```
+//! use locklab_models::servers::redis::{Redis, Reply, command};
+//! use locklab_sim::{Choices, Rig, Sent};
+//!
+//! let mut rig = Rig::new(Redis::single(), Choices::plain());
+//! rig.send(0, command!["SET", "lock", "A", "NX", "PX", 5000]);
+//! rig.send(1, command!["SET", "lock", "B", "NX", "PX", 5000]);
+//! assert_eq!(rig.take_sent(), [(0, Sent::Reply(Reply::Ok)), (1, Sent::Reply(Reply::Nil))]);
+//! ```
+
+mod clients;
+mod command;
+mod commands;
+mod faults;
+mod keyspace;
+mod replication;
+mod reply;
+mod score;
+mod server;
+mod store;
+mod word;
+
+pub use crate::__redis_command as command;
+pub use command::{Command, Script, Unsupported};
+pub use commands::{Names, known_commands};
+pub use keyspace::Keyspace;
+pub use replication::LAG_MAX;
+pub use reply::{Answer, Refusal, Reply};
+pub use server::Redis;
+pub use word::Word;

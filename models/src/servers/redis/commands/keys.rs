@@ -1,0 +1,130 @@
+//! Commands for keys of any type.
+
+use smol_str::format_smolstr;
+
+use super::integer;
+use crate::servers::redis::store::{Millis, Value, View};
+use crate::servers::redis::{Answer, Keyspace, Refusal, Reply, Word};
+
+/// One of the four ways to say when a key expires.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Expiry {
+    unit: Millis,
+    from_now: bool,
+}
+
+impl Expiry {
+    pub const EX: Expiry = Expiry::new(1000, true);
+    pub const PX: Expiry = Expiry::new(1, true);
+    pub const EXAT: Expiry = Expiry::new(1000, false);
+    pub const PXAT: Expiry = Expiry::new(1, false);
+
+    const fn new(unit: Millis, from_now: bool) -> Expiry {
+        Expiry { unit, from_now }
+    }
+
+    pub fn named(option: &Word) -> Option<Expiry> {
+        [
+            ("PX", Self::PX),
+            ("EX", Self::EX),
+            ("PXAT", Self::PXAT),
+            ("EXAT", Self::EXAT),
+        ]
+        .into_iter()
+        .find_map(|(name, expiry)| option.is(name).then_some(expiry))
+    }
+
+    fn deadline(self, amount: i64, now: Millis) -> Option<Millis> {
+        (amount.checked_mul(self.unit)?).checked_add(if self.from_now { now } else { 0 })
+    }
+
+    /// SET and its kin take only an amount above zero.
+    pub fn for_set(self, amount: &Word, now: Millis, command: &str) -> Result<Millis, Refusal> {
+        let amount = integer(amount)?;
+        (self.deadline(amount, now).filter(|_| amount > 0)).ok_or_else(|| invalid_time(command))
+    }
+}
+
+fn invalid_time(command: &str) -> Refusal {
+    Refusal(format_smolstr!(
+        "ERR invalid expire time in '{command}' command"
+    ))
+}
+
+pub(super) fn del(redis: &mut Keyspace, keys: &[Word]) -> Answer {
+    Ok(Reply::count(
+        keys.iter().filter(|key| redis.delete(key)).count(),
+    ))
+}
+
+pub(super) fn exists(view: View, keys: &[Word]) -> Answer {
+    Ok(Reply::count(
+        keys.iter().filter_map(|key| view.entry(key)).count(),
+    ))
+}
+
+pub(super) fn kind(view: View, args: &[Word]) -> Answer {
+    let name = match view.entry(&args[0]).map(|entry| &entry.value) {
+        None => "none",
+        Some(Value::Text(_)) => "string",
+        Some(Value::Fields(_)) => "hash",
+        Some(Value::List(_)) => "list",
+        Some(Value::Set(_)) => "set",
+        Some(Value::Ranking(_)) => "zset",
+    };
+    Ok(Reply::Text(name.into()))
+}
+
+pub(super) fn ttl(view: View, args: &[Word], unit: Millis) -> Answer {
+    Ok(Reply::Int(
+        match view.entry(&args[0]).map(|entry| entry.expires) {
+            None => -2,
+            Some(None) => -1,
+            Some(Some(last)) => (last - view.now).saturating_add(unit / 2) / unit,
+        },
+    ))
+}
+
+pub(super) fn persist(redis: &mut Keyspace, args: &[Word]) -> Answer {
+    let had_ttl = (redis.view().entry(&args[0])).is_some_and(|entry| entry.expires.is_some());
+    if had_ttl {
+        redis.set_expiry(&args[0], None);
+    }
+    Ok(Reply::flag(had_ttl))
+}
+
+pub(super) fn expire(redis: &mut Keyspace, args: &[Word], how: Expiry, command: &str) -> Answer {
+    const CONDITIONS: [&str; 4] = ["NX", "XX", "GT", "LT"];
+    let (key, options) = (&args[0], &args[2..]);
+    if let Some(odd) =
+        (options.iter()).find(|option| !CONDITIONS.iter().any(|name| option.is(name)))
+    {
+        return Err(Refusal(format_smolstr!("ERR Unsupported option {odd}")));
+    }
+    let [nx, xx, gt, lt] = CONDITIONS.map(|name| options.iter().any(|option| option.is(name)));
+    if nx && (xx || gt || lt) {
+        return Err(Refusal::new(
+            "ERR NX and XX, GT or LT options at the same time are not compatible",
+        ));
+    }
+    if gt && lt {
+        return Err(Refusal::new(
+            "ERR GT and LT options at the same time are not compatible",
+        ));
+    }
+    let now = redis.now();
+    let new = (how.deadline(integer(&args[1])?, now)).ok_or_else(|| invalid_time(command))?;
+    let applies = redis
+        .view()
+        .entry(key)
+        .is_some_and(|entry| match entry.expires {
+            None => !xx && !gt,
+            Some(old) => !nx && (!gt || new > old) && (!lt || new < old),
+        });
+    if applies && new <= now {
+        redis.delete(key);
+    } else if applies {
+        redis.set_expiry(key, Some(new));
+    }
+    Ok(Reply::flag(applies))
+}

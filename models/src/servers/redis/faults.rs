@@ -1,0 +1,117 @@
+//! The faults that are Redis's own: failover, restart and eviction.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use locklab_sim::{Aftermath, Note};
+
+use super::clients::Clients;
+use super::replication::Replication;
+use super::server::{Cx, Redis};
+use super::store::millis;
+use super::word::Word;
+use crate::custody::{Change, Custody};
+
+/// What happened to the server as a whole; [`Custody`] tells what that did to each key.
+pub(super) enum Incident {
+    Lags {
+        replica: usize,
+    },
+    Promoted {
+        replica: Option<usize>,
+        missed: usize,
+    },
+}
+
+impl Note for Incident {}
+
+impl fmt::Display for Incident {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Incident::Lags { replica } => write!(f, "hears nothing from replica {}", replica + 1),
+            Incident::Promoted { replica, missed } => {
+                match replica {
+                    Some(replica) => write!(f, "promotes replica {}", replica + 1)?,
+                    None => f.write_str("promotes its replica")?,
+                }
+                match missed {
+                    0 => f.write_str(", which has every write"),
+                    1 => f.write_str(", which missed the last write"),
+                    _ => write!(f, ", which missed the last {missed} writes"),
+                }
+            }
+        }
+    }
+}
+
+impl Redis {
+    pub(super) fn fail_over(&mut self, cx: &mut Cx) -> Aftermath {
+        self.replication.trim(cx.now().mono);
+        let replica = cx.pick("promoted replica", self.replicas());
+        let missed = pick_mostly_few(self.replication.in_doubt(replica), cx);
+        let replica = (self.replicas() > 1).then_some(replica);
+        cx.note(Incident::Promoted { replica, missed });
+
+        let now = millis(cx.now().wall);
+        // The earliest lost write comes last, so each key ends as it was before that one.
+        let restored: BTreeMap<_, _> =
+            self.replication
+                .promote(missed)
+                .fold(BTreeMap::new(), |mut restored, (key, entry)| {
+                    restored.insert(key, entry);
+                    restored
+                });
+        for (key, entry) in restored {
+            let entry = entry.filter(|entry| entry.is_alive(now));
+            let taker = entry.as_ref().map(|entry| entry.taker);
+            let old_taker = self.store.replace(&key, entry).map(|old| old.taker);
+            if taker != old_taker {
+                let changes = [old_taker.map(|_| Change::Lost), taker.map(Change::Taken)];
+                (changes.into_iter().flatten()).for_each(|change| note(&key, change, cx));
+            }
+        }
+        self.clients = Clients::default();
+        let at_least = Duration::ZERO;
+        Aftermath::Outage { at_least }
+    }
+
+    /// A master that comes back empty before anyone notices empties its replicas too.
+    pub(super) fn restart(&mut self, cx: &mut Cx) -> Aftermath {
+        for (key, _) in std::mem::take(&mut self.store).sorted() {
+            note(key, Change::Lost, cx);
+        }
+        self.clients = Clients::default();
+        self.replication = Replication::new(self.replicas());
+        let at_least = self.restart_delay;
+        Aftermath::Outage { at_least }
+    }
+
+    pub(super) fn evict(&mut self, cx: &mut Cx) -> Aftermath {
+        let candidates = self.store.expiries();
+        let victim = candidates
+            .iter()
+            .nth(cx.pick("evicted key", candidates.len()));
+        let Some((_, key)) = victim.cloned() else {
+            return Aftermath::Missed;
+        };
+        self.keyspace(None, cx).remove(&key, Change::Evicted);
+        self.replicate(None, cx);
+        Aftermath::Running
+    }
+}
+
+fn note(key: &Word, change: Change, cx: &mut Cx) {
+    let name = key.text();
+    cx.note(Custody { name, change });
+}
+
+/// One of `0..=max`, each by one path, with 0, 1, 2 to 3, 4 to 7 and so on equally likely.
+fn pick_mostly_few(max: usize, cx: &mut Cx) -> usize {
+    let magnitudes = (usize::BITS - max.leading_zeros()) as usize;
+    let Some(magnitude) = cx.pick("missed writes", magnitudes + 1).checked_sub(1) else {
+        return 0;
+    };
+    let least = 1 << magnitude;
+    least + cx.pick("more missed writes", least.min(max - least + 1))
+}

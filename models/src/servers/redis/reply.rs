@@ -1,0 +1,112 @@
+//! What Redis sends back.
+
+use std::fmt;
+
+use locklab_sim::Message;
+use smol_str::{SmolStr, format_smolstr};
+
+use super::word::{Quoted, Word};
+
+/// A reply, or a pushed message.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reply {
+    Ok,
+    Nil,
+    Int(i64),
+    Text(SmolStr),
+    List(Vec<Reply>),
+    /// The whole line, such as `ERR syntax error`.
+    Error(SmolStr),
+    /// Pushed to a subscriber; it answers no call.
+    Message {
+        channel: SmolStr,
+        payload: SmolStr,
+    },
+}
+
+/// An error reply on its way out of a command or a script.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub SmolStr);
+
+/// What a command or a script comes to.
+pub type Answer = Result<Reply, Refusal>;
+
+impl Refusal {
+    pub(super) const WRONG_TYPE: Refusal =
+        Refusal::new("WRONGTYPE Operation against a key holding the wrong kind of value");
+    pub(super) const SYNTAX: Refusal = Refusal::new("ERR syntax error");
+    pub(super) const OVERFLOW: Refusal = Refusal::new("ERR increment or decrement would overflow");
+
+    /// `line` starts with the error's kind, such as `ERR`.
+    pub const fn new(line: &'static str) -> Refusal {
+        Refusal(SmolStr::new_static(line))
+    }
+
+    pub(super) fn arity(command: &str) -> Refusal {
+        let command = command.to_ascii_lowercase();
+        Refusal(format_smolstr!(
+            "ERR wrong number of arguments for '{command}' command"
+        ))
+    }
+}
+
+impl Reply {
+    pub(super) fn count(count: usize) -> Reply {
+        Reply::Int(count as i64)
+    }
+
+    pub(super) fn flag(yes: bool) -> Reply {
+        Reply::Int(i64::from(yes))
+    }
+
+    pub(super) fn word(word: Option<&Word>) -> Reply {
+        word.map_or(Reply::Nil, |word| Reply::Text(word.text()))
+    }
+
+    pub(super) fn words<'a>(words: impl IntoIterator<Item = &'a Word>) -> Reply {
+        Reply::List(words.into_iter().map(Some).map(Reply::word).collect())
+    }
+}
+
+impl From<Answer> for Reply {
+    fn from(answer: Answer) -> Reply {
+        answer.unwrap_or_else(|Refusal(line)| Reply::Error(line))
+    }
+}
+
+impl Message for Reply {
+    fn shape(&self) -> u32 {
+        match self {
+            Reply::Ok => 1,
+            Reply::Nil => 2,
+            Reply::Int(0) => 3,
+            Reply::Int(_) => 4,
+            Reply::Text(_) => 5,
+            // A script that answers with a list says in its last place whether it won.
+            Reply::List(items) if items.last() == Some(&Reply::Int(0)) => 6,
+            Reply::List(_) => 7,
+            Reply::Error(_) => 8,
+            Reply::Message { .. } => 9,
+        }
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Reply::Ok => f.write_str("OK"),
+            Reply::Nil => f.write_str("nil"),
+            Reply::Int(number) => write!(f, "{number}"),
+            Reply::Text(text) => Quoted(text).fmt(f),
+            Reply::List(items) => {
+                let items: Vec<_> = items.iter().map(Reply::to_string).collect();
+                write!(f, "[{}]", items.join(", "))
+            }
+            Reply::Error(line) => f.write_str(line),
+            Reply::Message { channel, payload } => {
+                write!(f, "message {} on {}", Quoted(payload), Quoted(channel))
+            }
+        }
+    }
+}

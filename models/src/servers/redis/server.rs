@@ -1,0 +1,383 @@
+//! The server: connections, transactions, WAIT and the passing of time.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use locklab_sim::{
+    Aftermath, Call, ConnId, Context, Deadline, Exhibit, Fault, Faults, Now, RequestId, Server,
+    Spoken, Wall,
+};
+use smol_str::format_smolstr;
+
+use super::clients::{Clients, Transaction, Wait};
+use super::command::{Command, Kind};
+use super::commands::{Action, Session, integer};
+use super::faults::Incident;
+use super::keyspace::Keyspace;
+use super::replication::{Replication, Undo};
+use super::reply::{Answer, Refusal, Reply};
+use super::store::{Store, View, millis};
+use super::word::Word;
+use crate::custody::{Change, Custody};
+
+pub(super) type Cx<'a> = Context<'a, Redis>;
+
+/// A Redis master with no persistence, and its replicas.
+#[derive(Clone, Debug, Hash)]
+pub struct Redis {
+    pub(super) store: Store,
+    pub(super) clients: Clients,
+    pub(super) replication: Replication,
+    pub(super) restart_delay: Duration,
+    /// Whether a WAIT can find a replica lagging in this run. Settled once, so that many runs
+    /// have no stalls, which would crowd out other faults.
+    replicas_stall: Option<bool>,
+    /// The writes of the command under way; empty between commands.
+    undo: Undo,
+}
+
+impl Redis {
+    /// One address, which can fail over to one lagging replica.
+    pub fn single() -> Redis {
+        Redis::with_replicas(1)
+    }
+
+    /// A master with two replicas, either of which can be promoted.
+    pub fn sentinel() -> Redis {
+        Redis::with_replicas(2)
+    }
+
+    /// A master with no replica, as Redlock uses.
+    pub fn independent() -> Redis {
+        Redis::with_replicas(0)
+    }
+
+    fn with_replicas(replicas: usize) -> Redis {
+        Redis {
+            store: Store::default(),
+            clients: Clients::default(),
+            replication: Replication::new(replicas),
+            restart_delay: Duration::ZERO,
+            replicas_stall: None,
+            undo: Undo::new(),
+        }
+    }
+
+    /// After a restart, the server refuses connections for at least this long.
+    pub fn with_restart_delay(self, restart_delay: Duration) -> Redis {
+        Redis {
+            restart_delay,
+            ..self
+        }
+    }
+
+    pub fn replicas(&self) -> usize {
+        self.replication.replicas
+    }
+
+    pub(super) fn keyspace<'a, 'cx>(
+        &'a mut self,
+        by: Option<RequestId>,
+        cx: &'a mut Cx<'cx>,
+    ) -> Keyspace<'a, 'cx> {
+        let logged = self.replicas() > 0 && cx.allows(Fault::Failover);
+        Keyspace {
+            store: &mut self.store,
+            clients: &mut self.clients,
+            undo: logged.then_some(&mut self.undo),
+            cx,
+            by,
+        }
+    }
+
+    /// Sends the writes made since the last time to the replicas, as one.
+    pub(super) fn replicate(&mut self, conn: Option<ConnId>, cx: &Cx) {
+        let undo = std::mem::take(&mut self.undo);
+        self.replication.record(cx.now().mono, conn, undo);
+    }
+
+    pub(super) fn expire_keys(&mut self, cx: &mut Cx) {
+        let now = millis(cx.now().wall);
+        while let Some((last, key)) = self.store.expiries().first()
+            && *last < now
+        {
+            let key = key.clone();
+            self.store.replace(&key, None);
+            self.clients.touch(&key);
+            let (name, change) = (key.text(), Change::Expired);
+            cx.note(Custody { name, change });
+        }
+    }
+
+    fn serve(&mut self, call: Call, command: Command, cx: &mut Cx) {
+        if let Some(wait) = self.clients.waits.get_mut(&call.conn) {
+            return wait.backlog.push_back((call, command));
+        }
+        let session = command.action().and_then(Action::session);
+        let answer = if let Err(refusal) = self.admit(call.conn, &command, session) {
+            Err(self.reject(call.conn, refusal, session))
+        } else if let Some(transaction) = self.clients.transactions.get_mut(&call.conn)
+            && session.is_none_or(Session::can_be_queued)
+        {
+            transaction.queued.push(command);
+            Ok(Reply::Text("QUEUED".into()))
+        } else if session == Some(Session::Wait) {
+            match self.begin_wait(call, &command.words[1..], cx) {
+                Ok(()) => return,
+                Err(refusal) => Err(refusal),
+            }
+        } else {
+            self.execute(call, &command, cx)
+        };
+        self.replicate(Some(call.conn), cx);
+        cx.reply(call, answer.into());
+    }
+
+    /// The checks that Redis makes before it runs or queues a command.
+    fn admit(
+        &self,
+        conn: ConnId,
+        command: &Command,
+        session: Option<Session>,
+    ) -> Result<(), Refusal> {
+        let mut name = "EVAL";
+        if let Kind::Known(spec) = command.kind {
+            spec.check_arity(command.words.len())?;
+            name = spec.name;
+        }
+        if self.clients.is_subscribed(conn) && !session.is_some_and(Session::suits_a_subscriber) {
+            return Err(Refusal(format_smolstr!(
+                "ERR Can't execute '{}' on a connection that has a subscription",
+                name.to_ascii_lowercase()
+            )));
+        }
+        Ok(())
+    }
+
+    fn reject(&mut self, conn: ConnId, refusal: Refusal, session: Option<Session>) -> Refusal {
+        if session == Some(Session::Exec) {
+            self.clients.transactions.remove(&conn);
+            self.clients.unwatch(conn);
+            return Refusal(format_smolstr!(
+                "EXECABORT Transaction discarded because of: {refusal}"
+            ));
+        }
+        if let Some(transaction) = self.clients.transactions.get_mut(&conn) {
+            transaction.spoiled = true;
+        }
+        refusal
+    }
+
+    fn execute(&mut self, call: Call, command: &Command, cx: &mut Cx) -> Answer {
+        let Some(session) = command.action().and_then(Action::session) else {
+            return self.keyspace(call.by, cx).run(command);
+        };
+        let (conn, args, clients) = (call.conn, &command.words[1..], &mut self.clients);
+        let in_transaction = clients.transactions.contains_key(&conn);
+        match session {
+            Session::Subscribe => args.iter().for_each(|name| clients.subscribe(conn, name)),
+            Session::Unsubscribe if args.is_empty() => clients.unsubscribe_all(conn),
+            Session::Unsubscribe => args.iter().for_each(|name| clients.unsubscribe(conn, name)),
+            Session::Watch if in_transaction => {
+                return Err(Refusal::new("ERR WATCH inside MULTI is not allowed"));
+            }
+            Session::Watch => args.iter().for_each(|key| clients.watch(conn, key)),
+            Session::Unwatch => drop(clients.unwatch(conn)),
+            Session::Multi if in_transaction => {
+                return Err(Refusal::new("ERR MULTI calls can not be nested"));
+            }
+            Session::Multi => drop(clients.transactions.insert(conn, Transaction::default())),
+            Session::Discard => {
+                (clients.transactions.remove(&conn))
+                    .ok_or(Refusal::new("ERR DISCARD without MULTI"))?;
+                clients.unwatch(conn);
+            }
+            Session::Exec => return self.exec(call, cx),
+            Session::Ping => return ping(args, clients.is_subscribed(conn)),
+            // Inside a transaction WAIT cannot block.
+            Session::Wait => {
+                wait_arguments(args)?;
+                return Ok(Reply::count(self.replication.count_with_writes_of(conn)));
+            }
+        }
+        Ok(Reply::Ok)
+    }
+
+    fn exec(&mut self, call: Call, cx: &mut Cx) -> Answer {
+        let transaction = (self.clients.transactions.remove(&call.conn))
+            .ok_or(Refusal::new("ERR EXEC without MULTI"))?;
+        let disturbed = self.clients.unwatch(call.conn);
+        if transaction.spoiled {
+            return Err(Refusal::new(
+                "EXECABORT Transaction discarded because of previous errors.",
+            ));
+        }
+        if disturbed {
+            return Ok(Reply::Nil);
+        }
+        let replies = (transaction.queued.iter()).map(|next| self.execute(call, next, cx).into());
+        Ok(Reply::List(replies.collect()))
+    }
+
+    fn begin_wait(&mut self, call: Call, args: &[Word], cx: &mut Cx) -> Result<(), Refusal> {
+        let (wanted, timeout) = wait_arguments(args)?;
+        let now = cx.now();
+        self.replication.trim(now.mono);
+        for replica in 0..self.replicas() {
+            // The writes are in doubt only if the search allows a failover.
+            if self.replication.has_writes_of(replica, call.conn) {
+                continue;
+            }
+            let may_stall =
+                *(self.replicas_stall).get_or_insert_with(|| cx.pick("replicas stall", 2) == 1);
+            if may_stall && cx.pick("replica lags", 2) == 1 {
+                cx.note(Incident::Lags { replica });
+            } else {
+                self.replication.acknowledge(replica, call.conn);
+            }
+        }
+        let wait = Wait {
+            call,
+            wanted,
+            timeout: timeout.map(|timeout| now.wall + timeout),
+            caught_up: (self.replication.caught_up(call.conn)).map(|at| now.wall + (at - now.mono)),
+            backlog: VecDeque::new(),
+        };
+        self.clients.waits.insert(call.conn, wait);
+        Ok(())
+    }
+
+    /// Answers every WAIT that has enough replicas or no time left, and serves what it held up.
+    fn finish_waits(&mut self, cx: &mut Cx) {
+        let due = |at: Option<Wall>, cx: &Cx| at.is_some_and(|at| at <= cx.now().wall);
+        while !self.clients.waits.is_empty() {
+            for (conn, wait) in &mut self.clients.waits {
+                if due(wait.caught_up, cx) {
+                    wait.caught_up = None;
+                    (0..self.replication.replicas)
+                        .for_each(|replica| self.replication.acknowledge(replica, *conn));
+                }
+            }
+            self.replication.trim(cx.now().mono);
+            let count = |conn: ConnId| self.replication.count_with_writes_of(conn) as i64;
+            let Some((conn, wait)) = (self.clients.waits)
+                .extract_if(.., |conn, wait| {
+                    count(*conn) >= wait.wanted || due(wait.timeout, cx)
+                })
+                .next()
+            else {
+                return;
+            };
+            cx.reply(wait.call, Reply::Int(count(conn)));
+            for (call, command) in wait.backlog {
+                self.serve(call, command, cx);
+            }
+        }
+    }
+}
+
+fn ping(args: &[Word], subscribed: bool) -> Answer {
+    match args {
+        [_, _, ..] => Err(Refusal::arity("PING")),
+        _ if subscribed => Ok(Reply::words([
+            &"pong".into(),
+            args.first().unwrap_or(&"".into()),
+        ])),
+        [] => Ok(Reply::Text("PONG".into())),
+        [echo] => Ok(Reply::Text(echo.text())),
+    }
+}
+
+/// How many replicas, and for how long. Zero waits for ever.
+fn wait_arguments(args: &[Word]) -> Result<(i64, Option<Duration>), Refusal> {
+    let wanted = integer(&args[0])?;
+    let timeout = (args[1].as_int()).ok_or(Refusal::new(
+        "ERR timeout is not an integer or out of range",
+    ))?;
+    let timeout = u64::try_from(timeout).or(Err(Refusal::new("ERR timeout is negative")))?;
+    Ok((
+        wanted,
+        (timeout > 0).then(|| Duration::from_millis(timeout)),
+    ))
+}
+
+impl Server for Redis {
+    type Request = Command;
+    type Reply = Reply;
+
+    fn handle(&mut self, call: Call, command: Command, cx: &mut Cx) {
+        command.insist_on_support();
+        self.expire_keys(cx);
+        self.serve(call, command, cx);
+        self.finish_waits(cx);
+    }
+
+    fn disconnected(&mut self, conn: ConnId, _cx: &mut Cx) {
+        self.clients.forget(conn);
+    }
+
+    fn deadline(&self) -> Option<Deadline> {
+        let expiry = self
+            .store
+            .expiries()
+            .first()
+            .map(|(last, _)| Wall::from_micros((last.unsigned_abs() + 1).saturating_mul(1000)));
+        let waits = (self.clients.waits.values()).flat_map(|wait| [wait.timeout, wait.caught_up]);
+        waits.chain([expiry]).flatten().min().map(Deadline::Wall)
+    }
+
+    fn wake(&mut self, cx: &mut Cx) {
+        self.expire_keys(cx);
+        self.finish_waits(cx);
+    }
+
+    fn peek(&self, command: &Command, now: Now) -> Option<Reply> {
+        let Kind::Known(spec) = command.kind else {
+            return None;
+        };
+        let Action::Read(read) = spec.action else {
+            return None;
+        };
+        command.check().ok()?;
+        let (store, now) = (&self.store, millis(now.wall));
+        let answer = (spec.check_arity(command.words.len()))
+            .and_then(|()| read(View { store, now }, &command.words[1..]));
+        Some(answer.into())
+    }
+
+    fn faults(&self) -> Faults {
+        match self.replicas() {
+            0 => Faults::of(&[Fault::Restart, Fault::Evict]),
+            _ => Faults::OF_SERVERS,
+        }
+    }
+
+    fn strike(&mut self, fault: Fault, cx: &mut Cx) -> Aftermath {
+        self.expire_keys(cx);
+        match fault {
+            Fault::Failover if self.replicas() > 0 => self.fail_over(cx),
+            Fault::Restart => self.restart(cx),
+            Fault::Evict => self.evict(cx),
+            _ => Aftermath::Missed,
+        }
+    }
+
+    fn show(&self, now: Now) -> Vec<Exhibit> {
+        let exhibit = |heading: &str, line| Exhibit {
+            heading: heading.into(),
+            line,
+        };
+        let now = millis(now.wall);
+        let alive = (self.store.sorted().into_iter()).filter(|(_, entry)| entry.is_alive(now));
+        let keys = alive.map(|(key, entry)| {
+            let ttl = entry.expires.map_or("no TTL".into(), |last| {
+                format!("{} left", Spoken(Duration::from_millis(last.abs_diff(now))))
+            });
+            exhibit("keys", format!("{key} = {}, {ttl}", entry.value))
+        });
+        let channels = (self.clients.channels()).map(|(channel, count)| {
+            exhibit("subscriptions", format!("{channel}, {count} listening"))
+        });
+        keys.chain(channels).collect()
+    }
+}

@@ -1,0 +1,197 @@
+//! The keys, their values and their deadlines.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use locklab_sim::{RequestId, Wall};
+use rustc_hash::FxHashMap;
+
+use super::reply::Refusal;
+use super::score::Score;
+use super::word::Word;
+
+/// Milliseconds since the Unix epoch on the server's wall clock.
+pub(super) type Millis = i64;
+
+pub(super) fn millis(wall: Wall) -> Millis {
+    wall.as_millis() as Millis
+}
+
+/// In the order of insertion, which is how Redis lists a small hash.
+pub(super) type Fields = Vec<(Word, Word)>;
+pub(super) type List = VecDeque<Word>;
+pub(super) type Set = BTreeSet<Word>;
+/// Sorted by score, then by the member's text.
+pub(super) type Ranking = Vec<(Score, Word)>;
+
+#[derive(Clone, Debug, Hash)]
+pub(super) enum Value {
+    Text(Word),
+    Fields(Fields),
+    List(List),
+    Set(Set),
+    Ranking(Ranking),
+}
+
+/// A value that holds members. Its key exists only while it has some.
+pub(super) trait Collection: Default + 'static {
+    const EMPTY: &'static Self;
+
+    fn of(value: &Value) -> Option<&Self>;
+    fn of_mut(value: &mut Value) -> Option<&mut Self>;
+    fn into_value(self) -> Value;
+    fn is_empty(&self) -> bool;
+}
+
+macro_rules! collections {
+    ($($kind:ident),*) => {$(
+        impl Collection for $kind {
+            const EMPTY: &'static Self = &Self::new();
+
+            fn of(value: &Value) -> Option<&Self> {
+                if let Value::$kind(members) = value { Some(members) } else { None }
+            }
+
+            fn of_mut(value: &mut Value) -> Option<&mut Self> {
+                if let Value::$kind(members) = value { Some(members) } else { None }
+            }
+
+            fn into_value(self) -> Value {
+                Value::$kind(self)
+            }
+
+            fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+        }
+    )*};
+}
+
+collections!(Fields, List, Set, Ranking);
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (open, members, close): (_, Vec<_>, _) = match self {
+            Value::Text(text) => return text.fmt(f),
+            Value::Fields(fields) => {
+                let fields = fields
+                    .iter()
+                    .map(|(name, value)| format!("{name}: {value}"));
+                ('{', fields.collect(), '}')
+            }
+            Value::List(list) => ('[', list.iter().map(Word::to_string).collect(), ']'),
+            Value::Set(set) => ('{', set.iter().map(Word::to_string).collect(), '}'),
+            Value::Ranking(ranking) => {
+                let ranking = ranking
+                    .iter()
+                    .map(|(score, name)| format!("{name}: {score}"));
+                ('[', ranking.collect(), ']')
+            }
+        };
+        write!(f, "{open}{}{close}", members.join(", "))
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(super) struct Entry {
+    pub value: Value,
+    /// The last millisecond in which the key exists.
+    pub expires: Option<Millis>,
+    /// Whose command made the key, in case a failover brings it back.
+    pub taker: Option<RequestId>,
+}
+
+impl Entry {
+    pub fn is_alive(&self, now: Millis) -> bool {
+        self.expires.is_none_or(|last| now <= last)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Store {
+    entries: FxHashMap<Word, Entry>,
+    expiries: BTreeSet<(Millis, Word)>,
+}
+
+impl Store {
+    pub fn get(&self, key: &Word) -> Option<&Entry> {
+        self.entries.get(key)
+    }
+
+    pub fn value_mut(&mut self, key: &Word) -> Option<&mut Value> {
+        self.entries.get_mut(key).map(|entry| &mut entry.value)
+    }
+
+    /// Sets or removes a key, and returns what it held.
+    pub fn replace(&mut self, key: &Word, entry: Option<Entry>) -> Option<Entry> {
+        let expires = entry.as_ref().and_then(|entry| entry.expires);
+        let old = match entry {
+            Some(entry) => self.entries.insert(key.clone(), entry),
+            None => self.entries.remove(key),
+        };
+        self.reindex(key, old.as_ref().and_then(|old| old.expires), expires);
+        old
+    }
+
+    pub fn set_expiry(&mut self, key: &Word, expires: Option<Millis>) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            let old = std::mem::replace(&mut entry.expires, expires);
+            self.reindex(key, old, expires);
+        }
+    }
+
+    fn reindex(&mut self, key: &Word, old: Option<Millis>, new: Option<Millis>) {
+        if let Some(old) = old {
+            self.expiries.remove(&(old, key.clone()));
+        }
+        if let Some(new) = new {
+            self.expiries.insert((new, key.clone()));
+        }
+    }
+
+    /// The keys that have a TTL, the soonest to expire first.
+    pub fn expiries(&self) -> &BTreeSet<(Millis, Word)> {
+        &self.expiries
+    }
+
+    pub fn sorted(&self) -> Vec<(&Word, &Entry)> {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        entries
+    }
+}
+
+impl Hash for Store {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.sorted().hash(hasher);
+    }
+}
+
+/// The keys as a reader sees them at one moment.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub store: &'a Store,
+    pub now: Millis,
+}
+
+impl<'a> View<'a> {
+    pub fn entry(self, key: &Word) -> Option<&'a Entry> {
+        self.store.get(key).filter(|entry| entry.is_alive(self.now))
+    }
+
+    pub fn text(self, key: &Word) -> Result<Option<&'a Word>, Refusal> {
+        match self.entry(key).map(|entry| &entry.value) {
+            None => Ok(None),
+            Some(Value::Text(text)) => Ok(Some(text)),
+            Some(_) => Err(Refusal::WRONG_TYPE),
+        }
+    }
+
+    /// A missing key reads as empty.
+    pub fn members<C: Collection>(self, key: &Word) -> Result<&'a C, Refusal> {
+        self.entry(key).map_or(Ok(C::EMPTY), |entry| {
+            C::of(&entry.value).ok_or(Refusal::WRONG_TYPE)
+        })
+    }
+}

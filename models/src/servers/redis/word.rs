@@ -1,0 +1,126 @@
+//! One argument of a command.
+
+use std::fmt;
+
+use smol_str::{SmolStr, ToSmolStr};
+
+/// An argument, key or stored value. An integer equals its decimal text.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Word(Form);
+
+/// Text that Redis would read as an integer is always held as one, so the derives are canonical.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Form {
+    Int(i64),
+    Text(SmolStr),
+}
+
+impl Word {
+    /// The integer that Redis reads here: no plus sign, spaces or leading zeros.
+    pub fn as_int(&self) -> Option<i64> {
+        match self.0 {
+            Form::Int(number) => Some(number),
+            Form::Text(_) => None,
+        }
+    }
+
+    pub fn text(&self) -> SmolStr {
+        match &self.0 {
+            Form::Int(number) => number.to_smolstr(),
+            Form::Text(text) => text.clone(),
+        }
+    }
+
+    /// Whether this is the keyword, in any case.
+    pub fn is(&self, keyword: &str) -> bool {
+        matches!(&self.0, Form::Text(text) if text.eq_ignore_ascii_case(keyword))
+    }
+}
+
+impl From<SmolStr> for Word {
+    fn from(text: SmolStr) -> Word {
+        let number = match text.as_bytes() {
+            [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => text.parse().ok(),
+            _ => None,
+        };
+        Word(number.map_or(Form::Text(text), Form::Int))
+    }
+}
+
+impl From<&SmolStr> for Word {
+    fn from(text: &SmolStr) -> Word {
+        text.clone().into()
+    }
+}
+
+impl From<&str> for Word {
+    fn from(text: &str) -> Word {
+        SmolStr::new(text).into()
+    }
+}
+
+impl From<String> for Word {
+    fn from(text: String) -> Word {
+        SmolStr::from(text).into()
+    }
+}
+
+impl From<&Word> for Word {
+    fn from(word: &Word) -> Word {
+        word.clone()
+    }
+}
+
+impl From<i64> for Word {
+    fn from(number: i64) -> Word {
+        Word(Form::Int(number))
+    }
+}
+
+impl fmt::Display for Word {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Form::Int(number) => number.fmt(f),
+            Form::Text(text) => f.pad(text),
+        }
+    }
+}
+
+/// Shows text bare, or in quotes where a reader could not tell where it ends.
+pub(super) struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unclear = |c: char| c.is_whitespace() || c.is_control() || c == '"';
+        if self.0.is_empty() || self.0.contains(unclear) {
+            write!(f, "{:?}", self.0)
+        } else {
+            f.write_str(self.0)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_canonical_decimals_are_integers() {
+        for number in [0, 7, -7, i64::MIN, i64::MAX] {
+            assert_eq!(Word::from(number.to_string()), Word::from(number));
+        }
+        for text in [
+            "",
+            "-",
+            "-0",
+            "07",
+            "+7",
+            "7 ",
+            "7.0",
+            "9223372036854775808",
+        ] {
+            let word = Word::from(text);
+            assert_eq!((word.as_int(), word.text().as_str()), (None, text));
+        }
+    }
+}
