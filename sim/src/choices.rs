@@ -117,20 +117,39 @@ impl Choices {
         self
     }
 
-    pub(crate) fn coarse(mut self) -> Choices {
+    pub(crate) fn coarsen(&mut self) {
         self.coarse = true;
-        self
     }
 
     pub fn take_tape(&mut self) -> Vec<Choice> {
         self.record.take().unwrap_or_default().made
     }
 
-    /// The path of an exhaustive search, and how much of it this run has used.
-    pub(crate) fn path(&mut self) -> Option<(&mut Vec<Branch>, usize)> {
-        match &mut self.source {
-            Source::Path { path, next } => Some((path, *next)),
-            _ => None,
+    /// The branches of an exhaustive search that this run took.
+    pub(crate) fn into_path(self) -> Vec<Branch> {
+        match self.source {
+            Source::Path { mut path, next } => {
+                path.truncate(next);
+                path
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// How many branches this run has taken, and how many of its path it has yet to take.
+    pub(crate) fn depth(&self) -> (usize, usize) {
+        match &self.source {
+            Source::Path { path, next } => (*next, path.len() - next),
+            _ => (0, 0),
+        }
+    }
+
+    /// Tries no further alternative at the branch at `depth`, provided that none was taken since.
+    pub(crate) fn forgo_alternatives(&mut self, depth: usize) {
+        if let Source::Path { path, next } = &mut self.source
+            && *next == depth + 1
+        {
+            path[depth].last = path[depth].taken;
         }
     }
 

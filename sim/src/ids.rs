@@ -46,7 +46,7 @@ pub struct ConnId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Call {
     pub conn: ConnId,
-    /// Counts the calls on this connection.
+    /// Tells apart the calls on this connection that have no reply yet.
     pub serial: u32,
     /// The request on whose behalf the call is made. For notes only: a real server would not know.
     pub by: Option<RequestId>,

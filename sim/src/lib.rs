@@ -1,21 +1,33 @@
-//! The simulation kernel of locklab. It knows nothing of locks, Redis or SQL.
-
-#![allow(dead_code)]
+//! The simulation kernel of locklab: choices, virtual time, clocks, network and faults, and the
+//! searches over them. It knows nothing of locks, Redis or SQL.
 
 mod choices;
+mod event;
 mod fault;
+mod fingerprint;
 mod ids;
+mod kernel;
 mod message;
+mod process;
 mod rig;
 mod rng;
+mod search;
 mod server;
+mod system;
 mod time;
 
 pub use choices::{Choice, Choices, Series};
+pub use event::{Ending, Event, Observer, Strike, View, What};
 pub use fault::{Fault, Faults};
 pub use ids::{Addr, Call, ConnId, NodeId, RequestId};
+pub use kernel::{Run, Schedule, run};
 pub use message::{DynHash, Message, Note, shape_of};
+pub use process::{
+    Command, Conn, Failure, Host, Inbound, Job, Options, Process, Semaphore, Ticket,
+};
 pub use rig::{Rig, Sent};
 pub use rng::Rng;
+pub use search::{Explorer, Reductions, shrink, sweep};
 pub use server::{Aftermath, AnyServer, Context, Erased, Exhibit, Output, Server, Turn};
+pub use system::{Arrivals, Program, Setup, System};
 pub use time::{Deadline, Mono, Now, Span, Spoken, Time, Wall, micros};

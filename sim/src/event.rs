@@ -1,0 +1,172 @@
+//! What happens in a run, as checkers and stories see it.
+
+use std::hash::Hasher;
+
+use crate::fault::Fault;
+use crate::ids::{Addr, Call, ConnId, NodeId, RequestId};
+use crate::message::{Message, Note};
+use crate::server::{Exhibit, Server};
+use crate::time::Time;
+
+/// One happening.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub at: Time,
+    /// Where it happened.
+    pub node: NodeId,
+    /// The request that it concerns.
+    pub by: Option<RequestId>,
+    pub what: What<'a>,
+}
+
+/// The kinds of event. Those from `Served` on are traffic, seen only by observers that ask for it.
+#[derive(Clone, Copy)]
+pub enum What<'a> {
+    Arrived,
+    /// The request's own task has returned.
+    Ended,
+    /// The request died with its process.
+    Killed,
+    Noted(&'a dyn Note),
+    Struck(Strike),
+    /// A fault that lasts is over.
+    Healed(Strike),
+    /// The server is about to act on a call.
+    Served(Call, &'a dyn Message),
+    /// The server has answered.
+    Replied(Call, &'a dyn Message),
+    Pushed(ConnId, &'a dyn Message),
+    /// The server has seen a connection end.
+    Disconnected(ConnId),
+}
+
+/// One fault, and where it struck.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Strike {
+    /// One direction of a connection stalls.
+    Delay {
+        conn: ConnId,
+        server: NodeId,
+        toward_server: bool,
+    },
+    Drop {
+        conn: ConnId,
+        server: NodeId,
+    },
+    /// `node` is cut off from one other, or from all.
+    Partition {
+        node: NodeId,
+        from: Option<NodeId>,
+    },
+    Pause(NodeId),
+    Slow(RequestId),
+    Crash(NodeId),
+    Cancel(RequestId),
+    Throw(RequestId),
+    Skew {
+        node: NodeId,
+        micros: i64,
+    },
+    Drift {
+        node: NodeId,
+        ppm: i64,
+    },
+    Jump {
+        node: NodeId,
+        micros: i64,
+    },
+    /// One of a server's own faults.
+    Server(NodeId, Fault),
+}
+
+impl Strike {
+    pub fn kind(self) -> Fault {
+        match self {
+            Strike::Delay { .. } => Fault::Delay,
+            Strike::Drop { .. } => Fault::Drop,
+            Strike::Partition { .. } => Fault::Partition,
+            Strike::Pause(_) => Fault::Pause,
+            Strike::Slow(_) => Fault::Slow,
+            Strike::Crash(_) => Fault::Crash,
+            Strike::Cancel(_) => Fault::Cancel,
+            Strike::Throw(_) => Fault::Throw,
+            Strike::Skew { .. } => Fault::ClockSkew,
+            Strike::Drift { .. } => Fault::ClockDrift,
+            Strike::Jump { .. } => Fault::ClockJump,
+            Strike::Server(_, fault) => fault,
+        }
+    }
+}
+
+/// Why a run stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Nothing was left to run.
+    Quiet,
+    /// All faults had healed and every deadline had long passed; only periodic work went on.
+    Horizon,
+    /// The step budget ran out. Nothing can be said about how the run would have ended.
+    CutShort,
+    /// Exhaustive search had already been where this run was going.
+    Known,
+}
+
+/// A read-only view of the servers.
+pub trait View {
+    fn now(&self) -> Time;
+
+    /// See [`Server::peek`].
+    fn peek_any(&self, server: NodeId, request: &dyn Message) -> Option<Box<dyn Message>>;
+
+    /// See [`Server::show`].
+    fn show(&self, server: NodeId) -> Vec<Exhibit>;
+}
+
+impl dyn View + '_ {
+    /// Answers a read from a server's committed state.
+    pub fn peek<S: Server>(&self, server: Addr<S>, request: &S::Request) -> Option<S::Reply> {
+        Some(self.peek_any(server.node(), request)?.unerase())
+    }
+}
+
+/// A fold over the events of one run.
+pub trait Observer {
+    fn observe(&mut self, event: &Event<'_>, view: &dyn View);
+
+    /// The run is over, and complete: it was not cut short or pruned.
+    fn finish(&mut self, _view: &dyn View) {}
+
+    /// Whether to see every message. It costs time, so checkers do without.
+    fn wants_traffic(&self) -> bool {
+        false
+    }
+
+    /// Hashes all that can change what this observer will conclude from later events.
+    fn hash_state(&self, _hasher: &mut dyn Hasher) {}
+}
+
+/// Sees nothing.
+impl Observer for () {
+    fn observe(&mut self, _: &Event<'_>, _: &dyn View) {}
+}
+
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
+        self.0.observe(event, view);
+        self.1.observe(event, view);
+    }
+
+    fn finish(&mut self, view: &dyn View) {
+        self.0.finish(view);
+        self.1.finish(view);
+    }
+
+    fn wants_traffic(&self) -> bool {
+        self.0.wants_traffic() || self.1.wants_traffic()
+    }
+
+    fn hash_state(&self, hasher: &mut dyn Hasher) {
+        self.0.hash_state(hasher);
+        self.1.hash_state(hasher);
+    }
+}

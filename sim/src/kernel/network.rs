@@ -1,0 +1,133 @@
+//! Connections as TCP keeps them: two ordered pipes, and a reset that loses what is in them.
+
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
+
+use crate::ids::{Call, ConnId, NodeId, RequestId};
+use crate::message::Message;
+use crate::time::Time;
+
+/// One direction of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Pipe {
+    pub link: u32,
+    pub toward_server: bool,
+}
+
+pub(super) enum Packet {
+    /// A request toward the server, a reply toward the client.
+    Call(Call, Box<dyn Message>),
+    Push(Box<dyn Message>),
+    /// The other end has closed, or the connection has reset.
+    End,
+}
+
+pub(super) struct Link {
+    pub id: ConnId,
+    pub server: NodeId,
+    /// Whether the server takes the connection to be open.
+    pub served: bool,
+    /// Whether new packets still get through.
+    pub intact: bool,
+    /// The request that last used it, and the shape of what it sent.
+    pub last_by: Option<RequestId>,
+    pub last_shape: u32,
+    queues: [SmallVec<[Packet; 1]>; 2],
+    /// When the last packet in each direction is due. No later one may be due earlier.
+    due: [Time; 2],
+}
+
+#[derive(Default)]
+pub(super) struct Network {
+    links: Vec<Link>,
+    /// Indexes into `links`, by client node and serial.
+    index: Vec<Vec<Option<u32>>>,
+}
+
+impl Network {
+    #[inline]
+    pub fn find(&self, conn: ConnId) -> Option<u32> {
+        *(self.index.get(conn.client.index())?).get(conn.serial as usize)?
+    }
+
+    pub fn open(&mut self, id: ConnId, server: NodeId) -> u32 {
+        let link = self.links.len() as u32;
+        self.links.push(Link {
+            id,
+            server,
+            served: true,
+            intact: true,
+            last_by: None,
+            last_shape: 0,
+            queues: Default::default(),
+            due: Default::default(),
+        });
+        let (client, serial) = (id.client.index(), id.serial as usize);
+        (self.index).resize_with(self.index.len().max(client + 1), Vec::new);
+        let serials = &mut self.index[client];
+        serials.resize(serials.len().max(serial + 1), None);
+        serials[serial] = Some(link);
+        link
+    }
+
+    #[inline]
+    pub fn link(&self, link: u32) -> &Link {
+        &self.links[link as usize]
+    }
+
+    #[inline]
+    pub fn link_mut(&mut self, link: u32) -> &mut Link {
+        &mut self.links[link as usize]
+    }
+
+    /// All links, in an order that does not depend on which process opened one first.
+    pub fn links(&self) -> impl Iterator<Item = (u32, &Link)> {
+        (self.index.iter().flatten().flatten()).map(|&link| (link, self.link(link)))
+    }
+
+    /// Queues a packet that could arrive at `earliest`, and returns when it will.
+    #[inline]
+    pub fn enqueue(&mut self, pipe: Pipe, packet: Packet, earliest: Time) -> Time {
+        let (link, way) = (self.link_mut(pipe.link), usize::from(pipe.toward_server));
+        link.queues[way].push(packet);
+        link.due[way] = link.due[way].max(earliest);
+        link.due[way]
+    }
+
+    #[inline]
+    pub fn first(&self, pipe: Pipe) -> Option<&Packet> {
+        self.link(pipe.link).queues[usize::from(pipe.toward_server)].first()
+    }
+
+    #[inline]
+    pub fn dequeue(&mut self, pipe: Pipe) -> Option<Packet> {
+        let queue = &mut self.link_mut(pipe.link).queues[usize::from(pipe.toward_server)];
+        match queue.len() {
+            0 | 1 => queue.pop(),
+            _ => Some(queue.remove(0)),
+        }
+    }
+
+    pub fn discard(&mut self, pipe: Pipe) {
+        self.link_mut(pipe.link).queues[usize::from(pipe.toward_server)].clear();
+    }
+
+    pub fn hash_state(&self, hasher: &mut impl Hasher) {
+        for (_, link) in self.links() {
+            (link.id, link.server, link.served, link.intact).hash(hasher);
+            for queue in &link.queues {
+                queue.len().hash(hasher);
+                for packet in queue {
+                    std::mem::discriminant(packet).hash(hasher);
+                    if let Packet::Call(call, _) = packet {
+                        call.hash(hasher);
+                    }
+                    if let Packet::Call(_, message) | Packet::Push(message) = packet {
+                        message.as_ref().dyn_hash(hasher);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The kernel's side of the servers: their turns, outputs and deadlines.
+
+use super::agenda::Step;
+use super::clock::Clock;
+use super::network::{Packet, Pipe};
+use super::{Kernel, Schedule};
+use crate::event::{View, What};
+use crate::ids::{ConnId, NodeId};
+use crate::message::Message;
+use crate::server::{AnyServer, Exhibit, Output, Turn};
+use crate::time::{Now, Span, Time};
+
+pub(super) struct ServerNode {
+    pub server: Box<dyn AnyServer>,
+    /// Its next deadline, in true time.
+    pub due: Option<Time>,
+    /// When it last took a request. Each deadline that it has was set by then.
+    pub asked_at: Time,
+}
+
+impl ServerNode {
+    pub fn new(server: Box<dyn AnyServer>) -> ServerNode {
+        ServerNode {
+            server,
+            due: None,
+            asked_at: Time::default(),
+        }
+    }
+}
+
+pub(super) struct Servers {
+    pub now: Time,
+    /// Of all nodes, processes too.
+    pub clocks: Vec<Clock>,
+    pub nodes: Vec<ServerNode>,
+}
+
+impl Servers {
+    #[inline]
+    fn clocks_of(&self, node: NodeId) -> Now {
+        self.clocks[node.index()].read(self.now)
+    }
+}
+
+impl View for Servers {
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    fn peek_any(&self, server: NodeId, request: &dyn Message) -> Option<Box<dyn Message>> {
+        let node = self.nodes.get(server.index())?;
+        node.server.peek(request, self.clocks_of(server))
+    }
+
+    fn show(&self, server: NodeId) -> Vec<Exhibit> {
+        let node = self.nodes.get(server.index());
+        node.map_or_else(Vec::new, |node| node.server.show(self.clocks_of(server)))
+    }
+}
+
+impl Kernel<'_> {
+    #[inline]
+    pub(super) fn deliver_to_server(&mut self, link: u32, packet: Packet) {
+        let state = self.network.link(link);
+        let node = state.server;
+        if !state.served {
+            return;
+        }
+        if self.is_down(node) {
+            self.network.link_mut(link).served = false;
+            return self.close(link, false);
+        }
+        match packet {
+            Packet::Call(call, request) => {
+                if self.traffic {
+                    self.emit(node, call.by, What::Served(call, &*request));
+                }
+                self.world.nodes[node.index()].asked_at = self.now();
+                self.serve(node, |server, turn| server.handle(call, request, turn));
+            }
+            Packet::Push(_) | Packet::End => self.disconnect(link),
+        }
+    }
+
+    /// Tells a server that a connection has ended.
+    pub(super) fn disconnect(&mut self, link: u32) {
+        let state = self.network.link_mut(link);
+        let (node, conn, by) = (state.server, state.id, state.last_by);
+        state.served = false;
+        if self.traffic {
+            self.emit(node, by, What::Disconnected(conn));
+        }
+        self.serve(node, |server, turn| server.disconnected(conn, turn));
+    }
+
+    pub(super) fn wake(&mut self, node: NodeId) {
+        self.world.nodes[node.index()].due = None;
+        self.serve(node, |server, turn| server.wake(turn));
+    }
+
+    /// Gives a server a turn, and does what it asks.
+    #[inline]
+    pub(super) fn serve(&mut self, node: NodeId, act: impl FnOnce(&mut dyn AnyServer, Turn<'_>)) {
+        self.turn(node, act);
+        self.settle(node);
+    }
+
+    #[inline]
+    pub(super) fn turn<T>(
+        &mut self,
+        node: NodeId,
+        act: impl FnOnce(&mut dyn AnyServer, Turn<'_>) -> T,
+    ) -> T {
+        let turn = Turn {
+            node,
+            now: self.world.clocks_of(node),
+            faults: self.setup.faults,
+            choices: &mut self.choices.borrow_mut(),
+            outputs: &mut self.outputs,
+        };
+        act(&mut *self.world.nodes[node.index()].server, turn)
+    }
+
+    /// Carries out a server's outputs, and follows its next deadline.
+    pub(super) fn settle(&mut self, node: NodeId) {
+        let mut outputs = std::mem::take(&mut self.outputs);
+        for output in outputs.drain(..) {
+            match output {
+                Output::Reply(call, reply) => {
+                    if self.traffic {
+                        self.emit(node, call.by, What::Replied(call, &*reply));
+                    }
+                    self.answer(call.conn, Packet::Call(call, reply));
+                }
+                Output::Push(conn, message) => {
+                    if self.traffic {
+                        self.emit(node, None, What::Pushed(conn, &*message));
+                    }
+                    self.answer(conn, Packet::Push(message));
+                }
+                Output::Close(conn) => {
+                    if let Some(link) = self.network.find(conn) {
+                        self.network.link_mut(link).served = false;
+                        self.close(link, false);
+                    }
+                }
+                Output::Note(note) => self.emit(node, None, What::Noted(&*note)),
+            }
+        }
+        self.outputs = outputs;
+        self.follow_deadline(node);
+    }
+
+    #[inline]
+    fn answer(&mut self, conn: ConnId, packet: Packet) {
+        if let Some(link) = self.network.find(conn) {
+            let toward_server = false;
+            let pipe = Pipe {
+                link,
+                toward_server,
+            };
+            self.transmit(pipe, packet, Span::ZERO);
+        }
+    }
+
+    #[inline]
+    pub(super) fn follow_deadline(&mut self, node: NodeId) {
+        let (clock, now) = (self.world.clocks[node.index()], self.now());
+        let state = &mut self.world.nodes[node.index()];
+        let deadline = state.server.deadline();
+        let due = deadline.map(|deadline| clock.after(now, deadline.left(clock.read(now))));
+        if std::mem::replace(&mut state.due, due) != due
+            && let Some(due) = due
+        {
+            self.longest = self.longest.max(due - state.asked_at);
+            if self.schedule == Schedule::Timed {
+                self.agenda.push(due, Step::Wake(node));
+            }
+        }
+    }
+}

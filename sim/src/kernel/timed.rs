@@ -1,0 +1,455 @@
+//! The scheduler of sampled runs: drawn latencies order the steps, and faults strike at sites.
+
+use std::time::Duration;
+
+use super::agenda::Step;
+use super::aim::{self, Aim};
+use super::arrivals::Waiting;
+use super::network::{Packet, Pipe};
+use super::{Kernel, Point, owner};
+use crate::choices::Series;
+use crate::event::{Ending, Strike};
+use crate::fault::{Fault, Faults};
+use crate::ids::{NodeId, RequestId};
+use crate::rng::Rng;
+use crate::time::{Span, Time, micros};
+
+const AT_A_POINT: Faults = Faults::of(&[Fault::Slow, Fault::Throw]);
+const AT_A_TIMER: Faults = Faults::of(&[Fault::Pause, Fault::Crash, Fault::Cancel]);
+const AT_A_MESSAGE: Faults = AT_A_TIMER
+    .union(Faults::of(&[
+        Fault::Delay,
+        Fault::Drop,
+        Fault::Partition,
+        Fault::ClockJump,
+    ]))
+    .union(Faults::OF_SERVERS);
+
+/// A moment at which a fault can strike: just before a step.
+#[derive(Clone, Copy)]
+struct Site {
+    process: NodeId,
+    by: Option<RequestId>,
+    shape: u32,
+    pipe: Option<Pipe>,
+    point: Option<Point>,
+}
+
+impl Site {
+    fn series(self, label: &'static str) -> Series {
+        Series::new(label, owner(self.process, self.by)).at(self.shape)
+    }
+}
+
+struct Timed<'k, 'a> {
+    kernel: &'k mut Kernel<'a>,
+    aim: Aim,
+    waiting: Waiting,
+    /// Steps that wait for a fault to heal.
+    parked: Vec<Step>,
+}
+
+pub(super) fn run(kernel: &mut Kernel<'_>) -> Ending {
+    let setup = kernel.setup;
+    let draw = |rng: &mut Rng| Aim::draw(rng, setup.faults, setup.requests);
+    let aim = kernel.choices.borrow_mut().rng().map(draw);
+    let aim = aim.unwrap_or_default();
+    let mut timed = Timed {
+        waiting: Waiting::plan(kernel, !aim.mix.is_empty()),
+        kernel,
+        aim,
+        parked: Vec::new(),
+    };
+    timed.detune_clocks();
+    timed.kernel.start_nodes();
+    loop {
+        if let Some(ending) = timed.advance() {
+            return ending;
+        }
+    }
+}
+
+impl Timed<'_, '_> {
+    #[inline]
+    fn advance(&mut self) -> Option<Ending> {
+        if self.kernel.budget == 0 {
+            return Some(Ending::CutShort);
+        }
+        self.kernel.budget -= 1;
+        if !self.kernel.points.is_empty() {
+            let point = self.kernel.points.remove(0);
+            self.pass_point(point);
+            return None;
+        }
+        if self.kernel.agenda.is_crowded() {
+            self.kernel.sweep_agenda();
+        }
+        let Some((at, step)) = self.kernel.agenda.pop() else {
+            return self.run_out(Ending::Quiet);
+        };
+        if !self.kernel.is_live(at, step) {
+            return None;
+        }
+        if !matches!(step, Step::Deliver(_)) && self.is_idle_until(at) {
+            self.kernel.agenda.push(at, step);
+            return self.run_out(Ending::Horizon);
+        }
+        self.kernel.world.now = at;
+        if self.kernel.may_strike() && !self.kernel.is_blocked(step) {
+            self.offer_faults_before(step);
+        }
+        if self.kernel.is_blocked(step) {
+            self.parked.push(step);
+        } else {
+            self.take(step);
+        }
+        None
+    }
+
+    fn is_idle_until(&self, at: Time) -> bool {
+        let kernel = &*self.kernel;
+        let kept_too_long =
+            || self.waiting.holds_back_any() && at > kernel.progress_at + kernel.setup.reach();
+        at - kernel.progress_at > Duration::from_secs(1)
+            && self.waiting.coming == 0
+            && kernel.holds.is_empty()
+            && (at > kernel.horizon() || kept_too_long())
+    }
+
+    fn run_out(&mut self, ending: Ending) -> Option<Ending> {
+        if !self.waiting.holds_back_any() {
+            return Some(ending);
+        }
+        self.waiting.let_all_in(self.kernel);
+        None
+    }
+
+    #[inline]
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::Deliver(pipe) => self.kernel.deliver(pipe),
+            Step::Timer(node, ticket) => self.kernel.fire(node, ticket),
+            Step::Wake(node) => {
+                self.kernel.wake(node);
+                self.waiting.cue(self.kernel, "late, at a deadline", 7);
+            }
+            Step::Arrive(request) => self.route(request),
+            Step::Start(node, request) => self.kernel.start(node, request),
+            Step::Heal(number) => {
+                self.kernel.heal(number);
+                self.unpark();
+                self.waiting.cue(self.kernel, "late, after a fault", 4);
+            }
+        }
+    }
+
+    /// The load balancer: any process that is up. In the plain case they take turns.
+    fn route(&mut self, request: RequestId) {
+        self.waiting.arrived(self.kernel, request);
+        let setup = self.kernel.setup;
+        let count = usize::from(setup.instances);
+        let series = Series::new("instance", request.0);
+        let first = request.index() + self.kernel.choices.borrow_mut().pick(series, count);
+        let nth = |turn: usize| NodeId((setup.servers.len() + turn % count) as u16);
+        let mut candidates = (first..first + count).map(nth);
+        let node = candidates.find(|node| !self.kernel.is_down(*node));
+        let node = node.unwrap_or(nth(first));
+        self.kernel.arrive(request, node);
+        if self.kernel.is_frozen(node) {
+            self.parked.push(Step::Start(node, request));
+        } else {
+            self.kernel.start(node, request);
+        }
+    }
+
+    /// Threads wake in no set order, so an overdue time-out races with the reply that it guards.
+    fn unpark(&mut self) {
+        let kernel = &mut *self.kernel;
+        for step in std::mem::take(&mut self.parked) {
+            if kernel.is_blocked(step) {
+                self.parked.push(step);
+                continue;
+            }
+            let series = Series::new("resume", Series::NODES);
+            let lag = (kernel.choices.borrow_mut()).jitter(series, Span::millis(0, 1));
+            kernel.agenda.push(kernel.now() + lag, step);
+        }
+    }
+
+    /// Skew and drift last the whole run.
+    fn detune_clocks(&mut self) {
+        let setup = self.kernel.setup;
+        let limits = [
+            (Fault::ClockDrift, u64::from(setup.drift_ppm)),
+            (Fault::ClockSkew, micros(setup.skew)),
+        ];
+        for (kind, max) in limits {
+            if !setup.faults.contains(kind) {
+                continue;
+            }
+            for node in setup.nodes() {
+                let series = Series::new(kind.name(), owner(node, None));
+                let in_mix = self.aim.mix.contains(kind);
+                let choice = self
+                    .kernel
+                    .choices
+                    .borrow_mut()
+                    .choose(series, 2 * max, |rng| {
+                        u64::from(in_mix && !rng.one_in(4)) * aim::error(rng, max)
+                    });
+                let strike = match (aim::signed(choice), kind) {
+                    (0, _) => continue,
+                    (ppm, Fault::ClockDrift) => Strike::Drift { node, ppm },
+                    (micros, _) => Strike::Skew { node, micros },
+                };
+                if self.kernel.may_strike() {
+                    self.kernel.strike(strike, None);
+                }
+            }
+        }
+    }
+
+    fn pass_point(&mut self, point: Point) {
+        if !self.kernel.process(point.node).awaits(point.ticket) {
+            return;
+        }
+        let site = Site {
+            process: point.node,
+            by: Some(point.by),
+            shape: point.shape,
+            pipe: None,
+            point: Some(point),
+        };
+        if !(self.kernel.may_strike() && self.offer(site, AT_A_POINT)) {
+            self.kernel.fire(point.node, point.ticket);
+        }
+    }
+
+    #[inline]
+    fn offer_faults_before(&mut self, step: Step) {
+        let (process, by, shape, pipe) = match step {
+            Step::Timer(node, ticket) => (node, self.kernel.process(node).waiter(ticket), 0, None),
+            Step::Deliver(pipe) => {
+                let link = self.kernel.network.link(pipe.link);
+                let (by, shape) = match self.kernel.network.first(pipe) {
+                    Some(Packet::Call(call, message)) if pipe.toward_server => {
+                        (call.by, message.shape())
+                    }
+                    Some(Packet::Call(call, reply)) => {
+                        (call.by, !link.last_shape.rotate_left(7) ^ reply.shape())
+                    }
+                    Some(Packet::Push(message)) => (None, !message.shape()),
+                    Some(Packet::End) | None => return,
+                };
+                (link.id.client, by, shape, Some(pipe))
+            }
+            _ => return,
+        };
+        let site = Site {
+            process,
+            by,
+            shape,
+            pipe,
+            point: None,
+        };
+        self.offer(
+            site,
+            if pipe.is_some() {
+                AT_A_MESSAGE
+            } else {
+                AT_A_TIMER
+            },
+        );
+    }
+
+    /// Returns whether a fault was chosen.
+    #[inline]
+    fn offer(&mut self, site: Site, kinds: Faults) -> bool {
+        let kinds = kinds.intersection(self.kernel.setup.faults);
+        if kinds.is_empty() {
+            return false;
+        }
+        let max = Fault::ALL.len() as u64;
+        let choice = self
+            .kernel
+            .choices
+            .borrow_mut()
+            .choose(site.series("fault"), max, |rng| {
+                (self.aim.at_site(rng, site.shape, kinds)).map_or(0, |kind| kind as u64 + 1)
+            });
+        let kind = (choice as usize).checked_sub(1).map(|nth| Fault::ALL[nth]);
+        let Some(kind) = kind.filter(|kind| kinds.contains(*kind)) else {
+            return false;
+        };
+        for strike in self.strikes_of(kind, site) {
+            if self.kernel.may_strike() {
+                self.strike(strike, site);
+            }
+        }
+        true
+    }
+
+    fn choose(&mut self, series: Series, max: u64, draw: impl FnOnce(&mut Rng) -> u64) -> u64 {
+        self.kernel.choices.borrow_mut().choose(series, max, draw)
+    }
+
+    /// Where a fault of this kind falls.
+    fn strikes_of(&mut self, kind: Fault, site: Site) -> Vec<Strike> {
+        let (node, setup) = (site.process, self.kernel.setup);
+        let one = match (kind, site.pipe) {
+            (Fault::Pause, _) => (!self.kernel.is_frozen(node)).then_some(Strike::Pause(node)),
+            (Fault::Crash, _) => (!self.kernel.is_down(node)).then_some(Strike::Crash(node)),
+            (Fault::Slow, _) => site.by.map(Strike::Slow),
+            (Fault::Throw, _) => site.by.map(Strike::Throw),
+            (Fault::Cancel, _) => (site.by)
+                .filter(|request| self.kernel.cancellable(*request).is_some())
+                .map(Strike::Cancel),
+            (Fault::Delay, Some(pipe)) => {
+                let link = self.kernel.network.link(pipe.link);
+                Some(Strike::Delay {
+                    conn: link.id,
+                    server: link.server,
+                    toward_server: pipe.toward_server,
+                })
+            }
+            (Fault::Drop, Some(pipe)) => self.drop_near(pipe, site),
+            (Fault::Partition, Some(pipe)) => {
+                let server = self.kernel.network.link(pipe.link).server;
+                let mut cuts = vec![(node, None), (node, Some(server)), (server, None)];
+                let others = setup
+                    .nodes()
+                    .filter(|n| setup.is_server(*n) && *n != server);
+                cuts.extend(others.map(|other| (node, Some(other))));
+                let max = cuts.len() as u64 - 1;
+                let nth = self.choose(site.series("cut"), max, |rng| rng.up_to(1) * rng.up_to(max));
+                let (node, from) = cuts[nth as usize];
+                Some(Strike::Partition { node, from })
+            }
+            (Fault::ClockJump, _) => return self.jumps(site),
+            _ => {
+                let suffers = |node: &NodeId| {
+                    let server = self.kernel.world.nodes.get(node.index());
+                    server.is_some_and(|state| state.server.faults().contains(kind))
+                        && !self.kernel.is_down(*node)
+                };
+                let servers: Vec<NodeId> = setup.nodes().filter(suffers).collect();
+                let hit = self.some_of(servers, site);
+                return hit
+                    .into_iter()
+                    .map(|node| Strike::Server(node, kind))
+                    .collect();
+            }
+        };
+        one.into_iter().collect()
+    }
+
+    /// The site's own connection, or an idle one of its process, such as one that holds a lock.
+    fn drop_near(&mut self, pipe: Pipe, site: Site) -> Option<Strike> {
+        let network = &self.kernel.network;
+        let mut links: Vec<_> = (network.links())
+            .filter(|(_, link)| link.id.client == site.process && link.intact)
+            .map(|(index, link)| {
+                (
+                    index != pipe.link,
+                    link.last_by != site.by,
+                    link.id,
+                    link.server,
+                )
+            })
+            .collect();
+        links.sort_unstable();
+        let all = links.len().checked_sub(1)? as u64;
+        let own = links
+            .iter()
+            .filter(|link| !link.1)
+            .count()
+            .saturating_sub(1) as u64;
+        let nth = self.choose(site.series("connection"), all, |rng| {
+            let max = rng.among(&[0, own, own, all]);
+            rng.up_to(max)
+        });
+        let (_, _, conn, server) = links[nth as usize];
+        Some(Strike::Drop { conn, server })
+    }
+
+    /// One of `nodes`, and perhaps more at the same moment.
+    fn some_of(&mut self, mut nodes: Vec<NodeId>, site: Site) -> Vec<NodeId> {
+        let mut hit = Vec::new();
+        let mut choices = self.kernel.choices.borrow_mut();
+        while !nodes.is_empty() {
+            hit.push(nodes.remove(choices.pick(site.series("node"), nodes.len())));
+            let more = |rng: &mut Rng| u64::from(self.aim.echo(rng));
+            if choices.choose(site.series("another node"), 1, more) == 0 {
+                break;
+            }
+        }
+        hit
+    }
+
+    fn jumps(&mut self, site: Site) -> Vec<Strike> {
+        let setup = self.kernel.setup;
+        let nodes = setup.nodes();
+        let nodes = nodes.filter(|node| setup.is_server(*node) || *node == site.process);
+        let hit = self.some_of(nodes.collect(), site);
+        let size = self.length(site).as_micros() as i64;
+        let back = self.choose(site.series("backward"), 1, |rng| u64::from(rng.one_in(4)));
+        let micros = if back == 1 { -size } else { size };
+        let jump = |node| Strike::Jump { node, micros };
+        hit.into_iter().map(jump).collect()
+    }
+
+    fn strike(&mut self, strike: Strike, site: Site) {
+        // Drawn first, because a fault can remove the deadlines that it should be aimed at.
+        let length = match (strike, self.kernel.setup.pause) {
+            (Strike::Pause(_), Some(span)) => {
+                (self.kernel.choices.borrow_mut()).jitter(site.series("length"), span)
+            }
+            (Strike::Server(..) | Strike::Crash(_), _) => self.outage(site),
+            (Strike::Drop { .. } | Strike::Cancel(_) | Strike::Throw(_), _)
+            | (Strike::Jump { .. }, _) => Duration::ZERO,
+            _ => self.length(site),
+        };
+        match self.kernel.strike(strike, site.point) {
+            Some(hold) => {
+                let heal = Step::Heal(hold.number);
+                self.kernel.agenda.push(hold.earliest_end + length, heal);
+                self.waiting.cue(self.kernel, "late, at a fault", 1);
+            }
+            None => self.waiting.cue(self.kernel, "late, at a fault", 5),
+        }
+        if let Strike::Crash(_) = strike {
+            self.unpark();
+        }
+    }
+
+    /// Most outages are short, since those are the ones that a holder sleeps through.
+    fn outage(&mut self, site: Site) -> Duration {
+        let reach = micros(self.kernel.setup.reach());
+        let extra = self.choose(site.series("outage"), reach, |rng| {
+            let max = rng.among(&[20_000, 1_000_000, 30_000_000]);
+            rng.scale(1_000, max)
+        });
+        Duration::from_millis(1) + Duration::from_micros(extra)
+    }
+
+    fn length(&mut self, site: Site) -> Duration {
+        let kernel = &*self.kernel;
+        let reach = micros(kernel.setup.reach());
+        let away =
+            |at: Time| Some(micros(at - kernel.now())).filter(|away| (1..reach).contains(away));
+        let of_servers = kernel
+            .world
+            .nodes
+            .iter()
+            .filter_map(|state| away(state.due?));
+        let of_servers: Vec<u64> = of_servers.collect();
+        let of_clients: Vec<u64> = (kernel.agenda.timers().into_iter())
+            .filter(|(_, node, ticket)| kernel.process(*node).awaits(*ticket))
+            .filter_map(|(at, ..)| away(at))
+            .collect();
+        let length = self.choose(site.series("length"), reach, |rng| {
+            aim::length(rng, &of_servers, &of_clients, reach)
+        });
+        Duration::from_micros(length.max(1_000))
+    }
+}

@@ -1,0 +1,167 @@
+//! The handle through which model code meets time, chance and other tasks.
+
+use std::any::type_name;
+use std::future::poll_fn;
+use std::hash::Hash;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::waits::{Kind, Waiting};
+use super::{Command, Core, Failure};
+use crate::choices::{Choices, Series};
+use crate::ids::{NodeId, RequestId};
+use crate::message::Note;
+use crate::time::{Now, Span};
+
+/// A task's process. It is all that a model may use: real time, threads, statics and other sources
+/// of randomness would make runs differ.
+#[derive(Clone)]
+pub struct Host {
+    pub(super) core: Rc<Core>,
+    by: Option<RequestId>,
+}
+
+impl Host {
+    pub(super) fn new(core: Rc<Core>, by: Option<RequestId>) -> Host {
+        Host { core, by }
+    }
+
+    pub fn node(&self) -> NodeId {
+        self.core.node
+    }
+
+    /// How many times this process has restarted.
+    pub fn life(&self) -> u32 {
+        self.core.state.borrow().life
+    }
+
+    /// The request that this handle works for.
+    pub fn request(&self) -> Option<RequestId> {
+        self.by
+    }
+
+    /// A handle for doing a request's work elsewhere, as a queue's consumer does.
+    pub fn on_behalf_of(&self, request: RequestId) -> Host {
+        Host::new(self.core.clone(), Some(request))
+    }
+
+    /// This node's clocks.
+    pub fn now(&self) -> Now {
+        let mut state = self.core.state.borrow_mut();
+        let now = state.now;
+        state.learn(now);
+        now
+    }
+
+    fn timer(&self, kind: Kind, after: Duration) -> Waiting<'_> {
+        let mut state = self.core.state.borrow_mut();
+        let ticket = state.begin(kind, self.by);
+        state.commands.push(Command::Timer { ticket, after });
+        Waiting::new(&self.core, ticket)
+    }
+
+    /// Sleeps on the monotonic clock.
+    pub async fn sleep(&self, duration: Duration) -> Result<(), Failure> {
+        self.timer(Kind::Sleep, duration).await.map(drop)
+    }
+
+    /// Gives `work` up, by dropping it, if it has not ended within `limit`.
+    pub async fn timeout<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let mut work = pin!(work);
+        let mut timer = None;
+        poll_fn(|cx| {
+            if let Poll::Ready(result) = work.as_mut().poll(cx) {
+                return Poll::Ready(result);
+            }
+            let timer = timer.get_or_insert_with(|| self.timer(Kind::Limit, limit));
+            Pin::new(timer).poll(cx).map(|_| Err(Failure::TimedOut))
+        })
+        .await
+    }
+
+    /// A place inside the work where `slow` can hold the request and `throw` can fail it.
+    /// Faults are spread evenly over the shapes of such places, as over those of messages.
+    pub async fn point(&self, shape: u32) -> Result<(), Failure> {
+        let (Some(by), true) = (self.by, self.core.options.points) else {
+            return Ok(());
+        };
+        let ticket = {
+            let mut state = self.core.state.borrow_mut();
+            let ticket = state.begin(Kind::Point, self.by);
+            state.commands.push(Command::Point { ticket, by, shape });
+            ticket
+        };
+        Waiting::new(&self.core, ticket).await.map(drop)
+    }
+
+    /// Runs `job` beside the calling task. It goes on after the request has ended.
+    pub fn spawn(&self, job: impl Future<Output = ()> + 'static) {
+        let mut state = self.core.state.borrow_mut();
+        let family = state.running.family;
+        state.spawn(Box::pin(job), family, None);
+    }
+
+    /// Starts a background task that belongs to the process and to no request. It can take nothing
+    /// from its caller but `argument`, which lets exhaustive search treat the two as independent.
+    pub fn daemon<A: Hash, F>(&self, body: fn(Host, A) -> F, argument: A)
+    where
+        F: Future<Output = ()> + 'static,
+    {
+        let family = {
+            let mut state = self.core.state.borrow_mut();
+            state.reached_out = true;
+            state.families.found((type_name::<F>(), &argument))
+        };
+        let job = Box::pin(body(Host::new(self.core.clone(), None), argument));
+        self.core.state.borrow_mut().spawn(job, family, None);
+    }
+
+    fn draw<T: Hash>(
+        &self,
+        label: &'static str,
+        draw: impl FnOnce(&mut Choices, Series) -> T,
+    ) -> T {
+        let node = Series::NODES + u32::from(self.core.node.0);
+        let series = Series::new(label, self.by.map_or(node, |request| request.0));
+        let drawn = draw(&mut self.core.choices.borrow_mut(), series);
+        self.core.state.borrow_mut().learn(&drawn);
+        drawn
+    }
+
+    /// One of `0..count`, all equally likely. Exhaustive search tries each.
+    pub fn random(&self, label: &'static str, count: usize) -> usize {
+        self.draw(label, |choices, series| choices.pick(series, count))
+    }
+
+    /// A duration that matters, such as how long work takes. Exhaustive search tries both ends.
+    pub fn within(&self, label: &'static str, span: Span) -> Duration {
+        self.draw(label, |choices, series| choices.within(series, span))
+    }
+
+    /// Noise, such as a backoff's random part. Exhaustive search takes the least.
+    pub fn jitter(&self, label: &'static str, span: Span) -> Duration {
+        self.draw(label, |choices, series| choices.jitter(series, span))
+    }
+
+    /// Tells the checkers and the story.
+    pub fn note(&self, note: impl Note) {
+        let mut state = self.core.state.borrow_mut();
+        state.reached_out = true;
+        let (by, note) = (self.by, Box::new(note));
+        state.commands.push(Command::Note { by, note });
+    }
+
+    /// Says that background work has got further. Without it, a run in which no request is left
+    /// ends once its longest deadline has passed twice over.
+    pub fn progress(&self) {
+        let mut state = self.core.state.borrow_mut();
+        state.reached_out = true;
+        state.commands.push(Command::Progress);
+    }
+}

@@ -1,0 +1,231 @@
+//! Everything that a task can wait for is an entry in one table, named by a ticket.
+
+use std::collections::VecDeque;
+use std::hash::Hash;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use super::history::FamilyId;
+use super::tasks::TaskId;
+use super::{Core, Semaphore, State};
+use crate::fingerprint::digest;
+use crate::ids::RequestId;
+use crate::message::Message;
+
+/// Why a sleep, call or wait did not end as hoped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Failure {
+    /// The request was cancelled. A command that it had sent still runs.
+    #[error("interrupted")]
+    Interrupted,
+    #[error("timed out")]
+    TimedOut,
+    /// The connection ended. A command that was sent on it may or may not have run.
+    #[error("connection reset")]
+    Reset,
+    /// The `throw` fault struck.
+    #[error("exception in the work")]
+    Thrown,
+}
+
+/// Names one wait, and is never valid for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket {
+    slot: u32,
+    serial: u32,
+}
+
+impl Ticket {
+    pub(super) fn serial(self) -> u32 {
+        self.serial
+    }
+}
+
+pub(super) type Outcome = Result<Option<Box<dyn Message>>, Failure>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Sleep,
+    /// The timer of a time-out, which an interrupt leaves alone.
+    Limit,
+    Message,
+    Point,
+    Permit {
+        semaphore: Semaphore,
+        interruptible: bool,
+    },
+}
+
+impl Kind {
+    pub fn interruptible(self) -> bool {
+        match self {
+            Kind::Sleep | Kind::Message | Kind::Point => true,
+            Kind::Limit => false,
+            Kind::Permit { interruptible, .. } => interruptible,
+        }
+    }
+
+    pub fn is_timer(self) -> bool {
+        matches!(self, Kind::Sleep | Kind::Limit)
+    }
+}
+
+pub(super) struct Wait {
+    /// 0 while the slot is vacant.
+    serial: u32,
+    pub kind: Kind,
+    pub task: TaskId,
+    pub family: FamilyId,
+    pub by: Option<RequestId>,
+    identity: u128,
+    /// Set only if the wait was polled with a waker other than its task's own.
+    waker: Option<Waker>,
+    outcome: Option<Outcome>,
+}
+
+#[derive(Default)]
+pub(super) struct Waits {
+    slots: Vec<Wait>,
+    vacant: Vec<u32>,
+    last_serial: u32,
+    pub ready: VecDeque<TaskId>,
+}
+
+impl Waits {
+    pub fn successor(&self) -> Waits {
+        Waits {
+            last_serial: self.last_serial,
+            ..Waits::default()
+        }
+    }
+
+    #[inline]
+    pub fn pending(&self, ticket: Ticket) -> Option<&Wait> {
+        let wait = self.slots.get(ticket.slot as usize)?;
+        (wait.serial == ticket.serial && wait.outcome.is_none()).then_some(wait)
+    }
+
+    pub fn identity(&self, ticket: Ticket) -> Option<u128> {
+        Some(self.pending(ticket)?.identity)
+    }
+
+    pub fn all_pending(&self) -> impl Iterator<Item = (Ticket, &Wait)> {
+        let slots = (0..).zip(&self.slots);
+        slots
+            .filter(|(_, wait)| wait.serial != 0 && wait.outcome.is_none())
+            .map(|(slot, wait)| {
+                let serial = wait.serial;
+                (Ticket { slot, serial }, wait)
+            })
+    }
+
+    fn vacate(&mut self, ticket: Ticket) -> Option<Outcome> {
+        let wait = &mut self.slots[ticket.slot as usize];
+        wait.serial = 0;
+        wait.waker = None;
+        self.vacant.push(ticket.slot);
+        wait.outcome.take()
+    }
+}
+
+impl State {
+    /// Enters a wait for the running task.
+    #[inline]
+    pub(super) fn begin(&mut self, kind: Kind, by: Option<RequestId>) -> Ticket {
+        let (task, family) = (self.running.task, self.running.family);
+        let waits = &mut self.waits;
+        waits.last_serial += 1;
+        let serial = waits.last_serial;
+        let wait = Wait {
+            serial,
+            kind,
+            task,
+            family,
+            by,
+            identity: self.families.fold(family, || 0),
+            waker: None,
+            outcome: None,
+        };
+        let slot = match waits.vacant.pop() {
+            Some(slot) => {
+                waits.slots[slot as usize] = wait;
+                slot
+            }
+            None => {
+                waits.slots.push(wait);
+                waits.slots.len() as u32 - 1
+            }
+        };
+        Ticket { slot, serial }
+    }
+
+    /// Ends a wait and wakes its task. Returns false if nobody waits any more.
+    #[inline]
+    pub(super) fn complete(&mut self, ticket: Ticket, outcome: Outcome) -> bool {
+        if self.waits.pending(ticket).is_none() {
+            return false;
+        }
+        let wait = &mut self.waits.slots[ticket.slot as usize];
+        self.families.fold(wait.family, || {
+            digest(|digest| {
+                (wait.identity, outcome.as_ref().err()).hash(digest);
+                if let Ok(Some(message)) = &outcome {
+                    message.as_ref().dyn_hash(digest);
+                }
+            })
+        });
+        wait.outcome = Some(outcome);
+        match wait.waker.take() {
+            Some(waker) => waker.wake(),
+            None => self.waits.ready.push_back(wait.task),
+        }
+        true
+    }
+}
+
+/// The future of one wait. Dropping it gives the wait up, and sends nothing.
+pub(super) struct Waiting<'a> {
+    core: &'a Core,
+    ticket: Option<Ticket>,
+}
+
+impl<'a> Waiting<'a> {
+    pub fn new(core: &'a Core, ticket: Ticket) -> Self {
+        let ticket = Some(ticket);
+        Waiting { core, ticket }
+    }
+}
+
+impl Future for Waiting<'_> {
+    type Output = Outcome;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
+        let ticket = self.ticket.expect("a wait is not polled after its end");
+        let state = &mut *self.core.state.borrow_mut();
+        let wait = &mut state.waits.slots[ticket.slot as usize];
+        if wait.outcome.is_none() {
+            let own = std::ptr::from_ref(cx.waker()).addr() == state.running.waker_address;
+            wait.task = state.running.task;
+            wait.waker = (!own).then(|| cx.waker().clone());
+            return Poll::Pending;
+        }
+        self.ticket = None;
+        (state.waits.vacate(ticket)).map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let (Some(ticket), Ok(mut state)) = (self.ticket, self.core.state.try_borrow_mut()) else {
+            return;
+        };
+        let kind = state.waits.slots[ticket.slot as usize].kind;
+        let outcome = state.waits.vacate(ticket);
+        if let (Kind::Permit { semaphore, .. }, Some(Ok(_))) = (kind, outcome) {
+            // Granted but never seen, so the next waiter must have it.
+            state.release(semaphore);
+        }
+    }
+}

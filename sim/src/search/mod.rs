@@ -1,0 +1,9 @@
+//! The searches: small drivers of a run's choices.
+
+mod explore;
+mod shrink;
+mod sweep;
+
+pub use explore::{Explorer, Reductions};
+pub use shrink::shrink;
+pub use sweep::sweep;
