@@ -155,6 +155,17 @@ impl Command {
         }
     }
 
+    /// As `Display`, but with all of a script's keys and arguments.
+    pub fn in_full(&self) -> String {
+        let script = (self.script()).map(|(script, ..)| format!("script {}", script.name()));
+        let words = (self.words.iter()).map(|word| Quoted(&word.text()).to_string());
+        script
+            .into_iter()
+            .chain(words)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
     /// Whether it only reads keys, so that `peek` answers it.
     pub fn is_read(&self) -> bool {
         matches!(self.action(), Some(Action::Read(_)))

@@ -55,13 +55,8 @@ impl Redis {
 
         let now = millis(cx.now().wall);
         // The earliest lost write comes last, so each key ends as it was before that one.
-        let restored: BTreeMap<_, _> =
-            self.replication
-                .promote(missed)
-                .fold(BTreeMap::new(), |mut restored, (key, entry)| {
-                    restored.insert(key, entry);
-                    restored
-                });
+        let mut restored = BTreeMap::new();
+        restored.extend(self.replication.promote(missed));
         for (key, entry) in restored {
             let entry = entry.filter(|entry| entry.is_alive(now));
             let taker = entry.as_ref().map(|entry| entry.taker);

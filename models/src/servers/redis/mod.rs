@@ -23,6 +23,8 @@ mod reply;
 mod score;
 mod server;
 mod store;
+#[cfg(test)]
+mod tests;
 mod word;
 
 pub use crate::__redis_command as command;

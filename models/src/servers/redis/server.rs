@@ -147,7 +147,7 @@ impl Redis {
         }
         if self.clients.is_subscribed(conn) && !session.is_some_and(Session::suits_a_subscriber) {
             return Err(Refusal(format_smolstr!(
-                "ERR Can't execute '{}' on a connection that has a subscription",
+                "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context",
                 name.to_ascii_lowercase()
             )));
         }

@@ -1,0 +1,242 @@
+//! Generated commands and scripts get the same replies from the model and from a real Redis.
+
+use std::time::Duration;
+
+use locklab::script::redis::{Action, Case, Seen, Step};
+use locklab_models::scripts;
+use locklab_models::servers::redis::{Command, Reply, Word, command, known_commands};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+/// Commands as words and slots. `a|b` is a choice, and `_` is nothing.
+#[rustfmt::skip]
+const STRINGS: &[&str] = &[
+    "SET key value", "SET key value NX|XX|_ PX ms GET|_", "SET key value NX|XX|GET|_ EX s",
+    "SET key value KEEPTTL|GET|nx|XX KEEPTTL|NX|_", "SET key value PX|EX|PXAT|EXAT odd PX|KEEPTTL|_",
+    "SETNX key value", "SETEX key s value", "PSETEX key ms value", "SETEX|PSETEX key odd value",
+    "GET|GETDEL|STRLEN|INCR|DECR key", "GETSET|APPEND key value", "INCRBY|DECRBY key number",
+    "MGET key key", "MSET|MSETNX key value key value",
+];
+#[rustfmt::skip]
+const HASHES: &[&str] = &[
+    "HSET|HSETNX key member value", "HSET|HMSET key member value member value",
+    "HGET|HEXISTS|HDEL key member", "HDEL|HMGET key member member", "HINCRBY key member number",
+    "HGETALL|HKEYS|HVALS|HLEN key",
+];
+#[rustfmt::skip]
+const LISTS: &[&str] = &[
+    "LPUSH|RPUSH key member", "LPUSH|RPUSH key member member member", "LPOP|RPOP|LLEN key",
+    "LPOP|RPOP|LINDEX key number", "LRANGE|LTRIM key number number", "LREM key number member",
+    "LRANGE key 0 -1",
+];
+#[rustfmt::skip]
+const SETS: &[&str] = &["SADD|SREM|SISMEMBER key member", "SADD|SREM key member member", "SCARD key"];
+#[rustfmt::skip]
+const RANKINGS: &[&str] = &[
+    "ZADD key score member score member", "ZADD key NX|XX|GT|LT|_ CH|INCR|GT|_ score member",
+    "ZINCRBY key score member", "ZREM|ZSCORE|ZRANK|ZREVRANK key member", "ZCARD|ZPOPMIN|ZPOPMAX key",
+    "ZPOPMIN|ZPOPMAX key number", "ZCOUNT|ZREMRANGEBYSCORE key bound bound", "ZRANGE key 0 -1 WITHSCORES",
+    "ZRANGE|ZREVRANGE key number number REV|_ WITHSCORES|_", "ZRANGE key bound bound BYSCORE REV|_",
+    "ZRANGEBYSCORE key bound bound WITHSCORES|_", "ZRANGEBYSCORE key bound bound LIMIT number number",
+    "ZRANGE key bound bound BYSCORE|_ REV|_ LIMIT number number",
+];
+#[rustfmt::skip]
+const KEYS: &[&str] = &[
+    "DEL|UNLINK|EXISTS key key", "PTTL|TTL|PERSIST|TYPE|DEL key", "PEXPIRE key ms NX|XX|GT|LT|_ GT|_|_",
+    "EXPIRE key s", "EXPIRE|PEXPIRE|EXPIREAT|PEXPIREAT key odd",
+];
+#[rustfmt::skip]
+const SESSIONS: &[&str] = &[
+    "WATCH key", "WATCH key key", "MULTI", "MULTI", "EXEC", "EXEC", "DISCARD|UNWATCH|PING", "WAIT 0 0|-1|x",
+];
+#[rustfmt::skip]
+const CHANNELS: &[&str] = &["SUBSCRIBE|UNSUBSCRIBE key", "SUBSCRIBE|UNSUBSCRIBE key key", "UNSUBSCRIBE|PING", "GET key"];
+const PUBLISHING: &[&str] = &["PUBLISH key value"];
+const TYPES: [&[&str]; 5] = [STRINGS, HASHES, LISTS, SETS, RANKINGS];
+
+/// TTLs are whole multiples of this, so that the time a real case takes can be rounded away.
+const TTL_UNIT_S: i64 = 100;
+
+#[rustfmt::skip]
+fn choices(slot: &'static str) -> Vec<&'static str> {
+    match slot {
+        "key" | "lock" | "channel" => vec!["a", "a", "a", "b", "열쇠"],
+        "counter" | "latch" => vec!["x", "y", "z", "w", "b"],
+        "member" | "owner" | "token" => vec!["m", "m", "n", "10", "9", "é"],
+        "value" => vec!["m", "n", "", "0", "1", "-1", "01", "1.5", "가 나", "9223372036854775807"],
+        "number" => vec!["0", "1", "1", "2", "3", "-1", "-2", "-5", "x", "9223372036854775807", "-9223372036854775808"],
+        "odd" => vec!["0", "-1", "x", "1.5"],
+        // Redis 7.2 prints a score such as 0.1 more briefly than 7.0, so these are exact in binary.
+        "score" => vec!["0", "1", "1", "2", "-1.5", ".25", "1e3", "1700000000000", "inf", "-inf", "nan", "x", "1e999"],
+        "bound" => vec!["-inf", "-inf", "+inf", "+inf", "0", "1", "(1", "2", "(2", "x"],
+        _ => slot.split('|').collect(),
+    }
+}
+
+/// Fills the slots. No two steps get the same TTL, since real time would break the tie.
+fn fill(slots: &[&'static str], picks: &[usize], step: usize) -> Vec<Word> {
+    let words = slots.iter().zip(picks).filter_map(|(slot, pick)| {
+        let seconds = (100 * (1 + pick % 4) + step) as i64 * TTL_UNIT_S;
+        let choices = choices(slot);
+        match (*slot, choices[pick % choices.len()]) {
+            ("s", _) => Some(seconds.into()),
+            ("ms" | "lease_ms" | "latch_ttl_ms", _) => Some((seconds * 1000).into()),
+            (_, "_") => None,
+            (_, word) => Some(word.into()),
+        }
+    });
+    words.collect()
+}
+
+#[derive(Clone, Debug)]
+enum Move {
+    /// A template, its picks, and how many words to leave off the end.
+    Call(&'static str, &'static str, Vec<usize>, usize),
+    Script(&'static str, usize, Vec<usize>),
+    Disconnect(&'static str),
+    Expire(&'static str),
+}
+
+fn picks() -> impl Strategy<Value = Vec<usize>> {
+    vec(0..2340_usize, 10)
+}
+
+fn calls(
+    on: &'static [&'static str],
+    templates: &'static [&'static str],
+) -> impl Strategy<Value = Move> + use<> {
+    let cut = prop_oneof![30 => Just(0), 1 => Just(1)];
+    (select(on), select(templates), picks(), cut)
+        .prop_map(|(on, template, picks, cut)| Move::Call(on, template, picks, cut))
+}
+
+/// Mostly commands for one type, or mostly scripts, so that they build on each other.
+fn moves() -> impl Strategy<Value = Vec<Move>> {
+    const WORKERS: &[&str] = &["A", "B"];
+    const LISTENERS: &[&str] = &["S", "T"];
+    let script = || {
+        (select(WORKERS), 0..scripts::ALL.len(), picks())
+            .prop_map(|(on, script, picks)| Move::Script(on, script, picks))
+    };
+    (0..TYPES.len() + 3, 0..2_u32).prop_flat_map(move |(theme, transactions)| {
+        let themed = match TYPES.get(theme) {
+            Some(templates) => calls(WORKERS, templates).boxed(),
+            None => script().boxed(),
+        };
+        let one = prop_oneof![
+            24 => themed,
+            2 => select(TYPES.to_vec()).prop_flat_map(|templates| calls(WORKERS, templates)),
+            6 => calls(WORKERS, KEYS),
+            1 + 12 * transactions => calls(&["A"], SESSIONS),
+            3 => calls(LISTENERS, CHANNELS),
+            2 => calls(WORKERS, PUBLISHING),
+            1 => select(&["A", "B", "S"][..]).prop_map(Move::Disconnect),
+            1 => select(choices("key")).prop_map(Move::Expire),
+        ];
+        vec(one, 1..60)
+    })
+}
+
+fn case_of(moves: &[Move]) -> Case {
+    let call = |on: &str, command| Action::Call {
+        on: on.into(),
+        command: Box::new(command),
+    };
+    let actions = moves
+        .iter()
+        .enumerate()
+        .flat_map(|(step, next)| match next {
+            Move::Call(on, template, picks, cut) => {
+                let mut words = fill(&template.split(' ').collect::<Vec<_>>(), picks, step);
+                words.truncate((words.len() - cut).max(1));
+                vec![call(on, Command::new(words))]
+            }
+            Move::Script(on, script, picks) => {
+                let script = scripts::ALL[*script];
+                let (keys, args) = (
+                    fill(script.keys, picks, step),
+                    fill(script.args, &picks[2..], step),
+                );
+                vec![call(on, Command::eval(script, keys, args))]
+            }
+            Move::Disconnect(on) => vec![Action::Disconnect { on: on.to_string() }],
+            Move::Expire(key) => vec![
+                call("E", command!["PEXPIRE", *key, 1]),
+                Action::Wait(Duration::from_millis(3)),
+            ],
+        });
+    let step = |action| Step {
+        action,
+        expect: None,
+        receives: Default::default(),
+    };
+    Case {
+        about: String::new(),
+        steps: actions.map(step).collect(),
+    }
+}
+
+/// Rounds TTLs up, and cuts off what a script's error says about its Lua source.
+fn steady(reply: &mut Reply) {
+    let round_up = |ttl: i64, unit: i64| (ttl + unit - 1) / unit * unit;
+    match reply {
+        Reply::Int(ttl @ 5_000..100_000) => *ttl = round_up(*ttl, TTL_UNIT_S),
+        Reply::Int(ttl @ 5_000_000..100_000_000) => *ttl = round_up(*ttl, TTL_UNIT_S * 1000),
+        Reply::Error(line) => *line = line.split(" script: ").next().unwrap().into(),
+        Reply::List(items) => items.iter_mut().for_each(steady),
+        _ => {}
+    }
+}
+
+fn steadied(mut seen: Vec<Seen>) -> Vec<Seen> {
+    seen.iter_mut()
+        .flat_map(|seen| &mut seen.reply)
+        .for_each(steady);
+    seen
+}
+
+#[test]
+fn generated_commands_and_scripts_agree() {
+    let live = crate::live();
+    let mut runner = TestRunner::new(Config {
+        cases: crate::generated_cases(200),
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    });
+    let outcome = runner.run(&moves(), |moves| {
+        let case = case_of(&moves);
+        let real = steadied(case.play_on(&mut live.keys().unwrap()).unwrap());
+        let model = steadied(case.play().unwrap());
+        let Some(at) = real
+            .iter()
+            .zip(&model)
+            .position(|(real, model)| real != model)
+        else {
+            return Ok(());
+        };
+        let steps: Vec<_> = (case.judge(&real)[..=at].iter())
+            .map(|line| format!("{} {}", line.on, line.action))
+            .collect();
+        let (steps, real, model) = (steps.join("\n"), &real[at], &model[at]);
+        Err(TestCaseError::fail(format!(
+            "\n{steps}\nreal:  {real:?}\nmodel: {model:?}\n"
+        )))
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[test]
+fn the_generator_leaves_out_no_command_with_a_fixed_reply() {
+    let templates = [&TYPES.concat(), KEYS, SESSIONS, CHANNELS, PUBLISHING].concat();
+    let generated: Vec<_> = (templates.iter())
+        .flat_map(|template| template.split([' ', '|']))
+        .collect();
+    let missing = known_commands()
+        .map(|(name, _)| name)
+        .filter(|name| !generated.contains(name));
+    // The order of its reply changes with each start of a real server.
+    assert_eq!(missing.collect::<Vec<_>>(), ["SMEMBERS"]);
+}

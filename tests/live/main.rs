@@ -1,0 +1,18 @@
+//! Tests on real servers, named by LOCKLAB_MYSQL and LOCKLAB_REDIS. `.ci/live` starts some.
+
+mod differential_redis;
+
+use locklab::live::Live;
+
+fn url(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run .ci/live"))
+}
+
+fn live() -> Live {
+    Live::new(Some(&url("LOCKLAB_MYSQL")), Some(&url("LOCKLAB_REDIS"))).unwrap()
+}
+
+/// How many cases a differential test generates: LOCKLAB_CASES, or a small batch.
+fn generated_cases(small_batch: u32) -> u32 {
+    std::env::var("LOCKLAB_CASES").map_or(small_batch, |count| count.parse().unwrap())
+}
