@@ -1,1 +1,28 @@
-//! MySQL 8.4 with InnoDB, taking SQL text.
+//! MySQL 8.4 with InnoDB, taking SQL text. `docs/sql.md` lists the subset and the locking rules.
+//!
+//! A statement is parsed once (`sql`), bound once to each schema (`plan`), and run (`exec`) on
+//! indexes, row versions and a lock table (`innodb`). `server` adds sessions, time and races.
+
+mod error;
+mod exec;
+mod fingerprint;
+mod innodb;
+mod message;
+mod named;
+mod plan;
+mod server;
+mod session;
+mod setup;
+mod show;
+mod sql;
+mod statement;
+
+pub use error::{ErrorCode, SqlError};
+pub use message::{Committed, Params, Query, Reply, Row, RowChange, Rows};
+pub use server::Mysql;
+pub use show::{LockWait, RowLock};
+pub use sql::datetime::DateTime;
+pub use sql::value::Value;
+pub use statement::Statement;
+
+pub use crate::sql;

@@ -1,0 +1,111 @@
+//! What can go wrong: before a run, with a message; during one, with the server's code.
+
+use std::fmt;
+
+/// An error number of the MySQL server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ErrorCode(pub u16);
+
+macro_rules! codes {
+    ($($name:ident = $code:literal $meaning:literal,)*) => {
+        impl ErrorCode {
+            $(#[doc = $meaning] pub const $name: ErrorCode = ErrorCode($code);)*
+
+            fn meaning(self) -> &'static str {
+                match self.0 {
+                    $($code => $meaning,)*
+                    _ => "error",
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    NOT_NULL = 1048 "column cannot be NULL",
+    TABLE_EXISTS = 1050 "table exists",
+    UNKNOWN_COLUMN = 1054 "unknown column",
+    DUPLICATE_KEY = 1062 "duplicate key",
+    SYNTAX = 1064 "syntax error",
+    COLUMN_COUNT = 1136 "wrong number of values",
+    UNKNOWN_TABLE = 1146 "unknown table",
+    LOCK_WAIT_TIMEOUT = 1205 "lock wait timeout",
+    WRONG_ARGUMENTS = 1210 "wrong arguments",
+    DEADLOCK = 1213 "deadlock",
+    WRONG_SETTING = 1231 "wrong value for a setting",
+    UNSUPPORTED = 1235 "not supported",
+    SUBQUERY_ROWS = 1242 "subquery gave more than one row",
+    OUT_OF_RANGE = 1264 "value out of range",
+    TRUNCATED = 1265 "data truncated",
+    WRONG_VALUE = 1292 "incorrect value",
+    UNKNOWN_SAVEPOINT = 1305 "no such savepoint",
+    NO_DEFAULT = 1364 "column has no default",
+    DIVISION_BY_ZERO = 1365 "division by zero",
+    NOT_A_NUMBER = 1366 "not a number",
+    TOO_LONG = 1406 "data too long",
+    ROW_IS_REFERENCED = 1451 "row has children",
+    NO_PARENT_ROW = 1452 "no parent row",
+    WRONG_DATETIME = 1525 "incorrect date",
+    IN_TRANSACTION = 1568 "transaction in progress",
+    OVERFLOW = 1690 "arithmetic out of range",
+    READ_ONLY = 1792 "read-only transaction",
+    CASCADE_TOO_DEEP = 3008 "cascade too deep",
+    WRONG_LOCK_NAME = 3057 "wrong lock name",
+    NAMED_LOCK_DEADLOCK = 3058 "named lock deadlock",
+    LOCK_NOWAIT = 3572 "locked, and NOWAIT is set",
+    CHECK_VIOLATED = 3819 "check constraint violated",
+    LOCK_NAME_TOO_LONG = 4163 "lock name too long",
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.meaning(), self.0)
+    }
+}
+
+impl std::error::Error for ErrorCode {}
+
+/// Why a statement cannot be run at all.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct SqlError {
+    /// What a client is told if it sends the statement anyway.
+    pub code: ErrorCode,
+    pub message: String,
+    /// Which statement of a set-up it was, from 0.
+    pub setup_index: Option<usize>,
+}
+
+impl SqlError {
+    pub(super) fn new(code: ErrorCode, message: impl fmt::Display) -> SqlError {
+        SqlError {
+            code,
+            message: message.to_string(),
+            setup_index: None,
+        }
+    }
+
+    pub(super) fn invalid(message: impl fmt::Display) -> SqlError {
+        SqlError::new(ErrorCode::SYNTAX, message)
+    }
+
+    pub(super) fn unsupported(what: impl fmt::Display) -> SqlError {
+        let what: String = what.to_string().trim().chars().take(80).collect();
+        let message = format!("{what} is outside the SQL subset");
+        SqlError::new(ErrorCode::UNSUPPORTED, message)
+    }
+
+    /// Says that `what` is unknown, and offers the nearest of the known names.
+    pub(super) fn unknown<'a>(
+        code: ErrorCode,
+        what: fmt::Arguments<'_>,
+        name: &str,
+        known: impl Iterator<Item = &'a str>,
+    ) -> SqlError {
+        let name = name.to_lowercase();
+        match known.min_by_key(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &name)) {
+            Some(nearest) => SqlError::new(code, format!("{what}; the nearest is `{nearest}`")),
+            None => SqlError::new(code, what),
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! A locking search: which entries it visits, and which lock it takes on each.
+
+use super::Derived;
+use crate::servers::mysql::innodb::entry::{EntryId, Sight};
+use crate::servers::mysql::innodb::lock::{Answer, Extent, Lock};
+use crate::servers::mysql::innodb::transaction::TrxId;
+use crate::servers::mysql::innodb::{InnoDb, Stop};
+use crate::servers::mysql::plan::access::Path;
+use crate::servers::mysql::plan::ranges::{Range, RangeKind, Ranges, past};
+use crate::servers::mysql::sql::collation::Key;
+use crate::servers::mysql::sql::eval::Scope;
+use crate::servers::mysql::sql::tree::IfLocked;
+use crate::servers::mysql::{ErrorCode, Row};
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Mode {
+    pub exclusive: bool,
+    pub if_locked: IfLocked,
+    /// An UPDATE below REPEATABLE READ passes a locked row whose committed version fails the filter.
+    pub semi_consistent: bool,
+}
+
+/// A place in a range. It is a key, since an entry can vanish during a wait.
+#[derive(Clone, Debug, Hash)]
+enum Position {
+    Start,
+    At(Key),
+    After(Key),
+}
+
+#[derive(Clone, Debug, Hash)]
+pub struct Scan {
+    path: Derived<&'static Path>,
+    mode: Mode,
+    /// Those still to be searched, the current one last.
+    ranges: Ranges,
+    position: Position,
+    /// It has moved since others last had the chance to run.
+    moved: bool,
+}
+
+/// A row that passed the filter, and its clustered entry.
+pub struct Found(pub Row, pub EntryId);
+
+/// What came of one entry.
+struct Visit {
+    found: Option<Found>,
+    ends_range: bool,
+}
+
+impl Visit {
+    const NEXT: Visit = Visit {
+        found: None,
+        ends_range: false,
+    };
+    const END: Visit = Visit {
+        found: None,
+        ends_range: true,
+    };
+}
+
+impl Scan {
+    pub fn new(path: &'static Path, mut ranges: Ranges, mode: Mode) -> Scan {
+        if !path.backward {
+            ranges.reverse();
+        }
+        Scan {
+            path: Derived(path),
+            mode,
+            ranges,
+            position: Position::Start,
+            moved: false,
+        }
+    }
+
+    pub fn path(&self) -> &'static Path {
+        self.path.0
+    }
+
+    /// Whether it has come to the one row that it can find by the clustered key.
+    pub fn is_at_only_row(&self, db: &InnoDb) -> bool {
+        let (index, [range], Position::At(key)) =
+            (self.path().index, &self.ranges[..], &self.position)
+        else {
+            return false;
+        };
+        range.kind == RangeKind::Unique
+            && db.schema.indexes[index].clustered
+            && db[db.seek(index, key)].key == *key
+    }
+
+    pub fn next(
+        &mut self,
+        db: &mut InnoDb,
+        trx: TrxId,
+        scope: &Scope<'_>,
+    ) -> Result<Option<Found>, Stop> {
+        while let Some(range) = self.ranges.last() {
+            if std::mem::take(&mut self.moved) {
+                db.give_way()?;
+            }
+            let at = self.locate(db, trx, range);
+            let visit = match self.visit(db, trx, scope, range, at) {
+                Ok(visit) => visit,
+                Err(stop) => {
+                    self.position = Position::At(db[at].key.clone());
+                    return Err(stop);
+                }
+            };
+            self.moved = true;
+            if visit.ends_range {
+                self.ranges.pop();
+                self.position = Position::Start;
+            } else {
+                self.position = Position::After(db[at].key.clone());
+            }
+            if visit.found.is_some() {
+                return Ok(visit.found);
+            }
+        }
+        Ok(None)
+    }
+
+    fn goes_back(&self, range: &Range) -> bool {
+        self.path().backward && range.kind != RangeKind::Unique
+    }
+
+    fn locate(&self, db: &mut InnoDb, trx: TrxId, range: &Range) -> EntryId {
+        let index = self.path().index;
+        if let Position::Start = self.position {
+            db.intend(trx, db.schema.indexes[index].table, self.mode.exclusive);
+        }
+        match (&self.position, self.goes_back(range)) {
+            (Position::Start, false) => db.seek(index, &range.low),
+            (Position::At(key), false) => db.seek(index, key),
+            (Position::After(key), false) => db.seek(index, &past(key)),
+            (Position::Start, true) => {
+                let above = db.seek(index, &range.high);
+                if db[trx].locks_gaps() {
+                    db.try_lock(trx, above, Lock::new(self.mode.exclusive, Extent::Gap));
+                }
+                db[above].previous
+            }
+            (Position::At(key), true) => db[db.seek(index, &past(key))].previous,
+            (Position::After(key), true) => db[db.seek(index, key)].previous,
+        }
+    }
+
+    fn visit(
+        &self,
+        db: &mut InnoDb,
+        trx: TrxId,
+        scope: &Scope<'_>,
+        range: &Range,
+        at: EntryId,
+    ) -> Result<Visit, Stop> {
+        let (path, backward) = (self.path(), self.goes_back(range));
+        let clustered = db.schema.indexes[path.index].clustered;
+        let (entry, gaps) = (&db[at], db[trx].locks_gaps());
+        if entry.is_end() && backward {
+            return Ok(Visit::END);
+        }
+        let unique = range.kind == RangeKind::Unique;
+        let beyond = entry.is_end()
+            || if backward {
+                entry.key < range.low
+            } else {
+                entry.key >= range.high
+            };
+        // InnoDB sees for itself that an entry is past the end only in these cases. In the others
+        // it locks the entry and hands it to the server, which then stops.
+        let matches_prefix = range.kind != RangeKind::Span
+            && (!backward || matches!(self.position, Position::Start));
+        if beyond && (entry.is_end() || matches_prefix || (clustered && !backward && gaps)) {
+            if gaps {
+                db.try_lock(trx, at, Lock::new(self.mode.exclusive, Extent::Gap));
+            }
+            return Ok(Visit::END);
+        }
+        let deleted = entry.newest().deleted;
+        let on_bound = |bound: &[u8]| clustered && !backward && entry.key[..] == *bound;
+        let record_only = !gaps || (unique && !deleted) || on_bound(&range.low);
+        let is_last = (unique && !deleted)
+            || on_bound(&range.high[..range.high.len() - 1]) && (gaps || unique);
+        let passed = Visit {
+            found: None,
+            ends_range: is_last,
+        };
+        let lock = Lock::new(
+            self.mode.exclusive,
+            if record_only {
+                Extent::Record
+            } else {
+                Extent::NextKey
+            },
+        );
+
+        if self.mode.semi_consistent
+            && clustered
+            && !unique
+            && !gaps
+            && db.would_block(trx, at, lock)
+        {
+            match db[at].seen(Sight::COMMITTED) {
+                Some(_) if beyond => return Ok(Visit::END),
+                Some(row) if scope.on(row).passes(&path.filter)? => {}
+                _ => return Ok(passed),
+            }
+        }
+        let Some(answer) = self.lock(db, trx, at, lock)? else {
+            return Ok(if clustered { passed } else { Visit::NEXT });
+        };
+        let mut taken = [(answer == Answer::Granted).then_some(at), None];
+        let release = |db: &mut InnoDb, taken: [Option<EntryId>; 2]| {
+            if !gaps && db[db[at].home].writer() != Some(trx) {
+                taken
+                    .into_iter()
+                    .flatten()
+                    .for_each(|at| db.unlock(trx, at, lock));
+            }
+        };
+        if deleted {
+            release(db, taken);
+            return Ok(passed);
+        }
+        if let Some(pushed) = &path.pushed {
+            if beyond {
+                return Ok(Visit::END);
+            }
+            if !scope.on(&db[at].newest().row).passes(pushed)? {
+                release(db, taken);
+                return Ok(passed);
+            }
+        }
+        let (home, mut source) = (db[at].home, at);
+        if !clustered && (self.mode.exclusive || !path.covering) {
+            let Some(answer) =
+                self.lock(db, trx, home, Lock::new(lock.exclusive, Extent::Record))?
+            else {
+                return Ok(Visit::NEXT);
+            };
+            taken[1] = (answer == Answer::Granted).then_some(home);
+            source = home;
+        }
+        let row = &db[source].newest().row;
+        if beyond || !scope.on(row).passes(&path.filter)? {
+            release(db, taken);
+            return Ok(if beyond { Visit::END } else { passed });
+        }
+        Ok(Visit {
+            found: Some(Found(row.clone(), home)),
+            ends_range: is_last,
+        })
+    }
+
+    /// `None` if the entry is to be skipped.
+    fn lock(
+        &self,
+        db: &mut InnoDb,
+        trx: TrxId,
+        at: EntryId,
+        lock: Lock,
+    ) -> Result<Option<Answer>, Stop> {
+        if self.mode.if_locked == IfLocked::Wait {
+            return db.lock(trx, at, lock).map(Some);
+        }
+        match (db.try_lock(trx, at, lock), self.mode.if_locked) {
+            (Answer::Blocked { .. }, IfLocked::Fail) => Err(ErrorCode::LOCK_NOWAIT.into()),
+            (Answer::Blocked { .. }, _) => Ok(None),
+            (answer, _) => Ok(Some(answer)),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! What clients send, what they get back, and what checkers are told.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use locklab_sim::{Message, Note, RequestId};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::{ErrorCode, Statement, Value};
+
+/// The values of a statement's [`Statement::parameters`], in that order.
+pub type Params = SmallVec<[Value; 4]>;
+
+/// A statement with its values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub statement: Statement,
+    pub params: Params,
+    /// Marks the write that does a request's work, for [`Committed::works`].
+    pub work: bool,
+}
+
+impl Query {
+    pub fn new(statement: Statement, params: impl IntoIterator<Item = Value>) -> Query {
+        Query {
+            statement,
+            params: params.into_iter().collect(),
+            work: false,
+        }
+    }
+}
+
+impl Message for Query {
+    fn shape(&self) -> u32 {
+        self.statement.shape()
+    }
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.statement.write_with(&self.params, f)
+    }
+}
+
+/// The values of a stored row or of a result's row.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Row(Arc<[Value]>);
+
+impl Deref for Row {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0
+    }
+}
+
+impl FromIterator<Value> for Row {
+    fn from_iter<I: IntoIterator<Item = Value>>(values: I) -> Row {
+        Row(values.into_iter().collect())
+    }
+}
+
+impl From<&[Value]> for Row {
+    fn from(values: &[Value]) -> Row {
+        Row(values.into())
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let [value] = &**self {
+            return value.fmt(f);
+        }
+        let values: Vec<_> = self.iter().map(Value::to_string).collect();
+        write!(f, "({})", values.join(", "))
+    }
+}
+
+/// The result of a SELECT.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Rows(SmallVec<[Row; 1]>);
+
+impl Deref for Rows {
+    type Target = [Row];
+
+    fn deref(&self) -> &[Row] {
+        &self.0
+    }
+}
+
+impl FromIterator<Row> for Rows {
+    fn from_iter<I: IntoIterator<Item = Row>>(rows: I) -> Rows {
+        Rows(rows.into_iter().collect())
+    }
+}
+
+/// The server's answer to a [`Query`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reply {
+    /// `changed` is what the `mysql` client prints. `matched` is what JDBC returns: it also counts
+    /// rows that were set to the values they had.
+    Done {
+        changed: u64,
+        matched: u64,
+    },
+    Rows(Rows),
+    Error(ErrorCode),
+}
+
+impl Reply {
+    /// The answer to a statement that touches no row.
+    pub const OK: Reply = Reply::Done {
+        changed: 0,
+        matched: 0,
+    };
+
+    /// A result of one row and one column.
+    pub fn of(value: Value) -> Reply {
+        Reply::Rows(Rows::from_iter([Row::from_iter([value])]))
+    }
+
+    /// The first column of the first row.
+    pub fn scalar(&self) -> Option<&Value> {
+        match self {
+            Reply::Rows(rows) => rows.first()?.first(),
+            _ => None,
+        }
+    }
+}
+
+impl Message for Reply {
+    fn shape(&self) -> u32 {
+        match self {
+            Reply::Done { matched, .. } => u32::from(*matched > 0),
+            Reply::Rows(rows) => 2 + u32::from(!rows.is_empty()),
+            Reply::Error(code) => u32::from(code.0),
+        }
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Reply::Done { changed, matched } => match (changed, matched) {
+                (0, 1..) => write!(f, "{}, unchanged", RowCount(*matched)),
+                _ => RowCount(*matched).fmt(f),
+            },
+            Reply::Rows(rows) if (1..=4).contains(&rows.len()) => {
+                let rows: Vec<_> = rows.iter().map(Row::to_string).collect();
+                f.write_str(&rows.join(", "))
+            }
+            Reply::Rows(rows) => RowCount(rows.len() as u64).fmt(f),
+            Reply::Error(code) => code.fmt(f),
+        }
+    }
+}
+
+struct RowCount(u64);
+
+impl fmt::Display for RowCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            0 => f.write_str("no rows"),
+            1 => f.write_str("1 row"),
+            count => write!(f, "{count} rows"),
+        }
+    }
+}
+
+/// A transaction's net effect on one row. A changed primary key is a delete and an insert.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RowChange {
+    pub table: SmolStr,
+    pub before: Option<Row>,
+    pub after: Option<Row>,
+}
+
+/// A transaction that changed rows, or did a request's work, has committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Committed {
+    pub rows: Vec<RowChange>,
+    /// Who sent each write marked [`Query::work`] that matched a row and was not undone. One that
+    /// stored the value already there counts, since that is what a lost update looks like.
+    pub works: SmallVec<[RequestId; 2]>,
+}
+
+impl Note for Committed {}
+
+impl fmt::Display for Committed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "commits {}", RowCount(self.rows.len() as u64))
+    }
+}

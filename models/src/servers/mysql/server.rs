@@ -1,0 +1,388 @@
+//! The server: takes statements from sessions, lets woken ones race, and keeps the timeouts.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use locklab_sim::{Call, ConnId, Context, Deadline, Exhibit, Mono, Now, Server, Span};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::exec::{self, Run};
+use super::innodb::entry::{Entry, Sight};
+use super::innodb::transaction::TrxId;
+use super::innodb::{InnoDb, Stop};
+use super::named::NamedLocks;
+use super::plan::Plan;
+use super::plan::schema::IndexId;
+use super::session::{Activity, Session};
+use super::sql::eval::Scope;
+use super::sql::tree::{Command, Control, Isolation};
+use super::{Committed, ErrorCode, Query, Reply, RowChange, Value};
+use crate::custody::Change;
+
+pub(super) type Cx<'a> = Context<'a, Mysql>;
+
+/// A MySQL 8.4 server with one database of InnoDB tables.
+///
+/// ```
+/// use locklab_models::servers::mysql::{Mysql, Query, Reply, sql};
+/// use locklab_sim::{Choices, Rig, Sent};
+///
+/// let setup = ["CREATE TABLE stock (id INT PRIMARY KEY, qty INT)", "INSERT INTO stock VALUES (1, 5)"];
+/// let mut rig = Rig::new(Mysql::with_setup(setup)?, Choices::plain());
+/// rig.send(0, Query::new(sql!("SELECT qty FROM stock WHERE id = ?"), [1.into()]));
+/// assert_eq!(rig.take_sent(), [(0, Sent::Reply(Reply::of(5.into())))]);
+/// # Ok::<(), locklab_models::servers::mysql::SqlError>(())
+/// ```
+#[derive(Clone)]
+pub struct Mysql {
+    pub(super) db: InnoDb,
+    /// Each has the slot of its transaction.
+    sessions: Vec<Session>,
+    vacant: Vec<TrxId>,
+    slots: FxHashMap<ConnId, TrxId>,
+    pub(super) named: NamedLocks,
+    timers: BTreeSet<(Mono, ConnId)>,
+    /// The clustered indexes of the tables whose rows are locks.
+    pub(super) watched: SmallVec<[IndexId; 1]>,
+}
+
+impl Mysql {
+    pub(super) fn on(db: InnoDb) -> Mysql {
+        Mysql {
+            db,
+            sessions: Vec::new(),
+            vacant: Vec::new(),
+            slots: FxHashMap::default(),
+            named: NamedLocks::new(),
+            timers: BTreeSet::new(),
+            watched: SmallVec::new(),
+        }
+    }
+
+    pub(super) fn session(&self, id: TrxId) -> &Session {
+        &self.sessions[id.slot()]
+    }
+
+    pub(super) fn session_mut(&mut self, id: TrxId) -> &mut Session {
+        &mut self.sessions[id.slot()]
+    }
+
+    /// The open sessions, in the order of their connections.
+    pub(super) fn open_sessions(&self) -> Vec<TrxId> {
+        let mut open: Vec<_> = self.slots.values().copied().collect();
+        open.sort_unstable_by_key(|id| self.session(*id).conn);
+        open
+    }
+
+    fn open(&mut self, conn: ConnId) -> TrxId {
+        *self
+            .slots
+            .entry(conn)
+            .or_insert_with(|| match self.vacant.pop() {
+                Some(id) => {
+                    self.sessions[id.slot()] = Session::new(conn);
+                    id
+                }
+                None => {
+                    self.sessions.push(Session::new(conn));
+                    self.db.add_transaction()
+                }
+            })
+    }
+
+    fn close(&mut self, id: TrxId, cx: &mut Cx<'_>) {
+        self.set_timer(id, None, cx);
+        self.roll_back(id);
+        self.release_names(id, Change::SessionEnded, cx);
+        self.slots.remove(&self.sessions[id.slot()].conn);
+        self.vacant.push(id);
+    }
+
+    pub(super) fn set_timer(&mut self, id: TrxId, after: Option<Duration>, cx: &Cx<'_>) {
+        let session = &mut self.sessions[id.slot()];
+        if let Some(at) = session.timer {
+            self.timers.remove(&(at, session.conn));
+        }
+        session.timer = after.map(|after| cx.now().mono + after);
+        if let Some(at) = session.timer {
+            self.timers.insert((at, session.conn));
+        }
+    }
+
+    /// Ends a session's statement.
+    pub(super) fn answer(&mut self, id: TrxId, call: Call, reply: Reply, cx: &mut Cx<'_>) {
+        let session = &self.sessions[id.slot()];
+        if !session.abandoned {
+            cx.reply(call, reply);
+        }
+        if session.abandoned || !session.inbox.is_empty() {
+            self.db.runnable.push_back(id);
+        }
+        self.set_timer(
+            id,
+            session.settings.idle_seconds.map(Duration::from_secs),
+            cx,
+        );
+    }
+
+    fn plan(&self, query: &Query) -> Result<&'static Plan, ErrorCode> {
+        if query.params.len() != query.statement.parameters().len() {
+            return Err(ErrorCode::WRONG_ARGUMENTS);
+        }
+        (query.statement.plan(self.db.schema)).map_err(|error| error.code)
+    }
+
+    fn begin_statement(&mut self, id: TrxId, call: Call, query: Query, cx: &mut Cx<'_>) {
+        self.db[id].by = call.by;
+        match self.dispatch(id, call, query, cx) {
+            Ok(None) => {}
+            Ok(Some(reply)) => self.answer(id, call, reply, cx),
+            Err(code) => self.answer(id, call, Reply::Error(code), cx),
+        }
+    }
+
+    /// Returns the reply, unless the statement has seen to that or will.
+    fn dispatch(
+        &mut self,
+        id: TrxId,
+        call: Call,
+        query: Query,
+        cx: &mut Cx<'_>,
+    ) -> Result<Option<Reply>, ErrorCode> {
+        let (plan, now) = (self.plan(&query)?, cx.now().wall.into());
+        let scope = Scope::new(&query.params, now);
+        match query.statement.command() {
+            Command::Control(control) => {
+                return self
+                    .control(id, control, &scope, cx)
+                    .map(|()| Some(Reply::OK));
+            }
+            Command::NamedLock {
+                call: function,
+                args,
+                ..
+            } => {
+                let args: SmallVec<[Value; 2]> = args
+                    .iter()
+                    .map(|arg| scope.value(arg))
+                    .collect::<Result<_, _>>()?;
+                return Ok(self
+                    .named_lock(id, call, *function, &args, cx)?
+                    .map(Reply::of));
+            }
+            _ => {}
+        }
+        let settings = &self.sessions[id.slot()].settings;
+        if settings.current.read_only && query.statement.command().locks_exclusively() {
+            return Err(ErrorCode::READ_ONLY);
+        }
+        let isolation = settings.current.isolation;
+        if query.statement.uses_tables() {
+            self.db[id].isolation = Some(isolation);
+        }
+        let reads_lock = isolation == Isolation::Serializable && settings.spans_statements();
+        let mut run = Run::new(call, query, plan, self.db[id].mark(), now, reads_lock)
+            .ok_or(ErrorCode::UNSUPPORTED)?;
+        let schema = self.db.schema;
+        self.offer_purge(
+            |entry| run.may_lock(schema, schema.indexes[entry.index].table),
+            cx,
+        );
+        if !self.advance(id, &mut run, cx) {
+            self.session_mut(id).activity = Activity::Running(Box::new(run));
+        }
+        Ok(None)
+    }
+
+    fn offer_purge(&mut self, matters: impl Fn(&Entry) -> bool, cx: &mut Cx<'_>) {
+        self.db
+            .purge(matters, |commits| cx.pick("purge lag", commits + 1));
+    }
+
+    /// Runs a statement as far as it goes, and tells whether it has ended.
+    fn advance(&mut self, id: TrxId, run: &mut Run, cx: &mut Cx<'_>) -> bool {
+        let outcome = match self.db[id].doomed {
+            true => Err(Stop::Fail(ErrorCode::DEADLOCK)),
+            false => run.advance(&mut self.db, id),
+        };
+        let ended = !matches!(outcome, Err(Stop::Yield | Stop::Wait));
+        match outcome {
+            Ok(reply) => self.end_statement(id, run, reply, cx),
+            Err(Stop::Fail(code)) => self.end_statement(id, run, Reply::Error(code), cx),
+            Err(Stop::Yield) => self.db.runnable.push_front(id),
+            Err(Stop::Wait) => {
+                let seconds = self.session(id).settings.lock_wait_seconds;
+                self.set_timer(id, Some(Duration::from_secs(seconds)), cx);
+            }
+        }
+        ended
+    }
+
+    fn end_statement(&mut self, id: TrxId, run: &Run, reply: Reply, cx: &mut Cx<'_>) {
+        match reply {
+            Reply::Error(ErrorCode::DEADLOCK) => self.roll_back(id),
+            Reply::Error(_) => self.db.undo_to(id, run.mark),
+            Reply::Done { matched: 1.., .. } if run.query.work => {
+                self.db[id].works.extend(run.call.by)
+            }
+            _ => {}
+        }
+        self.db[id].checking_keys = false;
+        if !self.session(id).settings.spans_statements() && self.db[id].isolation.is_some() {
+            self.commit(id, cx);
+        }
+        self.answer(id, run.call, reply, cx);
+    }
+
+    /// Runs every session that can go on, until all are idle or waiting.
+    fn settle(&mut self, cx: &mut Cx<'_>) {
+        loop {
+            self.db.break_deadlocks();
+            if self.db.runnable.is_empty() && !self.timers.is_empty() {
+                // Purge ends the waits on an entry that it removes.
+                self.offer_purge(|entry| !entry.waiting.is_empty(), cx);
+            }
+            let next = match self.db.runnable.len() {
+                0 => return,
+                1 => 0,
+                racers => (self
+                    .db
+                    .runnable
+                    .iter()
+                    .position(|id| self.races_with_nobody(*id)))
+                .unwrap_or_else(|| cx.pick("woken first", racers)),
+            };
+            if let Some(id) = self.db.runnable.remove(next) {
+                self.resume(id, cx);
+            }
+        }
+    }
+
+    /// Whether all that is left of a woken statement is to use the lock that it was granted.
+    fn races_with_nobody(&self, id: TrxId) -> bool {
+        let (session, trx) = (self.session(id), &self.db[id]);
+        matches!(&session.activity, Activity::Running(run)
+            if session.settings.spans_statements() && !trx.doomed && run.needs_no_more_locks(&self.db))
+    }
+
+    fn resume(&mut self, id: TrxId, cx: &mut Cx<'_>) {
+        let session = self.session_mut(id);
+        if let Activity::Running(mut run) = std::mem::take(&mut session.activity) {
+            if !self.advance(id, &mut run, cx) {
+                self.session_mut(id).activity = Activity::Running(run);
+            }
+        } else if let Some((call, query)) = session.inbox.pop_front() {
+            self.begin_statement(id, call, query, cx);
+            self.notice_departure(id, cx);
+        } else {
+            self.close(id, cx);
+        }
+    }
+
+    /// A wait for a named lock watches its connection. A wait for a row lock does not.
+    fn notice_departure(&mut self, id: TrxId, cx: &mut Cx<'_>) {
+        let session = self.session(id);
+        if let (true, Activity::AwaitingName { key, .. }) = (session.abandoned, &session.activity) {
+            self.stop_awaiting_name(id, &key.clone());
+            self.close(id, cx);
+        }
+    }
+
+    fn time_out(&mut self, id: TrxId, cx: &mut Cx<'_>) {
+        match std::mem::take(&mut self.session_mut(id).activity) {
+            Activity::Idle => {
+                cx.close(self.session(id).conn);
+                self.close(id, cx);
+            }
+            Activity::Running(run) => {
+                self.db.cancel_wait(id);
+                self.end_statement(id, &run, Reply::Error(ErrorCode::LOCK_WAIT_TIMEOUT), cx);
+            }
+            Activity::AwaitingName { call, key, .. } => {
+                self.stop_awaiting_name(id, &key);
+                self.answer(id, call, Reply::of(Value::Int(0)), cx);
+            }
+        }
+    }
+}
+
+impl Server for Mysql {
+    type Request = Query;
+    type Reply = Reply;
+
+    fn handle(&mut self, call: Call, query: Query, cx: &mut Cx<'_>) {
+        let id = self.open(call.conn);
+        let session = self.session_mut(id);
+        if let Activity::Idle = session.activity {
+            self.begin_statement(id, call, query, cx);
+            self.settle(cx);
+        } else {
+            session.inbox.push_back((call, query));
+        }
+    }
+
+    fn start(&mut self, cx: &mut Cx<'_>) {
+        let mut rows = Vec::new();
+        for table in &self.db.schema.tables {
+            let stored = (self.db.walk(table.indexes.start))
+                .filter_map(|(_, entry)| entry.seen(Sight::COMMITTED));
+            rows.extend(stored.map(|row| RowChange {
+                table: table.name.clone(),
+                before: None,
+                after: Some(row.clone()),
+            }));
+        }
+        if !rows.is_empty() {
+            cx.note(Committed {
+                rows,
+                works: SmallVec::new(),
+            });
+        }
+    }
+
+    fn disconnected(&mut self, conn: ConnId, cx: &mut Cx<'_>) {
+        let Some(&id) = self.slots.get(&conn) else {
+            return;
+        };
+        let session = self.session_mut(id);
+        session.abandoned = true;
+        match session.activity {
+            Activity::Idle => self.close(id, cx),
+            _ => self.notice_departure(id, cx),
+        }
+        self.settle(cx);
+    }
+
+    fn deadline(&self) -> Option<Deadline> {
+        self.timers.first().map(|(at, _)| Deadline::Mono(*at))
+    }
+
+    fn wake(&mut self, cx: &mut Cx<'_>) {
+        while let Some(&(at, conn)) = self.timers.first()
+            && at <= cx.now().mono
+        {
+            self.time_out(self.slots[&conn], cx);
+            self.settle(cx);
+        }
+    }
+
+    fn service_time(query: &Query) -> Span {
+        match query.statement.command() {
+            Command::Control(Control::Commit) => Span::millis(1, 2),
+            _ => Span::ZERO,
+        }
+    }
+
+    fn peek(&self, query: &Query, now: Now) -> Option<Reply> {
+        let rows = match self.plan(query) {
+            Ok(plan) => exec::peek(&self.db, plan, &Scope::new(&query.params, now.wall.into()))?,
+            Err(code) => Err(code),
+        };
+        Some(rows.map_or_else(Reply::Error, Reply::Rows))
+    }
+
+    fn show(&self, _now: Now) -> Vec<Exhibit> {
+        self.exhibits()
+    }
+}

@@ -1,0 +1,209 @@
+//! The server's state in words.
+
+use std::fmt;
+
+use locklab_sim::{ConnId, Exhibit};
+use smol_str::SmolStr;
+
+use super::innodb::entry::{Entry, Sight};
+use super::innodb::lock::{Extent, Lock};
+use super::innodb::transaction::TrxId;
+use super::session::Activity;
+use super::{Mysql, Row, Value};
+
+/// A table shows this many rows, and then how many more it has.
+const ROWS_SHOWN: usize = 50;
+
+/// A lock on an index entry, much as `performance_schema.data_locks` lists it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowLock {
+    pub table: SmolStr,
+    pub index: SmolStr,
+    /// The entry's values, or `None` for the end of the index.
+    pub entry: Option<Row>,
+    lock: Lock,
+}
+
+impl RowLock {
+    /// The `LOCK_MODE` of `data_locks`, such as `X,REC_NOT_GAP`.
+    pub fn mode(&self) -> String {
+        let extent = match (self.lock.extent, &self.entry) {
+            (Extent::InsertIntention, None) => ",INSERT_INTENTION",
+            (Extent::InsertIntention, _) => ",GAP,INSERT_INTENTION",
+            (Extent::NextKey, _) | (_, None) => "",
+            (Extent::Record, _) => ",REC_NOT_GAP",
+            (Extent::Gap, _) => ",GAP",
+        };
+        format!("{}{extent}", if self.lock.exclusive { "X" } else { "S" })
+    }
+}
+
+impl fmt::Display for RowLock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mode = if self.lock.exclusive {
+            "an exclusive"
+        } else {
+            "a shared"
+        };
+        match (self.lock.extent, &self.entry) {
+            (Extent::InsertIntention, None) => write!(f, "an insert at the end"),
+            (Extent::InsertIntention, Some(at)) => write!(f, "an insert before {at}"),
+            (_, None) => write!(f, "{mode} lock on the gap at the end"),
+            (Extent::Gap, Some(at)) => write!(f, "{mode} lock on the gap before {at}"),
+            (Extent::Record, Some(at)) => write!(f, "{mode} lock on {at}"),
+            (Extent::NextKey, Some(at)) => write!(f, "{mode} lock on {at} and the gap before it"),
+        }?;
+        write!(f, " in {}.{}", self.table, self.index)
+    }
+}
+
+/// A connection that waits for another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LockWait {
+    pub waiter: ConnId,
+    pub blocker: ConnId,
+    /// What it wants, such as `an exclusive lock on 7 in stock.PRIMARY`.
+    pub wants: String,
+}
+
+impl Mysql {
+    /// Who waits for which row lock or named lock, in the order of the connections.
+    pub fn lock_waits(&self) -> Vec<LockWait> {
+        let waits = self.open_sessions().into_iter().filter_map(|id| {
+            let (blocker, wants) = self.awaited(id)?;
+            Some(LockWait {
+                waiter: self.session(id).conn,
+                blocker: self.session(blocker).conn,
+                wants,
+            })
+        });
+        waits.collect()
+    }
+
+    /// The explicit row locks that are held. A row's open writer also has an implicit one.
+    pub fn row_locks(&self) -> Vec<(ConnId, RowLock)> {
+        let mut locks: Vec<_> = self
+            .held()
+            .map(|(owner, lock)| (self.session(owner).conn, lock))
+            .collect();
+        locks.sort();
+        locks.dedup();
+        locks
+    }
+
+    fn held(&self) -> impl Iterator<Item = (TrxId, RowLock)> {
+        (0..self.db.schema.indexes.len())
+            .flat_map(|index| self.db.walk(index))
+            .flat_map(|(_, entry)| {
+                entry
+                    .granted
+                    .iter()
+                    .map(|held| (held.owner, self.row_lock(entry, held.lock)))
+            })
+    }
+
+    fn row_lock(&self, entry: &Entry, lock: Lock) -> RowLock {
+        let index = &self.db.schema.indexes[entry.index];
+        let values = |row: &Row| index.columns().map(|at| row[at].clone()).collect();
+        RowLock {
+            table: self.db.schema.tables[index.table].name.clone(),
+            index: index.name.clone(),
+            entry: entry.versions.last().map(|newest| values(&newest.row)),
+            lock,
+        }
+    }
+
+    fn awaited(&self, id: TrxId) -> Option<(TrxId, String)> {
+        if let Activity::AwaitingName { key, name, .. } = &self.session(id).activity {
+            return Some((
+                self.named.get(key)?.holder,
+                format!("the named lock {}", Value::Text(name.clone())),
+            ));
+        }
+        let wait = self.db[id].wait?;
+        Some((
+            wait.blocker,
+            self.row_lock(&self.db[wait.at], wait.lock).to_string(),
+        ))
+    }
+
+    fn name_of(&self, id: TrxId) -> String {
+        match self.db[id].by {
+            Some(request) => request.to_string(),
+            None => format!("connection {}", self.session(id).conn.serial),
+        }
+    }
+
+    pub(super) fn exhibits(&self) -> Vec<Exhibit> {
+        let mut exhibits = Vec::new();
+        let mut show = |heading: &str, line: String| {
+            exhibits.push(Exhibit {
+                heading: heading.to_owned(),
+                line,
+            })
+        };
+        let mut uncommitted = Vec::new();
+        for table in &self.db.schema.tables {
+            let spell = |row: &Row| {
+                let cells = (table.columns.iter().zip(row.iter()))
+                    .map(|(column, value)| format!("{} = {value}", column.name));
+                cells.collect::<Vec<_>>().join(", ")
+            };
+            let entries = || self.db.walk(table.indexes.start).map(|(_, entry)| entry);
+            let mut rows = entries().filter_map(|entry| entry.seen(Sight::COMMITTED));
+            rows.by_ref()
+                .take(ROWS_SHOWN)
+                .for_each(|row| show(&table.name, spell(row)));
+            if let more @ 1.. = rows.count() {
+                show(&table.name, format!("and {more} more"));
+            }
+            for entry in entries() {
+                let Some(writer) = entry.writer() else {
+                    continue;
+                };
+                let (verb, row) = match (entry.seen(Sight::COMMITTED), entry.seen(Sight::Newest)) {
+                    (None, Some(row)) => ("inserts into", row),
+                    (Some(_), Some(row)) => ("updates", row),
+                    (Some(row), None) => ("deletes from", row),
+                    (None, None) => continue,
+                };
+                uncommitted.push(format!(
+                    "{} {verb} {}: {}",
+                    self.name_of(writer),
+                    table.name,
+                    spell(row)
+                ));
+            }
+        }
+        uncommitted
+            .into_iter()
+            .for_each(|line| show("uncommitted", line));
+        for (owner, lock) in self.held().filter(|(_, held)| held.lock != Lock::INSERT) {
+            show("row locks", format!("{} has {lock}", self.name_of(owner)));
+        }
+        for lock in self.named.values() {
+            let times = if lock.count > 1 {
+                format!(", {} times", lock.count)
+            } else {
+                String::new()
+            };
+            show(
+                "named locks",
+                format!("{} has {}{times}", self.name_of(lock.holder), lock.name),
+            );
+        }
+        for id in self.open_sessions() {
+            if let Some((blocker, wants)) = self.awaited(id) {
+                show(
+                    "waiting",
+                    format!(
+                        "{} waits behind {} for {wants}",
+                        self.name_of(id),
+                        self.name_of(blocker)
+                    ),
+                );
+            }
+        }
+        exhibits
+    }
+}

@@ -1,0 +1,248 @@
+//! Evaluates expressions, with SQL's three truth values.
+
+use std::cmp::Ordering;
+
+use smol_str::{SmolStrBuilder, StrExt};
+
+use super::collation::Collation;
+use super::datetime::{DateTime, MICROS_PER_SECOND};
+use super::tree::{Arithmetic, Comparison, Expr, Op};
+use super::value::{Value, round};
+use crate::servers::mysql::ErrorCode;
+
+pub type Outcome = Result<Value, ErrorCode>;
+
+/// The digits that a division adds: `div_precision_increment`.
+const DIVISION_DIGITS: u32 = 4;
+
+/// All that an expression can refer to.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub params: &'a [Value],
+    pub now: DateTime,
+    pub row: &'a [Value],
+    pub proposed: &'a [Value],
+    /// A subquery's error counts only if its value is needed.
+    pub subqueries: &'a [Outcome],
+    pub aggregates: &'a [Value],
+    /// In a write, a division by zero is an error and not NULL.
+    pub strict: bool,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(params: &'a [Value], now: DateTime) -> Scope<'a> {
+        Scope {
+            params,
+            now,
+            row: &[],
+            proposed: &[],
+            subqueries: &[],
+            aggregates: &[],
+            strict: false,
+        }
+    }
+
+    pub fn on(&self, row: &'a [Value]) -> Scope<'a> {
+        Scope { row, ..*self }
+    }
+
+    #[inline]
+    pub fn value(&self, expr: &Expr) -> Outcome {
+        match expr {
+            Expr::Value(value) => Ok(value.clone()),
+            Expr::Param(at) => Ok(self.params[*at].clone()),
+            Expr::Field(at) => Ok(self.row[*at].clone()),
+            Expr::Subquery(at) => self.subqueries[*at].clone(),
+            Expr::Aggregate(at) => Ok(self.aggregates[*at].clone()),
+            Expr::Apply(op, args, collation) => self.apply(*op, args, *collation),
+            Expr::Name(_) | Expr::Wildcard(_) | Expr::Default => Err(ErrorCode::UNKNOWN_COLUMN),
+        }
+    }
+
+    /// Whether every condition is true.
+    pub fn passes(&self, conditions: &[Expr]) -> Result<bool, ErrorCode> {
+        for condition in conditions {
+            if !self.value(condition)?.is_true() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn apply(&self, op: Op, args: &[Expr], collation: Collation) -> Outcome {
+        let arg = |at: usize| self.value(&args[at]);
+        let compare = |left: &Value, how: Comparison, at: usize| {
+            let ordering = left.compare(&arg(at)?, collation);
+            Ok(ordering.map(|ordering| how.holds(ordering)))
+        };
+        let truths = || args.iter().map(|arg| self.value(arg).map(|v| truth(&v)));
+        Ok(match op {
+            Op::Compare(how) => compare(&arg(0)?, how, 1)?.into(),
+            Op::NullSafeEqual => match arg(0)? {
+                Value::Null => arg(1)?.is_null().into(),
+                left => (compare(&left, Comparison::EQUAL, 1)? == Some(true)).into(),
+            },
+            Op::Between => {
+                let value = arg(0)?;
+                let bounds = [(Comparison::AT_LEAST, 1), (Comparison::AT_MOST, 2)];
+                decide(false, bounds.map(|(how, at)| compare(&value, how, at)))?
+            }
+            Op::In => {
+                let value = arg(0)?;
+                decide(
+                    true,
+                    (1..args.len()).map(|at| compare(&value, Comparison::EQUAL, at)),
+                )?
+            }
+            Op::IsNull => arg(0)?.is_null().into(),
+            Op::IsTrue => arg(0)?.is_true().into(),
+            Op::And => decide(false, truths())?,
+            Op::Or => decide(true, truths())?,
+            Op::Not => truth(&arg(0)?).map(|truth| !truth).into(),
+            Op::Arithmetic(how) => self.calculate(how, &arg(0)?, &arg(1)?)?,
+            Op::Unsigned => match arg(0)? {
+                Value::Int(..0) => return Err(ErrorCode::OVERFLOW),
+                value => value,
+            },
+            Op::Abs => match arg(0)? {
+                value if value.number().is_sign_negative() => {
+                    self.calculate(Arithmetic::Subtract, &Value::Int(0), &value)?
+                }
+                value => value,
+            },
+            Op::Extreme(wanted) => {
+                let mut best = arg(0)?;
+                for at in 1..args.len() {
+                    let next = arg(at)?;
+                    match next.compare(&best, collation) {
+                        None => return Ok(Value::Null),
+                        Some(ordering) if ordering == wanted => best = next,
+                        Some(_) => {}
+                    }
+                }
+                best
+            }
+            Op::Coalesce => (args.iter().map(|arg| self.value(arg)))
+                .find(|outcome| *outcome != Ok(Value::Null))
+                .unwrap_or(Ok(Value::Null))?,
+            Op::NullIf => match arg(0)? {
+                value if compare(&value, Comparison::EQUAL, 1)? == Some(true) => Value::Null,
+                value => value,
+            },
+            Op::Case { operand } => {
+                let subject = operand.then(|| arg(0)).transpose()?;
+                for at in (usize::from(operand)..args.len() - 1).step_by(2) {
+                    let chosen = match &subject {
+                        Some(subject) => compare(subject, Comparison::EQUAL, at)? == Some(true),
+                        None => arg(at)?.is_true(),
+                    };
+                    if chosen {
+                        return arg(at + 1);
+                    }
+                }
+                arg(args.len() - 1)?
+            }
+            Op::Concat => {
+                let mut joined = SmolStrBuilder::new();
+                for at in 0..args.len() {
+                    match arg(at)?.to_text() {
+                        Some(text) => joined.push_str(&text),
+                        None => return Ok(Value::Null),
+                    }
+                }
+                joined.finish().into()
+            }
+            Op::Lower => (arg(0)?.to_text().map(|text| text.to_lowercase_smolstr())).into(),
+            Op::Upper => (arg(0)?.to_text().map(|text| text.to_uppercase_smolstr())).into(),
+            Op::CharLength => (arg(0)?.to_text().map(|text| text.chars().count() as i64)).into(),
+            Op::Now { resolution } => Value::DateTime(self.now.floor(resolution)),
+            Op::AddTime { unit } => {
+                add_time(&arg(0)?, &arg(1)?, unit).map_or(Value::Null, Value::DateTime)
+            }
+            Op::Proposed => self.on(self.proposed).value(&args[0])?,
+        })
+    }
+
+    pub fn calculate(&self, how: Arithmetic, left: &Value, right: &Value) -> Outcome {
+        use Arithmetic::{Add, Divide, Multiply, Negate, Quotient, Remainder, Subtract};
+        if left.is_null() || right.is_null() {
+            return Ok(Value::Null);
+        }
+        if matches!(how, Divide | Quotient | Remainder) && !right.is_true() {
+            return match self.strict {
+                true => Err(ErrorCode::DIVISION_BY_ZERO),
+                false => Ok(Value::Null),
+            };
+        }
+        let result = match (how, left, right) {
+            (Add, Value::Int(a), Value::Int(b)) => a.checked_add(*b).map(Value::Int),
+            (Subtract | Negate, Value::Int(a), Value::Int(b)) => a.checked_sub(*b).map(Value::Int),
+            (Multiply, Value::Int(a), Value::Int(b)) => a.checked_mul(*b).map(Value::Int),
+            (Remainder, Value::Int(a), Value::Int(b)) => Some(Value::Int(a.wrapping_rem(*b))),
+            _ => {
+                let (a, b) = (left.number(), right.number());
+                let scale = a.scale().max(b.scale());
+                let (exact, scale) = match how {
+                    Add => (a.checked_add(b), scale),
+                    Subtract | Negate => (a.checked_sub(b), scale),
+                    Remainder => (a.checked_rem(b), scale),
+                    Multiply => (a.checked_mul(b), a.scale() + b.scale()),
+                    Divide => (a.checked_div(b), a.scale() + DIVISION_DIGITS),
+                    Quotient => (a.checked_div(b).map(|exact| exact.trunc()), 0),
+                };
+                let result = exact.map(|exact| Value::Decimal(round(exact, scale.min(28))));
+                match how {
+                    Quotient => result.and_then(|whole| whole.as_int()).map(Value::Int),
+                    _ => result,
+                }
+            }
+        };
+        result.ok_or(ErrorCode::OVERFLOW)
+    }
+}
+
+fn truth(value: &Value) -> Option<bool> {
+    (!value.is_null()).then(|| value.is_true())
+}
+
+/// OR if `decisive` is true, and AND if it is false.
+fn decide(
+    decisive: bool,
+    truths: impl IntoIterator<Item = Result<Option<bool>, ErrorCode>>,
+) -> Outcome {
+    let mut result = Some(!decisive);
+    for truth in truths {
+        match truth? {
+            Some(truth) if truth == decisive => return Ok(decisive.into()),
+            Some(_) => {}
+            None => result = None,
+        }
+    }
+    Ok(result.into())
+}
+
+fn add_time(start: &Value, count: &Value, unit: i64) -> Option<DateTime> {
+    let micros = match count {
+        Value::Null => return None,
+        // Only seconds can have a fraction.
+        _ if unit.abs() == MICROS_PER_SECOND => {
+            Value::Decimal(count.number().checked_mul(unit.into())?).rounded()
+        }
+        _ => count.rounded().checked_mul(unit)?,
+    };
+    DateTime::from_micros(start.datetime()?.as_micros().checked_add(micros)?)
+}
+
+/// The order of ORDER BY, in which NULL comes first.
+pub fn sort_order(left: &Value, right: &Value, collation: Collation) -> Ordering {
+    match (left, right) {
+        (Value::Text(_), Value::Text(_)) | (Value::Int(_), Value::Int(_)) => {
+            left.compare(right, collation).unwrap_or(Ordering::Equal)
+        }
+        (Value::Int(_), Value::Decimal(_)) | (Value::Decimal(_), Value::Int(_)) => {
+            left.number().cmp(&right.number())
+        }
+        // Other mixtures go by type, since converting them would not give a total order.
+        _ => left.cmp(right),
+    }
+}

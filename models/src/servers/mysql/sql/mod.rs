@@ -1,0 +1,9 @@
+//! The language: values, types, syntax and expressions. Nothing here knows of stored rows.
+
+pub mod collation;
+pub mod datetime;
+pub mod eval;
+pub mod parse;
+pub mod tree;
+pub mod types;
+pub mod value;

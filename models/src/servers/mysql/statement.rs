@@ -1,0 +1,190 @@
+//! Statements, parsed once per distinct text and bound once per schema, for the life of the process.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+
+use locklab_sim::shape_of;
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use super::plan::Plan;
+use super::plan::schema::Schema;
+use super::sql::eval::Scope;
+use super::sql::parse::{self, Form, Parsed};
+use super::sql::tree::Command;
+use super::{DateTime, ErrorCode, SqlError, Value};
+
+/// A [`Statement`] from a literal, parsed at its first use.
+///
+/// # Panics
+/// If the text is outside the SQL subset.
+#[macro_export]
+macro_rules! sql {
+    ($text:expr) => {{
+        use $crate::servers::mysql::Statement;
+        static PARSED: ::std::sync::LazyLock<Statement> = ::std::sync::LazyLock::new(|| {
+            Statement::parse($text).unwrap_or_else(|error| panic!("{}: {error}", $text))
+        });
+        *PARSED
+    }};
+}
+
+/// A parsed statement. It is a plain pointer, so that cores share no counter.
+#[derive(Clone, Copy)]
+pub struct Statement(&'static Interned);
+
+struct Interned {
+    text: String,
+    shape: u32,
+    digest: u64,
+    parsed: Parsed,
+    column_names: Vec<SmolStr>,
+    bindings: OnceLock<Box<Binding>>,
+}
+
+/// A list that only grows, so that reading it takes no lock.
+struct Binding {
+    schema: &'static Schema,
+    plan: Result<Plan, SqlError>,
+    next: OnceLock<Box<Binding>>,
+}
+
+impl Statement {
+    /// Parses one statement. What is outside the subset is refused by name.
+    pub fn parse(text: &str) -> Result<Statement, SqlError> {
+        Statement::intern(text, Form::Statement)
+    }
+
+    /// Parses a bare expression, which may have scalar subqueries. It runs as a SELECT of itself.
+    pub fn expression(text: &str) -> Result<Statement, SqlError> {
+        Statement::intern(text, Form::Expression)
+    }
+
+    fn intern(text: &str, form: Form) -> Result<Statement, SqlError> {
+        type Known = FxHashMap<(&'static str, Form), Statement>;
+        static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(statement) = known.get(&(text, form)) {
+            return Ok(*statement);
+        }
+        let parsed = parse::parse(text, form)?;
+        let mut digest = std::hash::DefaultHasher::new();
+        (text, form).hash(&mut digest);
+        let interned: &Interned = Box::leak(Box::new(Interned {
+            text: text.to_owned(),
+            shape: shape_of(text),
+            digest: digest.finish(),
+            column_names: parsed.command.column_names(),
+            parsed,
+            bindings: OnceLock::new(),
+        }));
+        known.insert((&interned.text, form), Statement(interned));
+        Ok(Statement(interned))
+    }
+
+    pub fn text(self) -> &'static str {
+        &self.0.text
+    }
+
+    /// The placeholders in binding order: `?` for each positional one, and each `:name` once,
+    /// without its colon.
+    pub fn parameters(self) -> &'static [SmolStr] {
+        &self.0.parsed.parameters
+    }
+
+    /// The names of a SELECT's columns. A wildcard is `*`: [`super::Mysql::column_names`] expands it.
+    pub fn column_names(self) -> &'static [SmolStr] {
+        &self.0.column_names
+    }
+
+    /// Whether it is an INSERT, an UPDATE or a DELETE.
+    pub fn writes(self) -> bool {
+        matches!(self.command(), Command::Insert(_) | Command::Modify(_))
+    }
+
+    /// Whether it reads or writes a table, in a subquery or otherwise.
+    pub fn uses_tables(self) -> bool {
+        match self.command() {
+            Command::Select(all) => all.iter().any(|select| select.search.from.is_some()),
+            _ => self.writes(),
+        }
+    }
+
+    /// The value of an expression that has no subquery. `NOW()` is the moment at which runs begin.
+    pub fn evaluate(self, params: &[Value]) -> Result<Value, ErrorCode> {
+        if params.len() != self.parameters().len() {
+            return Err(ErrorCode::WRONG_ARGUMENTS);
+        }
+        let Command::Select(selects) = self.command() else {
+            return Err(ErrorCode::UNSUPPORTED);
+        };
+        match &selects[..] {
+            [select] if select.search.from.is_none() => {
+                let now = DateTime::from(locklab_sim::Wall::START);
+                Scope::new(params, now).value(&select.items[0].expr)
+            }
+            _ => Err(ErrorCode::UNSUPPORTED),
+        }
+    }
+
+    pub(super) fn shape(self) -> u32 {
+        self.0.shape
+    }
+
+    pub(super) fn command(self) -> &'static Command {
+        &self.0.parsed.command
+    }
+
+    pub(super) fn plan(self, schema: &'static Schema) -> Result<&'static Plan, &'static SqlError> {
+        let mut link = &self.0.bindings;
+        loop {
+            let binding = link.get_or_init(|| {
+                Box::new(Binding {
+                    schema,
+                    plan: Plan::bind(self.command(), schema),
+                    next: OnceLock::new(),
+                })
+            });
+            if std::ptr::eq(binding.schema, schema) {
+                return binding.plan.as_ref();
+            }
+            link = &binding.next;
+        }
+    }
+
+    /// Writes the text with values in place of the placeholders.
+    pub(super) fn write_with(self, params: &[Value], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut written = 0;
+        for (place, parameter) in &self.0.parsed.placeholders {
+            if let Some(value) = params.get(*parameter) {
+                write!(f, "{}{value}", &self.text()[written..place.start])?;
+                written = place.end;
+            }
+        }
+        f.write_str(&self.text()[written..])
+    }
+}
+
+impl PartialEq for Statement {
+    fn eq(&self, other: &Statement) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Statement {}
+
+// An address would differ between processes.
+impl Hash for Statement {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.digest.hash(hasher);
+    }
+}
+
+impl fmt::Debug for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text().fmt(f)
+    }
+}
