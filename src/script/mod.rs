@@ -1,5 +1,6 @@
 //! Conformance cases: scripted steps with the results that real servers gave.
 
+pub mod mysql;
 pub mod redis;
 
 use std::ops::Range;

@@ -11,7 +11,8 @@ macro_rules! codes {
         impl ErrorCode {
             $(#[doc = $meaning] pub const $name: ErrorCode = ErrorCode($code);)*
 
-            fn meaning(self) -> &'static str {
+            /// A few words for stories.
+            pub fn meaning(self) -> &'static str {
                 match self.0 {
                     $($code => $meaning,)*
                     _ => "error",

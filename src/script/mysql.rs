@@ -1,0 +1,378 @@
+//! MySQL cases, and running them on the model or on anything else that speaks SQL.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use locklab_models::servers::mysql::{Mysql, Query, Reply, Statement, Value};
+use locklab_sim::{Choices, Rig, Sent};
+use serde::Deserialize;
+use serde_json::Value as Json;
+use toml::Spanned;
+
+use super::{CaseError, Connections, Line};
+
+/// Steps on named connections to a database that a set-up has filled.
+#[derive(Clone)]
+pub struct Case {
+    pub about: String,
+    pub setup: Vec<Statement>,
+    pub steps: Vec<Step>,
+    /// The model after the set-up.
+    model: Mysql,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub action: Action,
+    pub expect: Option<Expect>,
+    /// By connection, the result of a blocked statement that ends during this step.
+    pub wakes: BTreeMap<String, Expect>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Call {
+        on: String,
+        statement: Statement,
+    },
+    /// The next step on this name opens a new connection.
+    Disconnect {
+        on: String,
+    },
+    Wait(Duration),
+}
+
+/// What came of one step.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Seen {
+    /// `None` if the step is no statement, or if it blocks.
+    pub reply: Option<Reply>,
+    pub wakes: BTreeMap<String, Reply>,
+    /// The waits that began or changed, in words.
+    pub waits: Vec<String>,
+}
+
+/// An expected result, with the text that it was written as.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Expect(String, Option<Vec<Vec<Json>>>);
+
+impl TryFrom<String> for Expect {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Expect, Self::Error> {
+        let rows = match text.split_once(' ') {
+            None if text == "blocks" => None,
+            Some(("ok" | "error", number)) if number.parse::<u64>().is_ok() => None,
+            Some(("rows", json)) if let Ok(rows) = serde_json::from_str(json) => Some(rows),
+            _ => return Err("expected ok N, rows [[JSON]], error CODE or blocks"),
+        };
+        Ok(Expect(text, rows))
+    }
+}
+
+impl Expect {
+    fn admits(&self, reply: Option<&Reply>) -> bool {
+        let (Some(expected), Some(Reply::Rows(rows))) = (&self.1, reply) else {
+            return self.0 == describe(reply);
+        };
+        let same = |(expected, value): (&Json, &Value)| match (expected, value) {
+            (Json::Number(number), Value::Decimal(decimal)) => {
+                number.as_f64() == decimal.to_string().parse().ok()
+            }
+            _ => *expected == json(value),
+        };
+        expected.len() == rows.len()
+            && (expected.iter().zip(rows.iter())).all(|(cells, row)| {
+                cells.len() == row.len() && cells.iter().zip(row.iter()).all(same)
+            })
+    }
+}
+
+/// A result as `expect` writes it.
+pub fn describe(reply: Option<&Reply>) -> String {
+    match reply {
+        None => "blocks".into(),
+        Some(Reply::Done { changed, .. }) => format!("ok {changed}"),
+        Some(Reply::Error(code)) => format!("error {}", code.0),
+        Some(Reply::Rows(rows)) => {
+            let rows: Json = rows
+                .iter()
+                .map(|row| Json::from_iter(row.iter().map(json)))
+                .collect();
+            format!("rows {rows}")
+        }
+    }
+}
+
+/// Decimals and dates are JSON strings, which lose no digit.
+fn json(value: &Value) -> Json {
+    match value {
+        Value::Int(int) => (*int).into(),
+        other => other.to_text().as_deref().into(),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenCase {
+    #[serde(default)]
+    about: String,
+    #[serde(default)]
+    setup: Vec<Spanned<String>>,
+    step: Vec<Spanned<WrittenStep>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenStep {
+    on: Option<String>,
+    sql: Option<Spanned<String>>,
+    #[serde(default)]
+    disconnect: bool,
+    wait_ms: Option<u32>,
+    expect: Option<Expect>,
+    #[serde(default)]
+    wakes: BTreeMap<String, Expect>,
+}
+
+fn parse_sql(sql: &Spanned<String>) -> Result<Statement, CaseError> {
+    match Statement::parse(sql.get_ref()) {
+        Ok(statement) if statement.parameters().is_empty() => Ok(statement),
+        Ok(_) => Err(CaseError::at(
+            sql.span(),
+            "a case has no values for placeholders",
+        )),
+        Err(error) => Err(CaseError::at(sql.span(), error)),
+    }
+}
+
+impl Step {
+    fn read(written: Spanned<WrittenStep>, model: &Mysql) -> Result<Step, CaseError> {
+        let (span, step) = (written.span(), written.into_inner());
+        let action = match (step.on, step.sql, step.disconnect, step.wait_ms) {
+            (Some(on), Some(sql), false, None) => {
+                let statement = parse_sql(&sql)?;
+                model
+                    .check(statement)
+                    .map_err(|error| CaseError::at(sql.span(), error))?;
+                Action::Call { on, statement }
+            }
+            (Some(on), None, true, None) => Action::Disconnect { on },
+            (None, None, false, Some(ms)) => Action::Wait(Duration::from_millis(ms.into())),
+            _ => {
+                let forms = "a step is `on` with `sql` or `disconnect = true`, or `wait_ms` alone";
+                return Err(CaseError::at(span, forms));
+            }
+        };
+        if step.expect.is_some() && !matches!(action, Action::Call { .. }) {
+            return Err(CaseError::at(
+                span,
+                "only a statement has a result to `expect`",
+            ));
+        }
+        Ok(Step {
+            action,
+            expect: step.expect,
+            wakes: step.wakes,
+        })
+    }
+
+    fn expects_anything(&self) -> bool {
+        self.expect.is_some() || !self.wakes.is_empty()
+    }
+
+    /// In a `strict` case, a step that names no woken connection must wake none.
+    fn judge(&self, seen: &Seen, strict: bool) -> Line {
+        let explain = |reply: Option<&Reply>| match reply {
+            Some(Reply::Error(code)) => format!("error {}: {}", code.0, code.meaning()),
+            other => describe(other),
+        };
+        let mut line = match &self.action {
+            Action::Call { on, statement } => Line::new(on, statement.text()),
+            Action::Disconnect { on } => Line::disconnect(on),
+            Action::Wait(duration) => Line::wait(*duration),
+        };
+        let is_call = matches!(self.action, Action::Call { .. });
+        line.result = is_call.then(|| explain(seen.reply.as_ref()));
+        line.effects = (seen.wakes.iter())
+            .map(|(on, reply)| format!("{on} wakes with {}", explain(Some(reply))))
+            .chain(seen.waits.iter().cloned())
+            .collect();
+        line.judged = self.expects_anything() || strict && !is_call;
+        let unmet = self
+            .expect
+            .iter()
+            .filter(|expect| !expect.admits(seen.reply.as_ref()));
+        line.unmet.extend(unmet.map(|expect| expect.0.clone()));
+        for (on, expect) in &self.wakes {
+            if !seen
+                .wakes
+                .get(on)
+                .is_some_and(|reply| expect.admits(Some(reply)))
+            {
+                line.unmet.push(format!("{on} wakes with {}", expect.0));
+            }
+        }
+        for on in seen
+            .wakes
+            .keys()
+            .filter(|on| line.judged && !self.wakes.contains_key(*on))
+        {
+            line.unmet.push(format!("{on} stays blocked"));
+        }
+        line
+    }
+}
+
+/// A connection that waits for another, and for what.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    pub conn: u32,
+    pub behind: u32,
+    pub wants: String,
+}
+
+/// A MySQL that a case can run on, after its set-up. A connection opens when its number is first
+/// used, and has one statement in flight at most.
+pub trait Stage {
+    type Error: From<CaseError>;
+
+    /// Starts a statement, and does not wait for it.
+    fn send(&mut self, conn: u32, statement: Statement) -> Result<(), Self::Error>;
+    /// Returns once the server has noticed.
+    fn disconnect(&mut self, conn: u32) -> Result<(), Self::Error>;
+    fn wait(&mut self, duration: Duration) -> Result<(), Self::Error>;
+    /// Waits until every statement has ended or is blocked, and takes the replies of the former.
+    fn settle(&mut self) -> Result<Vec<(u32, Reply)>, Self::Error>;
+
+    /// Who waits for which lock, as far as this stage can tell.
+    fn waiting(&self) -> Vec<Waiting> {
+        Vec::new()
+    }
+}
+
+impl Case {
+    pub fn parse(text: &str) -> Result<Case, CaseError> {
+        let WrittenCase { about, setup, step } = toml::from_str(text)?;
+        let statements = setup.iter().map(parse_sql).collect::<Result<_, _>>()?;
+        let model =
+            Mysql::with_setup(setup.iter().map(Spanned::get_ref)).map_err(|error| CaseError {
+                span: error.setup_index.map(|index| setup[index].span()),
+                message: error.message,
+            })?;
+        let steps = step
+            .into_iter()
+            .map(|step| Step::read(step, &model))
+            .collect::<Result<_, _>>()?;
+        Ok(Case {
+            about,
+            setup: statements,
+            steps,
+            model,
+        })
+    }
+
+    pub fn play_on<S: Stage>(&self, stage: &mut S) -> Result<Vec<Seen>, S::Error> {
+        let mut connections = Connections::default();
+        let mut blocked = BTreeSet::new();
+        let mut waiting = Vec::new();
+        let play = |(number, step): (usize, &Step)| {
+            let mut free = |on: &str| match connections.number(on) {
+                conn if blocked.contains(&conn) => Err(CaseError::new(format!(
+                    "step {number} uses {on}, which is still blocked"
+                ))),
+                conn => Ok(conn),
+            };
+            let mut caller = None;
+            match &step.action {
+                Action::Call { on, statement } => {
+                    stage.send(*caller.insert(free(on)?), *statement)?
+                }
+                Action::Disconnect { on } => stage.disconnect(free(on)?)?,
+                Action::Wait(duration) => stage.wait(*duration)?,
+            }
+            blocked.extend(caller);
+            let mut seen = Seen::default();
+            for (conn, reply) in stage.settle()? {
+                blocked.remove(&conn);
+                if caller == Some(conn) {
+                    seen.reply = Some(reply);
+                } else {
+                    seen.wakes.insert(connections.name(conn), reply);
+                }
+            }
+            let before = std::mem::replace(&mut waiting, stage.waiting());
+            for Waiting {
+                conn,
+                behind,
+                wants,
+            } in waiting.iter().filter(|wait| !before.contains(wait))
+            {
+                let [waiter, blocker] = [conn, behind].map(|conn| connections.name(*conn));
+                seen.waits
+                    .push(format!("{waiter} waits behind {blocker} for {wants}"));
+            }
+            Ok(seen)
+        };
+        (1..).zip(&self.steps).map(play).collect()
+    }
+
+    /// The model after the set-up, with these answers to its races.
+    pub fn model(&self, choices: Choices) -> Rig<Mysql> {
+        Rig::new(self.model.clone(), choices)
+    }
+
+    /// Runs on the model, where statements take no time and every race goes the plain way.
+    pub fn play(&self) -> Result<Vec<Seen>, CaseError> {
+        self.play_on(&mut self.model(Choices::plain()))
+    }
+
+    /// Sets what was seen against what each step expects.
+    pub fn judge(&self, seen: &[Seen]) -> Vec<Line> {
+        let strict = self.steps.iter().any(Step::expects_anything);
+        (self.steps.iter().zip(seen))
+            .map(|(step, seen)| step.judge(seen, strict))
+            .collect()
+    }
+}
+
+impl Stage for Rig<Mysql> {
+    type Error = CaseError;
+
+    fn send(&mut self, conn: u32, statement: Statement) -> Result<(), CaseError> {
+        Rig::send(self, conn, Query::new(statement, []));
+        Ok(())
+    }
+
+    fn disconnect(&mut self, conn: u32) -> Result<(), CaseError> {
+        Rig::disconnect(self, conn);
+        Ok(())
+    }
+
+    fn wait(&mut self, duration: Duration) -> Result<(), CaseError> {
+        Rig::wait(self, duration);
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<Vec<(u32, Reply)>, CaseError> {
+        self.take_notes();
+        let replies = self
+            .take_sent()
+            .into_iter()
+            .filter_map(|(conn, sent)| match sent {
+                Sent::Reply(reply) => Some((conn, reply)),
+                Sent::Push(_) | Sent::Close => None,
+            });
+        Ok(replies.collect())
+    }
+
+    fn waiting(&self) -> Vec<Waiting> {
+        let waits = self.server.lock_waits().into_iter().map(|wait| Waiting {
+            conn: wait.waiter.serial,
+            behind: wait.blocker.serial,
+            wants: wait.wants,
+        });
+        waits.collect()
+    }
+}

@@ -1,0 +1,159 @@
+//! The MySQL model against what a real server did.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use locklab::script::mysql::{Case, Seen, describe};
+use locklab_sim::Choices;
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases/mysql")
+}
+
+fn read(path: &Path) -> Case {
+    Case::parse(&fs::read_to_string(path).unwrap())
+        .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+fn unmet(case: &Case, seen: &[Seen]) -> Option<String> {
+    let line = case
+        .judge(seen)
+        .into_iter()
+        .find(|line| !line.judged || !line.unmet.is_empty())?;
+    Some(format!("{line:?}"))
+}
+
+#[test]
+fn every_recorded_case_agrees() {
+    let mut paths: Vec<_> = fs::read_dir(folder())
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect();
+    paths.retain(|path| path.is_file());
+    paths.sort();
+    assert!(paths.len() >= 90);
+    let failures: Vec<_> = (paths.iter())
+        .filter_map(|path| {
+            let case = read(path);
+            let problem = case
+                .play()
+                .map_or_else(|error| Some(error.message), |seen| unmet(&case, &seen))?;
+            Some(format!("{}: {problem}", path.display()))
+        })
+        .collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// Every way in which a race ends, over many seeds.
+fn outcomes(race: &str, decide: impl Fn(&[Seen]) -> Vec<String>) -> BTreeSet<String> {
+    let case = read(&folder().join(format!("races/{race}.toml")));
+    let play = |seed| {
+        case.play_on(&mut case.model(Choices::seeded(seed)))
+            .unwrap()
+    };
+    (0..200)
+        .map(|seed| decide(&play(seed)).join(", "))
+        .collect()
+}
+
+fn wakes(seen: &[Seen]) -> Vec<String> {
+    let wakes = seen.iter().flat_map(|step| &step.wakes);
+    wakes
+        .map(|(on, reply)| format!("{on} {}", describe(Some(reply))))
+        .collect()
+}
+
+#[test]
+fn either_of_two_equal_waiters_can_lose_the_deadlock() {
+    for race in [
+        "dup-three-way-rollback-equal-weights",
+        "dup-three-way-delete-equal-weights",
+    ] {
+        let recorded = ["B ok 1, C error 1213", "B error 1213, C ok 1"];
+        assert_eq!(
+            outcomes(race, wakes),
+            recorded.map(String::from).into(),
+            "{race}"
+        );
+    }
+}
+
+#[test]
+fn waiters_on_a_lock_table_meet_a_duplicate_or_a_deadlock() {
+    for race in [
+        "dup-lock-table-release",
+        "dup-lock-table-release-purge-held",
+    ] {
+        let recorded = [
+            "B ok 1, C error 1062",
+            "B error 1062, C ok 1",
+            "B ok 1, C error 1213",
+            "B error 1213, C ok 1",
+        ];
+        assert_eq!(
+            outcomes(race, wakes),
+            recorded.map(String::from).into(),
+            "{race}"
+        );
+    }
+}
+
+#[test]
+fn purge_decides_whether_an_insert_beside_a_deleted_row_waits() {
+    let recorded = ["", "B ok 1"];
+    assert_eq!(
+        outcomes("gap-deleted-row-purge-race", wakes),
+        recorded.map(String::from).into()
+    );
+}
+
+const CONTENDED: &str = r#"
+setup = ["CREATE TABLE stock (id INT PRIMARY KEY, qty INT)", "INSERT INTO stock VALUES (7, 1)"]
+step = [
+  { on = "A", sql = "BEGIN" },
+  { on = "A", sql = "DELETE FROM stock WHERE id = 7" },
+  { on = "B", sql = "UPDATE stock SET qty = 2 WHERE id = 7" },
+  { on = "A", sql = "ROLLBACK" },
+]"#;
+
+#[test]
+fn a_case_without_expectations_tells_who_waits_for_what() {
+    let case = Case::parse(CONTENDED).unwrap();
+    let lines = case.judge(&case.play().unwrap());
+    assert!(lines.iter().all(|line| !line.judged));
+    assert_eq!(
+        lines[2].effects,
+        ["B waits behind A for an exclusive lock on 7 in stock.PRIMARY"]
+    );
+    assert_eq!(lines[3].effects, ["B wakes with ok 1"]);
+}
+
+#[test]
+fn wrong_expectations_are_unmet() {
+    for (expecting, wanted) in [
+        (r#"expect = "ok 1", wakes = { B = "ok 1" }"#, "ok 1"),
+        (r#"expect = "ok 0""#, "B stays blocked"),
+        (r#"wakes = { B = "error 1213" }"#, "B wakes with error 1213"),
+    ] {
+        let text = CONTENDED.replace(r#""ROLLBACK""#, &format!(r#""ROLLBACK", {expecting}"#));
+        let case = Case::parse(&text).unwrap();
+        assert_eq!(case.judge(&case.play().unwrap())[3].unmet, [wanted]);
+    }
+}
+
+#[test]
+fn a_faulty_case_is_refused_at_the_fault() {
+    for (from, to, cause) in [
+        ("SET qty", "SET qyt", "the nearest is `qty`"),
+        ("VALUES (7, 1)", "VALUES (7, 1), (7, 2)", "duplicate key"),
+        ("id = 7", "id = ?", "placeholders"),
+        ("on = \"B\"", "no = \"B\"", "unknown field `no`"),
+    ] {
+        let text = CONTENDED.replace(from, to);
+        let error = Case::parse(&text).err().unwrap();
+        assert!(error.message.contains(cause), "{error}");
+        let line = text[..error.span.as_ref().unwrap().start].lines().count();
+        assert!(text.lines().nth(line - 1).unwrap().contains(to), "{error}");
+    }
+}
