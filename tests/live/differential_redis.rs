@@ -69,7 +69,7 @@ fn choices(slot: &'static str) -> Vec<&'static str> {
         "number" => vec!["0", "1", "1", "2", "3", "-1", "-2", "-5", "x", "9223372036854775807", "-9223372036854775808"],
         "odd" => vec!["0", "-1", "x", "1.5"],
         // Redis 7.2 prints a score such as 0.1 more briefly than 7.0, so these are exact in binary.
-        "score" => vec!["0", "1", "1", "2", "-1.5", ".25", "1e3", "1700000000000", "inf", "-inf", "nan", "x", "1e999"],
+        "score" => vec!["0", "-0", "1", "2", "-1.5", ".25", "1e3", "1700000000000", "inf", "-inf", "nan", "x", "1e999"],
         "bound" => vec!["-inf", "-inf", "+inf", "+inf", "0", "1", "(1", "2", "(2", "x"],
         _ => slot.split('|').collect(),
     }

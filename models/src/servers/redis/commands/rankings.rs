@@ -184,7 +184,8 @@ pub(super) fn zadd(redis: &mut Keyspace, args: &[Word], increment: bool) -> Answ
             latest = Some(score);
             let place = (score, member.text());
             let at = ranking.partition_point(|(score, member)| (*score, member.text()) < place);
-            ranking.insert(at, (score, member.clone()));
+            // Adding zero drops the sign of -0, as Redis does when it stores one.
+            ranking.insert(at, (Score(score.0 + 0.0), member.clone()));
         }
         let reply = match (increment, ch) {
             (true, _) => score_reply(latest),
