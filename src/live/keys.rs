@@ -12,8 +12,8 @@ use crate::script::redis::Stage;
 
 /// Keys and channels under a prefix of their own, removed with this value. Connections are
 /// numbered by the caller, and open at their first command.
-pub struct Keys<'a> {
-    live: &'a Live,
+pub struct Keys {
+    live: Live,
     space: Space,
     monitor: Link,
     links: BTreeMap<u32, Link>,
@@ -21,13 +21,13 @@ pub struct Keys<'a> {
 
 impl Live {
     /// Starts on what looks like an empty Redis.
-    pub fn keys(&self) -> Result<Keys<'_>, Error> {
+    pub fn keys(&self) -> Result<Keys, Error> {
         self.go_on()?;
         let address = self.redis.clone().ok_or(Error::NoUrl(Kind::Redis))?;
         let space = Space::new(address, &fresh_name());
         let monitor = self.runtime.block_on(space.connect())?;
         Ok(Keys {
-            live: self,
+            live: self.clone(),
             space,
             monitor,
             links: BTreeMap::new(),
@@ -35,7 +35,7 @@ impl Live {
     }
 }
 
-impl Keys<'_> {
+impl Keys {
     /// Runs a command outside every connection.
     pub fn peek(&mut self, command: &Command) -> Result<Reply, Error> {
         self.live
@@ -44,7 +44,7 @@ impl Keys<'_> {
     }
 }
 
-impl Stage for Keys<'_> {
+impl Stage for Keys {
     type Error = Error;
 
     fn call(&mut self, conn: u32, command: &Command) -> Result<Reply, Error> {
@@ -76,7 +76,7 @@ impl Stage for Keys<'_> {
     }
 }
 
-impl Drop for Keys<'_> {
+impl Drop for Keys {
     fn drop(&mut self) {
         self.links.clear();
         let clearing = async {

@@ -3,7 +3,10 @@
 //! Every run gets a database, and a prefix for keys, channels and named locks, that no other has.
 //! Dropping the run removes them. The API blocks; tokio runs only inside it.
 
+mod confine;
+mod database;
 mod keys;
+mod mysql;
 mod redis;
 
 use std::fmt;
@@ -12,8 +15,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+use tokio::runtime::{Builder, Runtime};
 
+use crate::script::{Case, CaseError, Line};
+
+pub use database::Database;
 pub use keys::Keys;
 
 /// A server that takes longer to connect, or over a trivial command, counts as unreachable.
@@ -60,6 +66,8 @@ pub enum Error {
     /// Something that cannot be done on real servers, or not safely.
     #[error("{0}")]
     Refused(String),
+    #[error(transparent)]
+    Case(#[from] CaseError),
     #[error("interrupted")]
     Interrupted,
     #[error("cannot start the I/O runtime: {0}")]
@@ -76,19 +84,21 @@ impl Error {
 }
 
 /// The servers that a user has named.
+#[derive(Clone)]
 pub struct Live {
-    runtime: LocalRuntime,
+    runtime: Arc<Runtime>,
+    mysql: Option<mysql::Address>,
     redis: Option<redis::Address>,
     stop: Arc<AtomicBool>,
 }
 
 impl Live {
     /// Reads the URLs. Nothing connects until a run needs it.
-    pub fn new(_mysql: Option<&str>, redis: Option<&str>) -> Result<Live, Error> {
+    pub fn new(mysql: Option<&str>, redis: Option<&str>) -> Result<Live, Error> {
         Ok(Live {
+            mysql: mysql.map(mysql::Address::parse).transpose()?,
             redis: redis.map(redis::Address::parse).transpose()?,
-            runtime: (Builder::new_current_thread().enable_all())
-                .build_local(LocalOptions::default())?,
+            runtime: Arc::new(Builder::new_current_thread().enable_all().build()?),
             stop: Arc::default(),
         })
     }
@@ -96,6 +106,14 @@ impl Live {
     /// Once `stop` is set, a run cleans up and ends with [`Error::Interrupted`].
     pub fn stopped_by(self, stop: Arc<AtomicBool>) -> Live {
         Live { stop, ..self }
+    }
+
+    /// Runs a case on the server of its kind, and sets each step against what it expects.
+    pub fn play(&self, case: &Case) -> Result<Vec<Line>, Error> {
+        Ok(match case {
+            Case::Mysql(case) => case.judge(&case.play_on(&mut self.database(&case.setup)?)?),
+            Case::Redis(case) => case.judge(&case.play_on(&mut self.keys()?)?),
+        })
     }
 
     fn go_on(&self) -> Result<(), Error> {

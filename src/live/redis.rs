@@ -4,7 +4,7 @@
 //! connections either hide pushed messages or change the shape of replies.
 
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use locklab_models::servers::redis::{Command, Names, Reply, known_commands};
 use redis::{Cmd, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, Value, cmd};
@@ -41,9 +41,9 @@ impl Address {
 #[derive(Clone)]
 pub(super) struct Space {
     address: Address,
-    pub prefix: Rc<str>,
+    pub prefix: Arc<str>,
     /// Lua that goes ahead of every script, and puts the prefix on each name that it passes on.
-    prelude: Rc<str>,
+    prelude: Arc<str>,
 }
 
 impl Space {
@@ -184,7 +184,7 @@ impl Link {
     fn over(stream: TcpStream, space: Space) -> Link {
         let (mut reader, writer) = stream.into_split();
         let (sender, values) = mpsc::unbounded_channel();
-        tokio::task::spawn_local(async move {
+        tokio::spawn(async move {
             let mut decoder = Default::default();
             while let Ok(value) = redis::parse_redis_value_async(&mut decoder, &mut reader).await
                 && sender.send(value).is_ok()

@@ -8,6 +8,45 @@ use std::time::Duration;
 
 use locklab_sim::Spoken;
 
+/// A case of either kind.
+#[derive(Clone)]
+pub enum Case {
+    Mysql(Box<mysql::Case>),
+    Redis(redis::Case),
+}
+
+impl Case {
+    /// A case with `setup`, `sql` or `wakes` in it is MySQL's, and any other is Redis's.
+    pub fn parse(text: &str) -> Result<Case, CaseError> {
+        let table: toml::Table = toml::from_str(text)?;
+        let steps = table.get("step").and_then(toml::Value::as_array);
+        if steps.is_some_and(Vec::is_empty) {
+            return Err(CaseError::new("a case needs at least one [[step]]"));
+        }
+        let speaks_sql = |step: &toml::Value| step.get("sql").or(step.get("wakes")).is_some();
+        if table.contains_key("setup") || steps.into_iter().flatten().any(speaks_sql) {
+            Ok(Case::Mysql(Box::new(mysql::Case::parse(text)?)))
+        } else {
+            redis::Case::parse(text).map(Case::Redis)
+        }
+    }
+
+    pub fn about(&self) -> &str {
+        match self {
+            Case::Mysql(case) => &case.about,
+            Case::Redis(case) => &case.about,
+        }
+    }
+
+    /// Runs on the model, and sets each step against what it expects.
+    pub fn play(&self) -> Result<Vec<Line>, CaseError> {
+        Ok(match self {
+            Case::Mysql(case) => case.judge(&case.play()?),
+            Case::Redis(case) => case.judge(&case.play()?),
+        })
+    }
+}
+
 /// Why a case cannot be read, or cannot be carried out as written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

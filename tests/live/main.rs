@@ -1,5 +1,6 @@
 //! Tests on real servers, named by LOCKLAB_MYSQL and LOCKLAB_REDIS. `.ci/live` starts some.
 
+mod cases;
 mod differential_redis;
 
 use locklab::live::Live;

@@ -1,0 +1,37 @@
+//! Real servers still give every recorded result.
+
+use std::fs;
+
+use locklab::script::Case;
+
+fn all_agree(folder: &str, at_least: usize) {
+    let live = crate::live();
+    let files = fs::read_dir(folder)
+        .unwrap()
+        .map(|file| file.unwrap().path());
+    let files: Vec<_> = files
+        .filter(|path| path.extension().is_some_and(|end| end == "toml"))
+        .collect();
+    assert!(files.len() >= at_least);
+    let mut differences = Vec::new();
+    for path in files {
+        let case = Case::parse(&fs::read_to_string(&path).unwrap()).unwrap();
+        let mut lines = live.play(&case).unwrap().into_iter();
+        differences.extend(
+            lines
+                .find(|line| !line.unmet.is_empty())
+                .map(|line| (path, line)),
+        );
+    }
+    assert!(differences.is_empty(), "{differences:#?}");
+}
+
+#[test]
+fn redis() {
+    all_agree("tests/cases/redis", 24);
+}
+
+#[test]
+fn mysql() {
+    all_agree("tests/cases/mysql", 90);
+}
