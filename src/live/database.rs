@@ -216,8 +216,7 @@ impl Database {
             }
             // Those who were blocked before are most likely blocked still.
             let known = polls == 0 && busy.is_subset(&waiters(&self.settled));
-            let listening = async { tokio::time::timeout(POLL, self.reports.1.recv()).await };
-            if !known && let Ok(Some(report)) = self.live.runtime.block_on(listening) {
+            if !known && let Some(report) = self.listen() {
                 self.take(report)?;
                 polls = 0;
                 continue;
@@ -240,6 +239,11 @@ impl Database {
         }
         let stuck = "a statement neither finished nor waited for a lock";
         Err(Error::Server(Kind::Mysql, stuck.into()))
+    }
+
+    fn listen(&mut self) -> Option<Report> {
+        let listening = async { tokio::time::timeout(POLL, self.reports.1.recv()).await };
+        self.live.runtime.block_on(listening).ok()?
     }
 
     fn take(&mut self, report: Report) -> Result<(), Error> {
