@@ -1,4 +1,6 @@
 //! Servers: state machines without I/O.
 
 pub mod mysql;
+pub mod queue;
 pub mod redis;
+pub mod zookeeper;

@@ -1,0 +1,131 @@
+//! One thread of the modelled application, with the clients that its code uses.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+
+use locklab_sim::{Addr, Host, NodeId, RequestId, Server};
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::clients::{RedisClient, Thread};
+use crate::error::Result;
+use crate::notes::{Life, Outcome, Works};
+use crate::servers::redis::{Command, Reply};
+use crate::stack::{REDIS, Stack};
+
+/// What lock and workload code runs against: a request's thread, or a background one.
+///
+/// Transactions belong to it as Spring's belong to a thread. Its SQL methods are
+/// [`App::sql`], [`App::read`], [`App::write`] and [`App::transaction`].
+pub struct App {
+    host: Host,
+    stack: Rc<dyn AsRef<Stack>>,
+    pub(crate) thread: Thread,
+    redis: OnceCell<RedisClient>,
+    tokens_made: Cell<u32>,
+}
+
+impl App {
+    pub fn new(host: Host, stack: Rc<dyn AsRef<Stack>>) -> App {
+        App {
+            host,
+            stack,
+            thread: Thread::default(),
+            redis: OnceCell::new(),
+            tokens_made: Cell::new(0),
+        }
+    }
+
+    /// Time, chance, tasks and the process's shared memory.
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    pub fn stack(&self) -> &Stack {
+        (*self.stack).as_ref()
+    }
+
+    /// Another thread that works for the same request.
+    pub fn fork(&self) -> App {
+        App::new(self.host.clone(), self.stack.clone())
+    }
+
+    /// The request's number, from 1; 0 for background work.
+    pub fn number(&self) -> i64 {
+        (self.host.request()).map_or(0, |request| i64::from(request.0) + 1)
+    }
+
+    /// Whether this is the process that runs the jobs of which there must be only one.
+    pub fn is_first_instance(&self) -> bool {
+        self.host.node() == NodeId(self.stack().server_count())
+    }
+
+    /// Names this thread among all threads, as Redisson's `clientId:threadId` does.
+    pub fn thread_name(&self) -> SmolStr {
+        match self.host.request() {
+            Some(request) => format_smolstr!("{request}"),
+            None => format_smolstr!("node{}.{}", self.host.node().0, self.host.life()),
+        }
+    }
+
+    /// A value that no other call gives: the stand-in for a random UUID.
+    pub fn token(&self) -> SmolStr {
+        self.tokens_made.set(self.tokens_made.get() + 1);
+        format_smolstr!("{}-{}", self.thread_name(), self.tokens_made.get())
+    }
+
+    /// The address of a server that the lock or the workload added to its [`Plan`](crate::Plan).
+    ///
+    /// # Panics
+    /// If none of that name and type was added.
+    pub fn server<S: Server>(&self, name: &str) -> Addr<S> {
+        let found = self.stack().server(name);
+        found.unwrap_or_else(|| panic!("no server {name:?} of this type was added to the plan"))
+    }
+
+    /// This thread's client of the main Redis.
+    pub fn redis_client(&self) -> &RedisClient {
+        (self.redis).get_or_init(|| RedisClient::new(&self.host, self.server(REDIS)))
+    }
+
+    /// Runs a Redis command, resending it if its reply does not come.
+    pub async fn redis(&self, command: Command) -> Result<Reply> {
+        self.redis_client().send(command).await
+    }
+
+    /// Says whose request this is and what it asks for, so that checkers can tell contention.
+    pub fn asks(&self, user: i64, place: i64) {
+        self.host.note(Life::Asks { user, place });
+    }
+
+    /// Spends the time that the `work` setting gives, between the read and the write.
+    pub async fn work(&self) -> Result<()> {
+        self.spend(self.stack().work).await
+    }
+
+    /// Spends time on work of this length.
+    pub async fn spend(&self, span: locklab_sim::Span) -> Result<()> {
+        if !span.max.is_zero() {
+            let duration = self.host.within("work", span);
+            self.host.note(Works(duration));
+            self.host.sleep(duration).await?;
+        }
+        Ok(())
+    }
+
+    /// Does the work that a request left to a queue, on a thread of its own, and notes how it ended.
+    pub async fn settle(
+        &self,
+        request: RequestId,
+        work: impl AsyncFnOnce(&App) -> Result<()>,
+    ) -> Outcome {
+        let app = App::new(self.host.on_behalf_of(request), self.stack.clone());
+        let outcome = app.outcome(work(&app).await);
+        app.host.note(Life::Settled(outcome.clone()));
+        app.host.progress();
+        outcome
+    }
+
+    pub(crate) fn outcome(&self, result: Result<()>) -> Outcome {
+        Outcome::of(result, self.thread.in_doubt.get())
+    }
+}

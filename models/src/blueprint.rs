@@ -1,0 +1,107 @@
+//! A design, built: all that an engine needs to run it and that checkers need to judge it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use locklab_sim::{AnyServer, Choice, Choices, Erased, Host, Job, Program, Series, Setup, System};
+
+use crate::app::App;
+use crate::lock::Profile;
+use crate::notes::Life;
+use crate::promise::Promise;
+use crate::servers::mysql::Mysql;
+use crate::stack::Stack;
+use crate::workload::AnyWorkload;
+
+pub(crate) type Factory = Box<dyn Fn() -> Box<dyn AnyServer> + Send + Sync>;
+
+const SOMETIMES: Series = Series::new("earlier history", Series::NODES);
+
+/// MySQL as a run finds it.
+pub struct Database {
+    /// What a real server must run to get there.
+    pub statements: Vec<String>,
+    pub mysql: Mysql,
+}
+
+/// Made by [`Plan::finish`](crate::Plan::finish).
+pub struct Blueprint {
+    pub setup: Setup,
+    pub database: Database,
+    pub(crate) sometimes: Option<(&'static str, Database)>,
+    pub promises: Vec<Promise>,
+    /// One for each lock in use.
+    pub locks: Vec<Profile>,
+    pub(crate) servers: Vec<Factory>,
+    pub(crate) deployment: Arc<Deployment>,
+}
+
+pub(crate) struct Deployment {
+    pub stack: Stack,
+    pub workload: Box<dyn AnyWorkload>,
+}
+
+impl Blueprint {
+    pub fn stack(&self) -> &Stack {
+        &self.deployment.stack
+    }
+
+    /// Chooses the data that a run begins with. It is the first choice of every run.
+    pub fn choose_database(&self, choices: &mut Choices) -> &Database {
+        match &self.sometimes {
+            Some((_, database)) if choices.pick(SOMETIMES, 2) == 1 => database,
+            _ => &self.database,
+        }
+    }
+
+    /// What had happened before a recorded run began, if anything.
+    pub fn prologue(&self, tape: &[Choice]) -> Option<&'static str> {
+        let (meaning, _) = self.sometimes.as_ref()?;
+        let chosen = tape.iter().any(|choice| choice.label == SOMETIMES.label);
+        chosen.then_some(meaning)
+    }
+}
+
+impl System for Blueprint {
+    fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    fn servers(&self, choices: &mut Choices) -> Vec<Box<dyn AnyServer>> {
+        let mysql = self.choose_database(choices).mysql.clone();
+        let others = self.servers.iter().map(|make| make());
+        std::iter::once(Box::new(Erased(mysql)) as _)
+            .chain(others)
+            .collect()
+    }
+
+    fn program(&self) -> Rc<dyn Program> {
+        Rc::new(Deployed(self.deployment.clone()))
+    }
+}
+
+/// Threads count their references to this, and not to the `Arc`, which all cores share.
+struct Deployed(Arc<Deployment>);
+
+impl AsRef<Stack> for Deployed {
+    fn as_ref(&self) -> &Stack {
+        &self.0.stack
+    }
+}
+
+impl Program for Deployed {
+    fn boot(self: Rc<Self>, host: Host) -> Option<Job> {
+        Some(Box::pin(async move {
+            let app = App::new(host, self.clone());
+            self.0.workload.background(&app).await;
+        }))
+    }
+
+    fn serve(self: Rc<Self>, host: Host) -> Job {
+        Box::pin(async move {
+            let app = App::new(host, self.clone());
+            let result = self.0.workload.serve(&app).await;
+            app.host().note(Life::Answered(app.outcome(result)));
+        })
+    }
+}

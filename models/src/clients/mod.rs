@@ -1,0 +1,18 @@
+//! The client libraries that application code uses: ordinary async Rust against a `Host`.
+
+mod fence;
+mod lent;
+mod pool;
+mod pubsub;
+mod redis;
+mod statements;
+mod transactions;
+mod zookeeper;
+
+pub(crate) use fence::FENCE_TABLE;
+pub use pool::{Connection, Pool};
+pub use pubsub::Subscription;
+pub use redis::RedisClient;
+pub(crate) use transactions::Thread;
+pub use transactions::{Isolation, Propagation, Scope};
+pub use zookeeper::ZookeeperClient;

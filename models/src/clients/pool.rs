@@ -1,0 +1,114 @@
+//! A connection pool after HikariCP: fixed size, a fair queue, and a thread's last connection first.
+
+use locklab_sim::{Conn, Failure, Host, Semaphore};
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::notes::{Mishap, Pooling};
+use crate::servers::mysql::{ErrorCode, Mysql, Query, Reply};
+use crate::stack::MYSQL;
+
+/// Each process has these two pools, both of the size that the `pool` setting gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pool {
+    Work,
+    /// A second data source, for locks that pin a connection.
+    Locks,
+}
+
+#[derive(Default, Hash)]
+struct Pools([Shelf; 2]);
+
+#[derive(Default, Hash)]
+struct Shelf {
+    permits: Option<Semaphore>,
+    /// Oldest first. Connections are opened when first needed.
+    idle: Vec<Conn<Mysql>>,
+}
+
+/// A borrowed connection. Dropping it returns it to the pool as it is: named locks stay with it.
+pub struct Connection {
+    host: Host,
+    pool: Pool,
+    permits: Semaphore,
+    conn: Option<Conn<Mysql>>,
+}
+
+impl App {
+    /// Borrows a connection, waiting for up to the pool's time-out.
+    pub async fn borrow(&self, pool: Pool) -> Result<Connection> {
+        let (host, stack) = (self.host(), self.stack());
+        let permits = host.shared(|pools: &mut Pools| {
+            let permits = &mut pools.0[pool as usize].permits;
+            *permits.get_or_insert_with(|| Semaphore::new(host, stack.pool as usize))
+        });
+        if !permits.try_acquire(host) {
+            host.note(Pooling::Waits);
+            let granted = host
+                .timeout(stack.pool_timeout, permits.acquire(host))
+                .await;
+            host.note(Pooling::StopsWaiting);
+            if granted == Err(Failure::TimedOut) {
+                host.note(Mishap::PoolTimeout);
+                return Err(Error::PoolTimeout);
+            }
+            granted?;
+        }
+        let last = &self.thread.last_connection[pool as usize];
+        let idle = host.shared(|pools: &mut Pools| {
+            let idle = &mut pools.0[pool as usize].idle;
+            let mine = idle.iter().position(|conn| Some(conn.id()) == last.get());
+            (!idle.is_empty()).then(|| idle.remove(mine.unwrap_or(0)))
+        });
+        let conn = idle.filter(|conn| conn.is_open(host));
+        let conn = conn.unwrap_or_else(|| host.connect(MYSQL));
+        last.set(Some(conn.id()));
+        host.note(Pooling::Borrows);
+        Ok(Connection {
+            host: host.clone(),
+            pool,
+            permits,
+            conn: Some(conn),
+        })
+    }
+}
+
+impl Connection {
+    /// Runs a statement. As with JDBC's defaults, there is no time-out on the reply.
+    pub async fn run(&mut self, query: Query) -> Result<Reply> {
+        let conn = self.conn.as_mut().ok_or(Failure::Reset)?;
+        match conn.call(&self.host, query).await? {
+            Reply::Error(code) => {
+                match code {
+                    ErrorCode::DEADLOCK | ErrorCode::NAMED_LOCK_DEADLOCK => {
+                        self.host.note(Mishap::Deadlock)
+                    }
+                    ErrorCode::LOCK_WAIT_TIMEOUT => self.host.note(Mishap::LockTimeout),
+                    _ => {}
+                }
+                Err(Error::Sql(code))
+            }
+            reply => Ok(reply),
+        }
+    }
+
+    /// Closes the connection, which ends its session. The pool opens another in its place.
+    pub fn evict(mut self) {
+        if let Some(conn) = self.conn.take() {
+            conn.close(&self.host);
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if let Some(conn) = self.conn.take() {
+            self.host.shared(|pools: &mut Pools| {
+                let idle = &mut pools.0[self.pool as usize].idle;
+                idle.insert(idle.partition_point(|older| older.id() < conn.id()), conn);
+            });
+        }
+        self.host.note(Pooling::Returns);
+        self.permits.release(&self.host);
+    }
+}

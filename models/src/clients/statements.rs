@@ -1,0 +1,110 @@
+//! Statements as JdbcTemplate runs them: in the thread's transaction, or else each by itself.
+
+use locklab_sim::Message;
+
+use super::lent::Lent;
+use super::pool::Pool;
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::notes::Life;
+use crate::servers::mysql::{ErrorCode, Query, Reply, Statement, Value};
+use crate::sql;
+
+impl App {
+    /// Runs a statement that is not part of the work, such as a lock's own.
+    pub async fn sql(
+        &self,
+        statement: Statement,
+        params: impl IntoIterator<Item = Value>,
+    ) -> Result<Reply> {
+        self.run(Query::new(statement, params)).await
+    }
+
+    /// Runs a statement of the work. `slow` and `throw` can strike before it, and a write first
+    /// shows the tokens of the fenced locks that the thread holds.
+    pub async fn execute(
+        &self,
+        statement: Statement,
+        params: impl IntoIterator<Item = Value>,
+    ) -> Result<Reply> {
+        let mut query = Query::new(statement, params);
+        self.host().point(query.shape()).await?;
+        query.work = statement.writes();
+        if query.work {
+            self.check_fences().await?;
+        }
+        let reply = self.run(query).await?;
+        if matches!(reply, Reply::Done { changed: 1.., .. }) {
+            self.host().note(Life::Wrote);
+        }
+        Ok(reply)
+    }
+
+    /// Runs a SELECT of the work, and returns the first `N` columns of its first row as integers.
+    pub async fn read<const N: usize>(
+        &self,
+        statement: Statement,
+        params: impl IntoIterator<Item = Value>,
+    ) -> Result<Option<[i64; N]>> {
+        let Reply::Rows(rows) = self.execute(statement, params).await? else {
+            return Err(Error::other("the statement returns no rows"));
+        };
+        let Some(row) = rows.first() else {
+            return Ok(None);
+        };
+        let mut integers = [0; N];
+        for (column, integer) in integers.iter_mut().enumerate() {
+            let value = row.get(column).and_then(Value::as_int);
+            *integer = value.ok_or_else(|| Error::other("the column is not an integer"))?;
+        }
+        Ok(Some(integers))
+    }
+
+    /// As [`App::read`], for a row that must exist.
+    pub async fn read_one<const N: usize>(
+        &self,
+        statement: Statement,
+        params: impl IntoIterator<Item = Value>,
+    ) -> Result<[i64; N]> {
+        let row = self.read(statement, params).await?;
+        row.ok_or_else(|| Error::other("EmptyResultDataAccessException"))
+    }
+
+    /// Runs a write of the work, and returns the rows matched, as JDBC counts them.
+    pub async fn write(
+        &self,
+        statement: Statement,
+        params: impl IntoIterator<Item = Value>,
+    ) -> Result<u64> {
+        Ok(matched(&self.execute(statement, params).await?))
+    }
+
+    async fn run(&self, query: Query) -> Result<Reply> {
+        let is_work = query.work;
+        let mut current = Lent::from(&self.thread.transaction);
+        let Some(transaction) = &mut current.value else {
+            let reply = self.borrow(Pool::Work).await?.run(query).await;
+            if is_work && matches!(reply, Err(Error::Host(_))) {
+                self.thread.in_doubt.set(true);
+            }
+            return reply;
+        };
+        if std::mem::take(&mut transaction.undone) {
+            transaction
+                .connection
+                .run(Query::new(sql!("BEGIN"), []))
+                .await?;
+        }
+        transaction.has_work |= is_work;
+        let reply = transaction.connection.run(query).await;
+        transaction.undone = matches!(reply, Err(Error::Sql(ErrorCode::DEADLOCK)));
+        reply
+    }
+}
+
+pub(super) fn matched(reply: &Reply) -> u64 {
+    match reply {
+        Reply::Done { matched, .. } => *matched,
+        _ => 0,
+    }
+}

@@ -1,0 +1,252 @@
+//! Spring's transaction manager over JDBC: propagation, rollback-only and savepoints.
+
+use std::cell::{Cell, RefCell};
+
+use locklab_sim::ConnId;
+
+use super::fence::Fence;
+use super::lent::Lent;
+use super::pool::{Connection, Pool};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::servers::mysql::{Query, Statement};
+use crate::settings::one_of;
+use crate::sql;
+
+/// What `@Transactional` does when a transaction is, or is not, already open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Propagation {
+    Required,
+    RequiresNew,
+    Nested,
+    Supports,
+    NotSupported,
+    Mandatory,
+    Never,
+}
+
+impl Propagation {
+    /// Takes Spring's spelling too: `REQUIRES_NEW` as well as `requires-new`.
+    pub fn parse(text: &str) -> Result<Propagation, String> {
+        let names = [
+            ("required", Propagation::Required),
+            ("requires-new", Propagation::RequiresNew),
+            ("nested", Propagation::Nested),
+            ("supports", Propagation::Supports),
+            ("not-supported", Propagation::NotSupported),
+            ("mandatory", Propagation::Mandatory),
+            ("never", Propagation::Never),
+        ];
+        one_of(&kebab(text), &names)
+    }
+}
+
+/// A transaction's isolation level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    ReadCommitted,
+    RepeatableRead,
+    Serializable,
+}
+
+impl Isolation {
+    /// Takes Spring's and SQL's spellings too: `READ_COMMITTED`, `READ COMMITTED`.
+    pub fn parse(text: &str) -> Result<Isolation, String> {
+        let names = [
+            ("read-committed", Isolation::ReadCommitted),
+            ("repeatable-read", Isolation::RepeatableRead),
+            ("serializable", Isolation::Serializable),
+        ];
+        one_of(&kebab(text), &names)
+    }
+
+    /// What makes the next transaction use this level, unless it is the server's default.
+    fn statement(self) -> Option<Statement> {
+        match self {
+            Isolation::ReadCommitted => {
+                Some(sql!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED"))
+            }
+            Isolation::RepeatableRead => None,
+            Isolation::Serializable => Some(sql!("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")),
+        }
+    }
+}
+
+fn kebab(text: &str) -> String {
+    text.to_lowercase().replace(['_', ' '], "-")
+}
+
+/// What Spring and HikariCP keep in thread-locals.
+#[derive(Default)]
+pub(crate) struct Thread {
+    pub(super) transaction: Cell<Option<Transaction>>,
+    pub(super) last_connection: [Cell<Option<ConnId>>; 2],
+    pub(super) fences: RefCell<Vec<Fence>>,
+    /// The reply to a commit of the request's work was lost.
+    pub in_doubt: Cell<bool>,
+}
+
+impl Thread {
+    pub(super) fn with_transaction<T>(
+        &self,
+        with: impl FnOnce(&mut Transaction) -> T,
+    ) -> Option<T> {
+        Lent::from(&self.transaction).value.as_mut().map(with)
+    }
+}
+
+pub(super) struct Transaction {
+    pub connection: Connection,
+    pub has_work: bool,
+    /// Whether the fences raised so far have been checked in this transaction.
+    pub fenced: bool,
+    /// A deadlock has rolled it back. With autocommit off, the next statement begins another.
+    pub undone: bool,
+    rollback_only: bool,
+    savepoints: u32,
+}
+
+/// One `@Transactional` call, from [`App::begin`] to [`App::finish`].
+#[must_use = "a transaction ends only by `App::finish`"]
+pub struct Scope(Kind);
+
+enum Kind {
+    New {
+        suspended: Option<Transaction>,
+    },
+    Joined,
+    Savepoint {
+        number: u32,
+        was_rollback_only: bool,
+    },
+    Without {
+        suspended: Option<Transaction>,
+    },
+}
+
+impl Transaction {
+    async fn control(&mut self, statement: Statement) -> Result<()> {
+        self.connection
+            .run(Query::new(statement, []))
+            .await
+            .map(drop)
+    }
+
+    async fn savepoint(&mut self, verb: &str, number: u32) -> Result<()> {
+        let statement = Statement::parse(&format!("{verb} nested_{number}"));
+        self.control(statement.expect("savepoint statements are in the subset"))
+            .await
+    }
+
+    /// A failure here means that the connection is gone or that the statement is on its way.
+    async fn roll_back(&mut self) {
+        let _either_way_undone = self.control(sql!("ROLLBACK")).await;
+    }
+}
+
+impl App {
+    /// Runs `body` as a `@Transactional` method. Any error rolls it back.
+    pub async fn transaction<T>(
+        &self,
+        propagation: Propagation,
+        body: impl AsyncFnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let scope = self.begin(propagation, None).await?;
+        let result = body().await;
+        self.finish(scope, result).await
+    }
+
+    /// Enters a `@Transactional` method. As in Spring, a joined transaction ignores `isolation`.
+    pub async fn begin(
+        &self,
+        propagation: Propagation,
+        isolation: Option<Isolation>,
+    ) -> Result<Scope> {
+        use Propagation::*;
+        let mut current = Lent::from(&self.thread.transaction);
+        Ok(Scope(match (propagation, &mut current.value) {
+            (Mandatory, None) | (Never, Some(_)) => return Err(Error::IllegalTransactionState),
+            (Required | Supports | Mandatory, Some(_)) => Kind::Joined,
+            (Nested, Some(outer)) => {
+                outer.savepoints += 1;
+                outer.savepoint("SAVEPOINT", outer.savepoints).await?;
+                Kind::Savepoint {
+                    number: outer.savepoints,
+                    was_rollback_only: outer.rollback_only,
+                }
+            }
+            (Required | Nested, None) | (RequiresNew, _) => {
+                let new = self
+                    .open(isolation.unwrap_or(self.stack().isolation))
+                    .await?;
+                let suspended = current.value.replace(new);
+                Kind::New { suspended }
+            }
+            (Supports | Never, None) | (NotSupported, _) => {
+                let suspended = current.value.take();
+                Kind::Without { suspended }
+            }
+        }))
+    }
+
+    /// The connection is taken here, before any of the method's own SQL.
+    async fn open(&self, isolation: Isolation) -> Result<Transaction> {
+        let mut transaction = Transaction {
+            connection: self.borrow(Pool::Work).await?,
+            has_work: false,
+            fenced: false,
+            undone: false,
+            rollback_only: false,
+            savepoints: 0,
+        };
+        for statement in isolation.statement().into_iter().chain([sql!("BEGIN")]) {
+            if let Err(error) = transaction.control(statement).await {
+                transaction.roll_back().await;
+                return Err(error);
+            }
+        }
+        Ok(transaction)
+    }
+
+    /// Leaves a `@Transactional` method with `result`, and returns what its caller sees.
+    pub async fn finish<T>(&self, scope: Scope, result: Result<T>) -> Result<T> {
+        let mut current = Lent::from(&self.thread.transaction);
+        match (scope.0, &mut current.value) {
+            (Kind::Without { suspended }, _) => current.value = suspended,
+            (Kind::New { suspended }, _) => {
+                if let Some(ending) = std::mem::replace(&mut current.value, suspended) {
+                    return self.complete(ending, result).await;
+                }
+            }
+            (Kind::Joined, Some(outer)) => outer.rollback_only |= result.is_err(),
+            (
+                Kind::Savepoint {
+                    number,
+                    was_rollback_only,
+                },
+                Some(outer),
+            ) => {
+                let marked = outer.rollback_only && !was_rollback_only;
+                if result.is_err() || marked {
+                    let undone = outer.savepoint("ROLLBACK TO SAVEPOINT", number).await;
+                    outer.rollback_only = was_rollback_only || undone.is_err();
+                    return result.and(Err(Error::UnexpectedRollback));
+                }
+            }
+            (Kind::Joined | Kind::Savepoint { .. }, None) => {}
+        }
+        result
+    }
+
+    async fn complete<T>(&self, mut transaction: Transaction, result: Result<T>) -> Result<T> {
+        if result.is_err() || transaction.rollback_only {
+            transaction.roll_back().await;
+            return result.and(Err(Error::UnexpectedRollback));
+        }
+        let committed = transaction.control(sql!("COMMIT")).await;
+        if transaction.has_work && matches!(committed, Err(Error::Host(_))) {
+            self.thread.in_doubt.set(true);
+        }
+        committed.and(result)
+    }
+}

@@ -1,0 +1,65 @@
+//! How a request can end other than in success: the exceptions of the modelled application.
+
+use locklab_sim::Failure;
+use smol_str::SmolStr;
+
+use crate::servers::mysql::ErrorCode;
+
+/// The result of any step of a request.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An exception. Like Spring's unchecked ones, each rolls back the transaction that it leaves.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Error {
+    /// The application's own, orderly "no".
+    #[error("{0}")]
+    Refused(Refusal),
+    /// An interrupt, a time-out, a reset connection or the `throw` fault.
+    #[error(transparent)]
+    Host(#[from] Failure),
+    #[error("MySQL error {}", .0.0)]
+    Sql(ErrorCode),
+    #[error("no lock within the wait")]
+    LockTimeout,
+    #[error("no connection within the pool's time-out")]
+    PoolTimeout,
+    #[error("its fencing token is stale")]
+    StaleToken,
+    #[error("the row's version has changed")]
+    VersionConflict,
+    /// An inner transaction that had joined this one failed.
+    #[error("UnexpectedRollbackException")]
+    UnexpectedRollback,
+    /// MANDATORY without a transaction, or NEVER with one.
+    #[error("IllegalTransactionStateException")]
+    IllegalTransactionState,
+    #[error("{0}")]
+    Other(SmolStr),
+}
+
+/// Why a request was turned away.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Refusal {
+    #[error("no seat is left")]
+    Full,
+    #[error("it is a duplicate")]
+    Duplicate,
+    #[error("{0}")]
+    Other(SmolStr),
+}
+
+impl Error {
+    pub fn other(what: &str) -> Error {
+        Error::Other(what.into())
+    }
+
+    pub fn refused(why: &str) -> Error {
+        Error::Refused(Refusal::Other(why.into()))
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        Error::Refused(refusal)
+    }
+}

@@ -1,0 +1,233 @@
+//! The trait of locks, and the handle through which a workload takes one.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::LocalBoxFuture;
+use smol_str::SmolStr;
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::notes::{Locking, Mishap, Phase};
+use crate::plan::{Plan, PlanError};
+
+/// What a request asks of a lock.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Claim {
+    pub key: SmolStr,
+    /// How long to keep trying.
+    pub wait: Duration,
+    /// How long the lock may live.
+    pub lease: Duration,
+}
+
+impl Claim {
+    pub fn lease_ms(&self) -> i64 {
+        self.lease.as_millis() as i64
+    }
+}
+
+/// A lock strategy. It reads like the client library that it models.
+///
+/// One value serves all runs and all processes, so it holds no changing state. A process's own
+/// state lives in [`Host::shared`](locklab_sim::Host::shared).
+pub trait Lock: Send + Sync + 'static {
+    /// What the holder keeps until it releases: often the token that it stored.
+    type Guard: 'static;
+
+    /// Tries for up to `claim.wait`. `None` means that the wait ran out.
+    fn acquire(
+        &self,
+        app: &App,
+        claim: &Claim,
+    ) -> impl Future<Output = Result<Option<Self::Guard>>>;
+
+    /// Runs as a `finally` block would. Its error does not change the request's outcome.
+    fn release(
+        &self,
+        app: &App,
+        claim: &Claim,
+        guard: Self::Guard,
+    ) -> impl Future<Output = Result<()>>;
+
+    /// Adds the servers and tables that the lock needs. By default that is one Redis.
+    fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
+        plan.add_redis()
+    }
+
+    /// The name under which a server keeps the lock, if that is not its key. The checks for leaks,
+    /// orphans and foreign releases watch that entry, and are undecided if it never appears.
+    fn stored_as(&self, key: &SmolStr) -> SmolStr {
+        key.clone()
+    }
+
+    fn profile(&self) -> Profile {
+        Profile::LEASED
+    }
+
+    /// The holder's fencing token, if [`Profile::fencing`] is set.
+    fn token(&self, _guard: &Self::Guard) -> Option<i64> {
+        None
+    }
+}
+
+/// What kind of lock it is: this decides which settings and properties apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// It uses [`Claim::wait`].
+    pub waits: bool,
+    /// It uses [`Claim::lease`].
+    pub leases: bool,
+    /// Its waiters sleep until a message comes, and note [`Phase::Asleep`] and [`Phase::Awake`].
+    pub wakes_by_message: bool,
+    /// On how many servers the holder must have the entry.
+    pub quorum: usize,
+    pub fencing: Option<Fencing>,
+    /// Its release is called at the end of the work, before the commit, wherever it is placed.
+    pub released_inside: bool,
+}
+
+/// When a fencing token is shown to the database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fencing {
+    /// Stamped before the read, and checked with the write.
+    BeforeTheRead,
+    WithTheWriteOnly,
+}
+
+impl Profile {
+    /// A lock on one server that lives for its lease.
+    pub const LEASED: Profile = Profile {
+        waits: true,
+        leases: true,
+        wakes_by_message: false,
+        quorum: 1,
+        fencing: None,
+        released_inside: false,
+    };
+    /// A lock on one server that takes no lease.
+    pub const UNLEASED: Profile = Profile {
+        leases: false,
+        ..Profile::LEASED
+    };
+}
+
+/// A guard of any type, with its fencing token.
+type Won = Option<(Box<dyn Any>, Option<i64>)>;
+
+/// A [`Lock`] of any type.
+pub trait AnyLock: Send + Sync {
+    fn acquire<'a>(&'a self, app: &'a App, claim: &'a Claim) -> LocalBoxFuture<'a, Result<Won>>;
+    fn release<'a>(
+        &'a self,
+        app: &'a App,
+        claim: &'a Claim,
+        guard: Box<dyn Any>,
+    ) -> LocalBoxFuture<'a, Result<()>>;
+    fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError>;
+    fn stored_as(&self, key: &SmolStr) -> SmolStr;
+    fn profile(&self) -> Profile;
+}
+
+impl<L: Lock> AnyLock for L {
+    fn acquire<'a>(&'a self, app: &'a App, claim: &'a Claim) -> LocalBoxFuture<'a, Result<Won>> {
+        Box::pin(async move {
+            Ok(Lock::acquire(self, app, claim).await?.map(|guard| {
+                let token = self.token(&guard);
+                (Box::new(guard) as Box<dyn Any>, token)
+            }))
+        })
+    }
+
+    fn release<'a>(
+        &'a self,
+        app: &'a App,
+        claim: &'a Claim,
+        guard: Box<dyn Any>,
+    ) -> LocalBoxFuture<'a, Result<()>> {
+        let guard = guard
+            .downcast()
+            .expect("a guard goes back to the lock that made it");
+        Box::pin(Lock::release(self, app, claim, *guard))
+    }
+
+    fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
+        Lock::prepare(self, plan)
+    }
+
+    fn stored_as(&self, key: &SmolStr) -> SmolStr {
+        Lock::stored_as(self, key)
+    }
+
+    fn profile(&self) -> Profile {
+        Lock::profile(self)
+    }
+}
+
+/// A lock that is part of a plan. It tells the checkers what the request believes, and shows
+/// fencing tokens to the database, so that neither locks nor workloads have to.
+pub struct Locker {
+    lock: Arc<dyn AnyLock>,
+    pub profile: Profile,
+}
+
+/// A lock that a request believes it holds.
+#[must_use = "a held lock is released only by `Held::release`"]
+pub struct Held<'a> {
+    lock: &'a dyn AnyLock,
+    claim: Claim,
+    guard: Box<dyn Any>,
+}
+
+fn note(app: &App, claim: &Claim, phase: Phase) {
+    let key = claim.key.clone();
+    app.host().note(Locking { key, phase });
+}
+
+impl Locker {
+    pub(crate) fn new(lock: Arc<dyn AnyLock>) -> Locker {
+        let profile = lock.profile();
+        Locker { lock, profile }
+    }
+
+    /// Not getting the lock is [`Error::LockTimeout`].
+    pub async fn acquire(&self, app: &App, claim: Claim) -> Result<Held<'_>> {
+        let (lock, quorum) = (&*self.lock, self.profile.quorum);
+        let entry = lock.stored_as(&claim.key);
+        note(app, &claim, Phase::Wanted { entry, quorum });
+        let (guard, token) = match lock.acquire(app, &claim).await {
+            Ok(Some(won)) => won,
+            missed => {
+                note(app, &claim, Phase::Missed);
+                missed?;
+                app.host().note(Mishap::LockTimeout);
+                return Err(Error::LockTimeout);
+            }
+        };
+        let lease = self.profile.leases.then_some(claim.lease);
+        note(app, &claim, Phase::Won { lease, token });
+        let held = Held { lock, claim, guard };
+        if let (Some(fencing), Some(token)) = (self.profile.fencing, token)
+            && let Err(error) = app.raise_fence(&held.claim.key, token, fencing).await
+        {
+            held.release(app).await;
+            return Err(error);
+        }
+        Ok(held)
+    }
+}
+
+impl Held<'_> {
+    pub fn key(&self) -> &SmolStr {
+        &self.claim.key
+    }
+
+    /// A failure to release is only logged, as a careful `finally` block would do it.
+    pub async fn release(self, app: &App) {
+        app.lower_fence(&self.claim.key);
+        note(app, &self.claim, Phase::Releasing);
+        let _logged = self.lock.release(app, &self.claim, self.guard).await;
+        note(app, &self.claim, Phase::Released);
+    }
+}

@@ -1,0 +1,76 @@
+//! A row as a lock: inserting it wins, a duplicate key means "try again", deleting it releases.
+
+use locklab_sim::Span;
+
+use crate::clients::Propagation;
+use crate::servers::mysql::ErrorCode;
+use crate::{App, Claim, Error, Lock, Plan, PlanError, Profile, Result, sql};
+
+/// See the module's description.
+pub struct LockTable {
+    pub backoff: Span,
+    pub release: Release,
+}
+
+/// Where the row is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    AfterTheTransaction,
+    /// At the end of the work. If it joins, a rollback keeps the row; if not, it commits first.
+    Inside(Propagation),
+}
+
+impl Lock for LockTable {
+    type Guard = ();
+
+    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<()>> {
+        let host = app.host();
+        let deadline = host.now().wall + claim.wait;
+        let insert = async || {
+            app.sql(
+                sql!("INSERT INTO app_lock VALUES (?)"),
+                [claim.key.clone().into()],
+            )
+            .await
+        };
+        loop {
+            match app.transaction(Propagation::RequiresNew, insert).await {
+                Err(Error::Sql(ErrorCode::DUPLICATE_KEY)) if host.now().wall >= deadline => {
+                    return Ok(None);
+                }
+                Err(Error::Sql(ErrorCode::DUPLICATE_KEY)) => {
+                    host.sleep(host.jitter("backoff", self.backoff)).await?
+                }
+                inserted => return inserted.map(|_| Some(())),
+            }
+        }
+    }
+
+    async fn release(&self, app: &App, claim: &Claim, (): ()) -> Result<()> {
+        let propagation = match self.release {
+            Release::AfterTheTransaction => Propagation::RequiresNew,
+            Release::Inside(propagation) => propagation,
+        };
+        let delete = async || {
+            app.sql(
+                sql!("DELETE FROM app_lock WHERE name = ?"),
+                [claim.key.clone().into()],
+            )
+            .await
+        };
+        app.transaction(propagation, delete).await.map(drop)
+    }
+
+    fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
+        plan.setup_once("CREATE TABLE app_lock (name VARCHAR(255) PRIMARY KEY)");
+        plan.lock_table("app_lock");
+        Ok(())
+    }
+
+    fn profile(&self) -> Profile {
+        Profile {
+            released_inside: self.release != Release::AfterTheTransaction,
+            ..Profile::UNLEASED
+        }
+    }
+}

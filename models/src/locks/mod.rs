@@ -1,0 +1,18 @@
+//! The built-in locks, one family a file. A flawed variant is a field that one line reads.
+
+mod lock_table;
+mod monitor;
+mod named_lock;
+mod redisson;
+mod redlock;
+mod setnx;
+mod watchdog;
+mod zookeeper;
+
+pub use lock_table::{LockTable, Release};
+pub use monitor::Monitor;
+pub use named_lock::NamedLock;
+pub use redisson::{Redisson, Waiting};
+pub use redlock::Redlock;
+pub use setnx::{Flaw, Setnx};
+pub use zookeeper::ZookeeperLock;

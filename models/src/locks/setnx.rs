@@ -1,0 +1,64 @@
+//! The hand-written Lettuce lock: SET NX PX with a token, spin with backoff, compare-and-delete.
+
+use locklab_sim::Span;
+use smol_str::SmolStr;
+
+use crate::scripts::COMPARE_AND_DELETE;
+use crate::servers::redis::{Command, Reply, command};
+use crate::{App, Claim, Lock, Result};
+
+/// See the module's description.
+pub struct Setnx {
+    pub backoff: Span,
+    pub flaw: Option<Flaw>,
+}
+
+/// The two classic mistakes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// SETNX, then the expiry as a second command.
+    ThenExpire,
+    /// DEL, with no look at whose key it is.
+    BareDelete,
+}
+
+impl Setnx {
+    async fn try_once(&self, app: &App, claim: &Claim, token: &SmolStr) -> Result<bool> {
+        let (key, lease) = (&claim.key, claim.lease_ms());
+        if self.flaw == Some(Flaw::ThenExpire) {
+            let won = app.redis(command!["SETNX", key, token]).await? == Reply::Int(1);
+            if won {
+                app.redis(command!["PEXPIRE", key, lease]).await?;
+            }
+            return Ok(won);
+        }
+        Ok(app
+            .redis(command!["SET", key, token, "NX", "PX", lease])
+            .await?
+            == Reply::Ok)
+    }
+}
+
+impl Lock for Setnx {
+    type Guard = SmolStr;
+
+    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
+        let (host, token) = (app.host(), app.token());
+        let deadline = host.now().wall + claim.wait;
+        while !self.try_once(app, claim, &token).await? {
+            if host.now().wall >= deadline {
+                return Ok(None);
+            }
+            host.sleep(host.jitter("backoff", self.backoff)).await?;
+        }
+        Ok(Some(token))
+    }
+
+    async fn release(&self, app: &App, Claim { key, .. }: &Claim, token: SmolStr) -> Result<()> {
+        let delete = match self.flaw {
+            Some(Flaw::BareDelete) => command!["DEL", key],
+            _ => Command::eval(&COMPARE_AND_DELETE, [key.into()], [token.into()]),
+        };
+        app.redis(delete).await.map(drop)
+    }
+}

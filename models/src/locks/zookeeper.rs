@@ -1,0 +1,161 @@
+//! ZooKeeper's lock recipe, as Curator has it: the lowest ephemeral child holds the lock, and each
+//! waiter watches the one before it. The session is the lease.
+
+use std::time::Duration;
+
+use locklab_sim::{Failure, Host, RequestId};
+use smol_str::SmolStr;
+
+use crate::clients::ZookeeperClient;
+use crate::lock::Fencing;
+use crate::servers::zookeeper::{Operation, Reply, Zookeeper, Zxid};
+use crate::{App, Claim, Error, Lock, Plan, PlanError, Profile, Result};
+
+const SERVER: &str = "zookeeper";
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+const RETRIES: u32 = 3;
+
+/// See the module's description.
+pub struct ZookeeperLock {
+    /// The token is the transaction id that created the holder's child.
+    pub fencing: Option<Fencing>,
+}
+
+/// A request's place in a lock's queue, known by its GUID even if the reply to its creation is lost.
+#[derive(Clone, Hash)]
+pub struct Place {
+    client: ZookeeperClient,
+    lock: SmolStr,
+    guid: SmolStr,
+    by: Option<RequestId>,
+    child: Option<Zxid>,
+}
+
+impl Place {
+    /// Learns its own child from the list, and returns the one before it.
+    async fn look(&mut self, host: &Host) -> Result<Option<Zxid>> {
+        let lock = self.lock.clone();
+        let Reply::Children(children) =
+            self.client.call(host, Operation::Children { lock }).await?
+        else {
+            return Err(Error::other("an unexpected reply from ZooKeeper"));
+        };
+        let mine = children.iter().position(|(_, guid)| *guid == self.guid);
+        self.child = mine.map(|at| children[at].0);
+        Ok(mine.and_then(|at| Some(children[at.checked_sub(1)?].0)))
+    }
+
+    async fn create(&mut self, host: &Host) -> Result<()> {
+        let (lock, guid) = (self.lock.clone(), self.guid.clone());
+        self.client
+            .call(host, Operation::Create { lock, guid })
+            .await
+            .map(drop)
+    }
+
+    /// Returns whether its turn came. Looking first means that a retry never creates a second child.
+    async fn queue(&mut self, host: &Host, left: impl Fn() -> Duration) -> Result<bool> {
+        loop {
+            match (self.look(host).await?, self.child) {
+                (_, None) => self.create(host).await?,
+                (None, Some(_)) => return Ok(true),
+                (Some(_), _) if left().is_zero() => return Ok(false),
+                (Some(child), _) => {
+                    let watch = Operation::Watch {
+                        lock: self.lock.clone(),
+                        child,
+                    };
+                    self.client
+                        .await_deletion(host, child, left(), watch)
+                        .await?;
+                }
+            }
+        }
+    }
+
+    async fn delete(&mut self, host: &Host) -> Result<()> {
+        if self.child.is_none() {
+            self.look(host).await?;
+        }
+        if let Some(child) = self.child {
+            let lock = self.lock.clone();
+            self.client
+                .call(host, Operation::Delete { lock, child })
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Curator's guaranteed delete: if it fails now, it is retried in the background.
+    async fn leave(mut self, host: &Host) {
+        if self.delete(host).await.is_err() {
+            host.daemon(keep_deleting, self);
+        }
+    }
+}
+
+async fn keep_deleting(host: Host, mut place: Place) {
+    let host = place
+        .by
+        .map_or(host.clone(), |request| host.on_behalf_of(request));
+    while host.sleep(RETRY_DELAY).await.is_ok() && place.delete(&host).await.is_err() {}
+}
+
+impl Lock for ZookeeperLock {
+    type Guard = Place;
+
+    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<Place>> {
+        let host = app.host();
+        let deadline = host.now().mono + claim.wait;
+        let left = || deadline - host.now().mono;
+        let mut place = Place {
+            client: ZookeeperClient(app.server(SERVER)),
+            lock: claim.key.clone(),
+            guid: app.token(),
+            by: host.request(),
+            child: None,
+        };
+        let mut won = match place.create(host).await {
+            Ok(()) => place.queue(host, left).await,
+            Err(error) => Err(error),
+        };
+        for _ in 0..RETRIES {
+            if matches!(won, Ok(_) | Err(Error::Host(Failure::Interrupted))) {
+                break;
+            }
+            won = async {
+                host.sleep(RETRY_DELAY).await?;
+                place.queue(host, left).await
+            }
+            .await;
+        }
+        if won == Ok(true) {
+            return Ok(Some(place));
+        }
+        // A create whose reply never came may have made a child that is not known here.
+        place.child = place.child.filter(|_| won.is_ok());
+        place.leave(host).await;
+        won.map(|_| None)
+    }
+
+    async fn release(&self, app: &App, _: &Claim, place: Place) -> Result<()> {
+        place.leave(app.host()).await;
+        Ok(())
+    }
+
+    fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
+        plan.add_server(SERVER, Zookeeper::default());
+        Ok(())
+    }
+
+    fn profile(&self) -> Profile {
+        Profile {
+            fencing: self.fencing,
+            ..Profile::UNLEASED
+        }
+    }
+
+    fn token(&self, place: &Place) -> Option<i64> {
+        self.fencing.and(place.child)
+    }
+}

@@ -1,0 +1,183 @@
+//! What clients tell the checkers and the story. A model reports; it never gives a verdict.
+
+use std::fmt;
+use std::time::Duration;
+
+use locklab_sim::{Note, Spoken};
+use smol_str::SmolStr;
+
+use crate::error::{Error, Refusal};
+
+/// How a request ended.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    Succeeded,
+    Refused(Refusal),
+    Failed(Error),
+    /// It failed without learning whether its write was committed.
+    Unknown(Error),
+}
+
+/// The life of a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// It is this user's, and asks for a seat in this place.
+    Asks { user: i64, place: i64 },
+    /// Its work is left to a queue, and goes on after its answer.
+    Deferred,
+    /// A statement of its work has changed a row.
+    Wrote,
+    /// What its caller was told.
+    Answered(Outcome),
+    /// How its deferred work ended.
+    Settled(Outcome),
+}
+
+/// A request and a lock, as the request sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Locking {
+    pub key: SmolStr,
+    pub phase: Phase,
+}
+
+/// The steps from wanting a lock to having let it go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// It holds the lock once `quorum` nodes keep an entry of this name for it.
+    Wanted {
+        entry: SmolStr,
+        quorum: usize,
+    },
+    Won {
+        lease: Option<Duration>,
+        token: Option<i64>,
+    },
+    /// It gave up or failed.
+    Missed,
+    Releasing,
+    Released,
+    /// It sleeps until a message says that the lock is free, or until its own timer.
+    Asleep,
+    Awake,
+}
+
+/// Something that a request ran into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mishap {
+    Deadlock,
+    LockTimeout,
+    PoolTimeout,
+    /// Redis did not answer in time.
+    NoReply,
+}
+
+/// The use of a pool's connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pooling {
+    Waits,
+    StopsWaiting,
+    Borrows,
+    Returns,
+}
+
+/// A sentence for the story alone, without its subject.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remark(pub &'static str);
+
+/// The work takes this long between two statements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Works(pub Duration);
+
+impl Note for Life {}
+impl Note for Locking {}
+impl Note for Mishap {}
+impl Note for Pooling {}
+impl Note for Remark {}
+impl Note for Works {}
+
+impl Outcome {
+    pub fn of(result: Result<(), Error>, in_doubt: bool) -> Outcome {
+        match result {
+            Ok(()) => Outcome::Succeeded,
+            Err(Error::Refused(refusal)) => Outcome::Refused(refusal),
+            Err(error) if in_doubt => Outcome::Unknown(error),
+            Err(error) => Outcome::Failed(error),
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Outcome::Succeeded => f.write_str("succeeds"),
+            Outcome::Refused(refusal) => write!(f, "is refused: {refusal}"),
+            Outcome::Failed(error) => write!(f, "fails: {error}"),
+            Outcome::Unknown(error) => write!(f, "fails, not knowing if it committed: {error}"),
+        }
+    }
+}
+
+impl fmt::Display for Life {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Life::Asks { user, place } => write!(f, "is user {user}, asking for {place}"),
+            Life::Deferred => f.write_str("leaves its work to the queue"),
+            Life::Wrote => f.write_str("changes a row"),
+            Life::Answered(outcome) => outcome.fmt(f),
+            Life::Settled(outcome) => write!(f, "(queued) {outcome}"),
+        }
+    }
+}
+
+impl fmt::Display for Locking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        match &self.phase {
+            Phase::Wanted { .. } => write!(f, "asks for {key}"),
+            Phase::Won { lease, token } => {
+                write!(f, "takes the lock {key}")?;
+                lease.map_or(Ok(()), |lease| write!(f, " for {}", Spoken(lease)))?;
+                token.map_or(Ok(()), |token| write!(f, ", with token {token}"))
+            }
+            Phase::Missed => write!(f, "does not get {key}"),
+            Phase::Releasing => write!(f, "starts to release {key}"),
+            Phase::Released => write!(f, "releases {key}"),
+            Phase::Asleep => write!(f, "sleeps until told that {key} is free"),
+            Phase::Awake => f.write_str("wakes"),
+        }
+    }
+}
+
+impl fmt::Display for Mishap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Mishap::Deadlock => "is the victim of a deadlock",
+            Mishap::LockTimeout => "gives up waiting for the lock",
+            Mishap::PoolTimeout => "gives up waiting for a connection",
+            Mishap::NoReply => "gets no reply from Redis in time",
+        })
+    }
+}
+
+impl fmt::Display for Pooling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Pooling::Waits => "waits for a connection: the pool is empty",
+            Pooling::StopsWaiting => "stops waiting for a connection",
+            Pooling::Borrows => "takes a connection",
+            Pooling::Returns => "returns a connection",
+        })
+    }
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl fmt::Display for Works {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "works for {}", Spoken(self.0))
+    }
+}

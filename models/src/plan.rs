@@ -1,0 +1,262 @@
+//! Where a workload and its lock say what they need, before any run.
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::time::Duration;
+
+use locklab_sim::{AnyServer, Arrivals, Erased, Fault, Faults, Server, Setup, Span};
+
+use crate::blueprint::{Blueprint, Database, Deployment, Factory};
+use crate::clients::{FENCE_TABLE, Isolation};
+use crate::guard::Guard;
+use crate::lock::{AnyLock, Locker, Profile};
+use crate::promise::Promise;
+use crate::servers::mysql::{Mysql, SqlError};
+use crate::servers::redis::Redis;
+use crate::settings::{self, BadValue, Rate, Settings, Size, Topology};
+use crate::stack::{REDIS, Stack};
+use crate::workload::AnyWorkload;
+
+/// Why a design cannot be built.
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error(transparent)]
+    Setting(#[from] BadValue),
+    #[error(transparent)]
+    Sql(#[from] SqlError),
+    #[error("{0}")]
+    Conflict(String),
+}
+
+/// A design being built.
+pub struct Plan<'a> {
+    pub settings: &'a Settings,
+    strategy_lock: Option<Arc<dyn AnyLock>>,
+    guarded: bool,
+    stack: Stack,
+    servers: Vec<Factory>,
+    setup_sql: Vec<String>,
+    lock_tables: Vec<&'static str>,
+    sometimes: Option<(&'static str, Vec<String>)>,
+    requests: u32,
+    patience: Duration,
+    longest_lease: Duration,
+    own_faults: Faults,
+    locks: Vec<Profile>,
+    promises: Vec<Promise>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(settings: &'a Settings, lock: Option<Arc<dyn AnyLock>>) -> Result<Self, PlanError> {
+        let pool_timeout = settings.get(&settings::POOL_TIMEOUT, "30s")?;
+        Ok(Plan {
+            settings,
+            strategy_lock: lock,
+            guarded: false,
+            stack: Stack {
+                servers: vec![("mysql".to_owned(), TypeId::of::<Mysql>())],
+                pool: settings.size(&settings::POOL, 10, Size::Scarce)?,
+                pool_timeout,
+                isolation: Isolation::RepeatableRead,
+                work: Span::ZERO,
+                replicas: 0,
+            },
+            servers: Vec::new(),
+            setup_sql: Vec::new(),
+            lock_tables: Vec::new(),
+            sometimes: None,
+            requests: 1,
+            patience: pool_timeout.max(Duration::from_secs(30)),
+            longest_lease: Duration::ZERO,
+            own_faults: Faults::NONE,
+            locks: Vec::new(),
+            promises: Vec::new(),
+        })
+    }
+
+    /// Adds a server, unless there is one of that name. Each run gets a clone.
+    pub fn add_server<S: Server + Clone + Sync>(&mut self, name: &str, server: S) {
+        if self.stack.servers.iter().all(|(known, _)| known != name) {
+            self.stack
+                .servers
+                .push((name.to_owned(), TypeId::of::<S>()));
+            self.own_faults = self.own_faults.union(server.faults());
+            let make = move || Box::new(Erased(server.clone())) as Box<dyn AnyServer>;
+            self.servers.push(Box::new(make));
+        }
+    }
+
+    /// Adds the main Redis, as the `topology` setting has it.
+    pub fn add_redis(&mut self) -> Result<(), PlanError> {
+        let (redis, replicas) = match self.settings.get(&settings::TOPOLOGY, "single")? {
+            Topology::Single => (Redis::single(), 0),
+            Topology::Sentinel => (Redis::sentinel(), 2),
+        };
+        self.stack.replicas = replicas;
+        self.add_server(REDIS, redis);
+        Ok(())
+    }
+
+    /// Runs a statement before each run: a table's definition, or its first rows.
+    pub fn setup(&mut self, sql: impl Into<String>) {
+        self.setup_sql.push(sql.into());
+    }
+
+    /// As [`Plan::setup`], for a table that several parts of a design may each ask for.
+    pub fn setup_once(&mut self, sql: &str) {
+        if !self.setup_sql.iter().any(|known| known == sql) {
+            self.setup(sql);
+        }
+    }
+
+    /// Runs a statement before half of the runs. `meaning` opens the story of such a run.
+    pub fn sometimes(&mut self, meaning: &'static str, sql: impl Into<String>) {
+        let (_, statements) = self.sometimes.get_or_insert((meaning, Vec::new()));
+        statements.push(sql.into());
+    }
+
+    /// Says that the rows of this table are locks, named by their primary keys.
+    pub fn lock_table(&mut self, table: &'static str) {
+        self.lock_tables.push(table);
+    }
+
+    /// Reads the `requests` setting, which a ramp sets by itself.
+    pub fn requests(&mut self, default: u32) -> Result<u32, PlanError> {
+        let rate = self.settings.optional(&settings::RATE)?;
+        let default = rate.as_ref().and_then(Rate::total).unwrap_or(default);
+        self.requests = self
+            .settings
+            .size(&settings::REQUESTS, default, Size::Load)?;
+        Ok(self.requests)
+    }
+
+    /// Sets the number of requests where it follows from other things.
+    pub fn fix_requests(&mut self, requests: u32) {
+        self.requests = requests;
+    }
+
+    /// Reads the `work` setting, for [`App::work`](crate::App::work).
+    pub fn work(&mut self) -> Result<(), PlanError> {
+        self.stack.work = self.settings.get(&settings::WORK, "0s")?;
+        self.allow_for(self.stack.work.max);
+        Ok(())
+    }
+
+    /// Reads the `isolation` setting, for transactions that name no level.
+    pub fn isolation(&mut self) -> Result<(), PlanError> {
+        self.stack.isolation = self.settings.get(&settings::ISOLATION, "repeatable-read")?;
+        Ok(())
+    }
+
+    /// Says that a request may rightly spend this long on one thing.
+    pub fn allow_for(&mut self, duration: Duration) {
+        self.patience = self.patience.max(duration);
+    }
+
+    /// Says that a lock will be taken with this lease. Call it before installing any lock.
+    pub fn expect_lease(&mut self, lease: Duration) {
+        self.longest_lease = self.longest_lease.max(lease);
+        self.allow_for(lease);
+    }
+
+    pub fn longest_lease(&self) -> Duration {
+        self.longest_lease
+    }
+
+    pub fn promise(&mut self, promise: Promise) {
+        self.promises.push(promise);
+    }
+
+    /// Adds what a lock needs, and returns the handle by which to take it.
+    pub fn install(&mut self, lock: Arc<dyn AnyLock>) -> Result<Locker, PlanError> {
+        lock.prepare(self)?;
+        let profile = lock.profile();
+        if profile.fencing.is_some() {
+            self.setup_once(FENCE_TABLE);
+        }
+        self.locks.push(profile);
+        Ok(Locker::new(lock))
+    }
+
+    /// The strategy's lock in its placement, with the workload's defaults for `wait` and `lease`.
+    pub fn guard(&mut self, wait: &str, lease: &str) -> Result<Guard, PlanError> {
+        let lock = self.strategy_lock.clone();
+        self.guarded = true;
+        Guard::plan(self, lock, wait, lease)
+    }
+
+    /// Whether the workload has asked for [`Plan::guard`].
+    pub fn uses_the_strategys_lock(&self) -> bool {
+        self.guarded
+    }
+
+    /// Reads the remaining settings and runs the set-up SQL. Of `faults`, those that apply are kept.
+    pub fn finish(
+        self,
+        workload: Box<dyn AnyWorkload>,
+        faults: Faults,
+    ) -> Result<Blueprint, PlanError> {
+        let setup = self.conditions(faults)?;
+        let database = |statements: Vec<String>| {
+            let mut mysql = Mysql::with_setup(&statements)?;
+            for table in &self.lock_tables {
+                mysql.watch_as_locks(table);
+            }
+            Ok::<_, PlanError>(Database { statements, mysql })
+        };
+        let sometimes = self.sometimes.as_ref().map(|(meaning, more)| {
+            let statements = self.setup_sql.iter().chain(more).cloned().collect();
+            database(statements).map(|database| (*meaning, database))
+        });
+        Ok(Blueprint {
+            setup,
+            database: database(self.setup_sql.clone())?,
+            sometimes: sometimes.transpose()?,
+            promises: self.promises,
+            locks: self.locks,
+            servers: self.servers,
+            deployment: Arc::new(Deployment {
+                stack: self.stack,
+                workload,
+            }),
+        })
+    }
+
+    fn conditions(&self, faults: Faults) -> Result<Setup, PlanError> {
+        let given = self.settings;
+        let names = self.stack.servers.iter().map(|(name, _)| name.clone());
+        let instances = given.get(&settings::INSTANCES, "2")? as u16;
+        let mut setup = Setup::new(names.collect(), instances, self.requests);
+        setup.patience = self.patience;
+        setup.latency = given.get(&settings::LATENCY, "200us..2ms")?;
+        setup.arrivals = self.arrivals()?;
+        setup.faults = faults.difference(Faults::OF_SERVERS.difference(self.own_faults));
+        if setup.faults.contains(Fault::Pause) {
+            setup.pause = given.optional(&settings::PAUSE)?;
+        }
+        if setup.faults.contains(Fault::ClockDrift) {
+            setup.drift_ppm = given.get(&settings::DRIFT, "5%")?;
+        }
+        if setup.faults.contains(Fault::ClockSkew) {
+            setup.skew = given.get(&settings::SKEW, "5s")?;
+        }
+        Ok(setup)
+    }
+
+    fn arrivals(&self) -> Result<Arrivals, PlanError> {
+        let window = self.settings.optional(&settings::ARRIVAL)?;
+        let conflict = |text: String| Err(PlanError::Conflict(text));
+        match (window, self.settings.optional(&settings::RATE)?) {
+            (None, None) => Ok(Arrivals::Aimed),
+            (Some(window), None) => Ok(Arrivals::Window(window)),
+            (Some(_), Some(_)) => conflict("set arrival or rate, not both".to_owned()),
+            (None, Some(rate)) => match rate.total() {
+                Some(total) if total < self.requests => conflict(format!(
+                    "the stages of rate make {total} requests, too few for {}",
+                    self.requests
+                )),
+                _ => Ok(Arrivals::Slots(rate.slots(self.requests))),
+            },
+        }
+    }
+}

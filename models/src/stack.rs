@@ -1,0 +1,41 @@
+//! The fixed surroundings of a design's application code.
+
+use std::any::TypeId;
+use std::time::Duration;
+
+use locklab_sim::{Addr, NodeId, Server, Span};
+
+use crate::clients::Isolation;
+use crate::servers::mysql::Mysql;
+
+/// Every design has a MySQL, as its first server.
+pub const MYSQL: Addr<Mysql> = Addr::new(NodeId(0));
+
+/// The name of the Redis that [`Plan::add_redis`](crate::Plan::add_redis) adds.
+pub const REDIS: &str = "redis";
+
+/// The servers' addresses, and how the clients are configured.
+#[derive(Clone, Debug)]
+pub struct Stack {
+    pub(crate) servers: Vec<(String, TypeId)>,
+    pub pool: u32,
+    pub pool_timeout: Duration,
+    /// Of transactions that name none.
+    pub isolation: Isolation,
+    pub work: Span,
+    /// The replicas that the Redis client believes to be connected.
+    pub replicas: u32,
+}
+
+impl Stack {
+    pub fn server<S: Server>(&self, name: &str) -> Option<Addr<S>> {
+        let is_it = |(known, kind): &(String, TypeId)| *kind == TypeId::of::<S>() && known == name;
+        Some(Addr::new(NodeId(
+            self.servers.iter().position(is_it)? as u16
+        )))
+    }
+
+    pub fn server_count(&self) -> u16 {
+        self.servers.len() as u16
+    }
+}

@@ -1,0 +1,72 @@
+//! The trait of checkers, and what they are shown.
+
+use std::hash::Hash;
+
+use locklab_models::Stack;
+use locklab_models::notes::{Life, Locking, Mishap};
+use locklab_models::servers::mysql::Committed;
+use locklab_sim::{Event, RequestId, Time, View, What};
+
+use crate::custodies::{Custodies, Handover};
+use crate::ledger::Ledger;
+
+/// A violation, as a sentence that can end a story.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Breach(pub String);
+
+/// An event, sorted once for all checkers.
+#[derive(Clone, Copy)]
+pub enum Fact<'a> {
+    Life(RequestId, &'a Life),
+    Locking(RequestId, &'a Locking),
+    Mishap(Option<RequestId>, Mishap),
+    /// An entry that stands for a lock changed hands. [`Scene::custodies`] has not taken it in yet.
+    Handover(&'a Handover),
+    Committed(&'a Committed),
+    /// Arrivals, ends, faults and all other notes.
+    Other(&'a Event<'a>),
+}
+
+impl Fact<'_> {
+    /// The request that this fact reports dead in a crash.
+    pub fn killed(&self) -> Option<RequestId> {
+        match self {
+            Fact::Other(Event {
+                what: What::Killed,
+                by,
+                ..
+            }) => *by,
+            _ => None,
+        }
+    }
+}
+
+/// What all checkers know.
+pub struct Scene<'a> {
+    pub now: Time,
+    /// Committed data.
+    pub view: &'a dyn View,
+    pub stack: &'a Stack,
+    pub ledger: &'a Ledger,
+    pub custodies: &'a Custodies,
+}
+
+/// Judges one property over one run. Each run starts from a clone, and stops asking at the first
+/// breach.
+///
+/// `Hash` must cover all that a later finding depends on: exhaustive search merges equal states.
+pub trait Checker: Clone + Hash + Send + Sync + 'static {
+    fn observe(&mut self, _fact: Fact<'_>, _scene: &Scene<'_>) -> Result<(), Breach> {
+        Ok(())
+    }
+
+    /// All faults have healed and the run is over.
+    fn finish(&mut self, _scene: &Scene<'_>) -> Result<(), Breach> {
+        Ok(())
+    }
+
+    /// Whether this run could have broken the property. If none could, the verdict is undecided.
+    fn witnessed(&self, ledger: &Ledger, _custodies: &Custodies) -> bool {
+        ledger.overlapped
+    }
+}

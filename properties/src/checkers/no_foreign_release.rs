@@ -1,0 +1,28 @@
+//! No request frees another's lock.
+
+use locklab_models::custody::Change;
+
+use crate::{Breach, Checker, Custodies, Fact, Handover, Ledger, Scene};
+
+#[derive(Clone, Hash)]
+pub(crate) struct NoForeignRelease;
+
+impl Checker for NoForeignRelease {
+    fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
+        match fact {
+            Fact::Handover(Handover {
+                entry,
+                change: Change::Released(Some(by)),
+                from: Some(holder),
+                ..
+            }) if by != holder => Err(Breach(format!(
+                "{by} has freed {entry}, which was {holder}'s"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool {
+        ledger.overlapped && custodies.seen
+    }
+}

@@ -1,0 +1,44 @@
+//! No lock outlives its request, in a live process, until its TTL or for ever.
+
+use locklab_models::custody::Change;
+use smol_str::SmolStr;
+
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+
+#[derive(Clone, Hash)]
+pub(crate) struct NoOrphanedLock;
+
+fn check(entry: &SmolStr, scene: &Scene<'_>, until: &str) -> Result<(), Breach> {
+    match scene
+        .custodies
+        .holder(entry)
+        .filter(|holder| scene.ledger.is_done(*holder))
+    {
+        Some(holder) => Err(Breach(format!(
+            "{holder} had ended, but its lock {entry} kept others out {until}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+impl Checker for NoOrphanedLock {
+    fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
+        match fact {
+            Fact::Handover(handover) if handover.change == Change::Expired => {
+                check(&handover.entry, scene, "until its TTL")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
+        scene
+            .custodies
+            .taken()
+            .try_for_each(|entry| check(entry, scene, "for ever"))
+    }
+
+    fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool {
+        ledger.overlapped && custodies.seen
+    }
+}

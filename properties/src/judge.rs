@@ -1,0 +1,185 @@
+//! Runs the checkers of a design over one run.
+
+use std::hash::{Hash, Hasher};
+
+use locklab_models::custody::Custody;
+use locklab_models::notes::{Life, Locking, Mishap, Phase};
+use locklab_models::servers::mysql::Committed;
+use locklab_models::{Blueprint, Stack};
+use locklab_sim::{Event, Observer, Strike, View, What};
+
+use crate::checker::{Breach, Checker, Fact, Scene};
+use crate::custodies::Custodies;
+use crate::ledger::Ledger;
+use crate::property::Property;
+
+/// A [`Checker`] of any type.
+pub(crate) trait AnyChecker: Send + Sync {
+    fn fresh(&self) -> Box<dyn AnyChecker>;
+    fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach>;
+    fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach>;
+    fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool;
+    fn hash_state(&self, hasher: &mut dyn Hasher);
+}
+
+impl<C: Checker> AnyChecker for C {
+    fn fresh(&self) -> Box<dyn AnyChecker> {
+        Box::new(self.clone())
+    }
+
+    fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
+        Checker::observe(self, fact, scene)
+    }
+
+    fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
+        Checker::finish(self, scene)
+    }
+
+    fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool {
+        Checker::witnessed(self, ledger, custodies)
+    }
+
+    fn hash_state(&self, mut hasher: &mut dyn Hasher) {
+        self.hash(&mut hasher);
+    }
+}
+
+/// What one run says about one property.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub breach: Option<Breach>,
+    pub witnessed: bool,
+}
+
+/// The observer that turns a run into one [`Finding`] for each property.
+pub struct Judge<'a> {
+    stack: &'a Stack,
+    ledger: Ledger,
+    custodies: Custodies,
+    checks: Vec<(Box<dyn AnyChecker>, Option<Breach>)>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new<'p>(
+        blueprint: &'a Blueprint,
+        properties: impl IntoIterator<Item = &'p Property>,
+    ) -> Judge<'a> {
+        let check = |property: &Property| (property.checker.fresh(), None);
+        Judge {
+            stack: blueprint.stack(),
+            ledger: Ledger::new(blueprint.setup.requests),
+            custodies: Custodies::default(),
+            checks: properties.into_iter().map(check).collect(),
+        }
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub fn custodies(&self) -> &Custodies {
+        &self.custodies
+    }
+
+    /// The breaches so far, in the order of the properties.
+    pub fn breaches(&self) -> impl Iterator<Item = Option<&Breach>> {
+        self.checks.iter().map(|(_, breach)| breach.as_ref())
+    }
+
+    /// In the order of the properties.
+    pub fn findings(&self) -> Vec<Finding> {
+        let finding = |(checker, breach): &(Box<dyn AnyChecker>, Option<Breach>)| Finding {
+            breach: breach.clone(),
+            witnessed: checker.witnessed(&self.ledger, &self.custodies),
+        };
+        self.checks.iter().map(finding).collect()
+    }
+
+    fn ask(
+        &mut self,
+        view: &dyn View,
+        ask: impl Fn(&mut dyn AnyChecker, &Scene<'_>) -> Result<(), Breach>,
+    ) {
+        let scene = Scene {
+            now: view.now(),
+            view,
+            stack: self.stack,
+            ledger: &self.ledger,
+            custodies: &self.custodies,
+        };
+        for (checker, breach) in &mut self.checks {
+            if breach.is_none()
+                && let Err(found) = ask(checker.as_mut(), &scene)
+            {
+                *breach = Some(found);
+            }
+        }
+    }
+}
+
+fn sort<'e>(event: &'e Event<'e>) -> Fact<'e> {
+    let What::Noted(note) = event.what else {
+        return Fact::Other(event);
+    };
+    let of_request = |request| {
+        let life = note
+            .downcast::<Life>()
+            .map(|life| Fact::Life(request, life));
+        life.or_else(|| Some(Fact::Locking(request, note.downcast::<Locking>()?)))
+    };
+    (event.by.and_then(of_request))
+        .or_else(|| note.downcast::<Committed>().map(Fact::Committed))
+        .or_else(|| Some(Fact::Mishap(event.by, *note.downcast::<Mishap>()?)))
+        .unwrap_or(Fact::Other(event))
+}
+
+impl Observer for Judge<'_> {
+    fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
+        match event.what {
+            What::Served(..) | What::Replied(..) | What::Pushed(..) | What::Disconnected(_) => {
+                return;
+            }
+            What::Struck(Strike::Crash(node)) => self.custodies.forget(node),
+            What::Noted(note) => {
+                if let Some(custody) = note.downcast::<Custody>() {
+                    if let Some(handover) = self.custodies.handover(event.node, custody) {
+                        self.ask(view, |checker, scene| {
+                            checker.observe(Fact::Handover(&handover), scene)
+                        });
+                        self.custodies.apply(&handover);
+                    }
+                    return;
+                }
+            }
+            _ => {}
+        }
+        let fact = sort(event);
+        if let Fact::Locking(
+            _,
+            Locking {
+                phase: Phase::Wanted { entry, quorum },
+                ..
+            },
+        ) = fact
+        {
+            self.custodies.watch(entry, *quorum);
+        }
+        self.ledger.record(fact);
+        self.ask(view, |checker, scene| checker.observe(fact, scene));
+    }
+
+    fn finish(&mut self, view: &dyn View) {
+        self.ask(view, |checker, scene| checker.finish(scene));
+    }
+
+    fn hash_state(&self, mut hasher: &mut dyn Hasher) {
+        (&self.ledger, &self.custodies).hash(&mut hasher);
+        for (checker, breach) in &self.checks {
+            // A broken checker has stopped watching, so its run cannot stand for an unbroken one.
+            breach.is_some().hash(&mut hasher);
+            if breach.is_none() {
+                checker.hash_state(hasher);
+            }
+        }
+    }
+}

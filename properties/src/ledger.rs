@@ -1,0 +1,172 @@
+//! Where each request stands, and what kinds of contention a run has had.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{Hash, Hasher};
+
+use locklab_models::notes::{Life, Locking, Outcome, Phase};
+use locklab_sim::{Event, RequestId, What};
+use smol_str::SmolStr;
+
+use crate::checker::Fact;
+
+/// How far a request has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Status {
+    #[default]
+    Expected,
+    Running,
+    Ended,
+    /// It died with its process.
+    Killed,
+}
+
+#[derive(Clone, Default)]
+struct Entry {
+    status: Status,
+    /// Whether its work is still to be done, here or in a queue.
+    open: bool,
+    deferred: bool,
+    user: Option<i64>,
+    wants: Vec<SmolStr>,
+}
+
+/// See the module's description.
+#[derive(Default)]
+pub struct Ledger {
+    entries: Vec<Entry>,
+    open: u32,
+    open_by_user: BTreeMap<i64, u32>,
+    wanted_by: BTreeMap<SmolStr, u32>,
+    contenders: BTreeMap<i64, BTreeSet<i64>>,
+    /// Two requests were under way at once, queueing included.
+    pub overlapped: bool,
+    /// Two requests of one user were.
+    pub user_overlapped: bool,
+    /// Two requests wanted one lock at once.
+    pub lock_contended: bool,
+    pub any_succeeded: bool,
+}
+
+impl Ledger {
+    pub(crate) fn new(requests: u32) -> Ledger {
+        Ledger {
+            entries: vec![Entry::default(); requests as usize],
+            ..Ledger::default()
+        }
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = (RequestId, Status)> {
+        (0..)
+            .map(RequestId)
+            .zip(self.entries.iter().map(|entry| entry.status))
+    }
+
+    /// Whether a request has ended by itself, and left no work to a queue.
+    pub fn is_done(&self, request: RequestId) -> bool {
+        let entry = &self.entries[request.index()];
+        entry.status == Status::Ended && !entry.open
+    }
+
+    pub fn user_of(&self, request: RequestId) -> Option<i64> {
+        self.entries[request.index()].user
+    }
+
+    /// The most users that have asked for one place.
+    pub fn most_contenders(&self) -> usize {
+        self.contenders
+            .values()
+            .map(BTreeSet::len)
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn record(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Life(request, life) => self.record_life(request, life),
+            Fact::Locking(request, locking) => self.record_locking(request, locking),
+            Fact::Other(&Event {
+                by: Some(request),
+                what,
+                ..
+            }) => {
+                let entry = &mut self.entries[request.index()];
+                match what {
+                    What::Arrived => {
+                        (entry.status, entry.open) = (Status::Running, true);
+                        self.open += 1;
+                        self.overlapped |= self.open > 1;
+                    }
+                    What::Ended => entry.status = Status::Ended,
+                    What::Killed => {
+                        entry.status = Status::Killed;
+                        self.close(request);
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn record_life(&mut self, request: RequestId, life: &Life) {
+        let entry = &mut self.entries[request.index()];
+        match life {
+            Life::Asks { user, place } => {
+                entry.user = Some(*user);
+                let open = self.open_by_user.entry(*user).or_default();
+                *open += 1;
+                self.user_overlapped |= *open > 1;
+                self.contenders.entry(*place).or_default().insert(*user);
+            }
+            Life::Deferred => entry.deferred = true,
+            Life::Answered(Outcome::Succeeded) if entry.deferred => {}
+            Life::Answered(outcome) | Life::Settled(outcome) => {
+                self.any_succeeded |= *outcome == Outcome::Succeeded;
+                self.close(request);
+            }
+            Life::Wrote => {}
+        }
+    }
+
+    fn record_locking(&mut self, request: RequestId, Locking { key, phase }: &Locking) {
+        let wants = &mut self.entries[request.index()].wants;
+        match phase {
+            Phase::Wanted { .. } if !wants.contains(key) => {
+                wants.push(key.clone());
+                let wanted_by = self.wanted_by.entry(key.clone()).or_default();
+                *wanted_by += 1;
+                self.lock_contended |= *wanted_by > 1;
+            }
+            Phase::Missed | Phase::Released => {
+                for key in wants.extract_if(.., |wanted| wanted == key) {
+                    self.wanted_by.entry(key).and_modify(|count| *count -= 1);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, request: RequestId) {
+        let entry = &mut self.entries[request.index()];
+        if std::mem::take(&mut entry.open) {
+            self.open -= 1;
+            if let Some(user) = entry.user {
+                self.open_by_user
+                    .entry(user)
+                    .and_modify(|count| *count -= 1);
+            }
+        }
+        for key in entry.wants.drain(..) {
+            self.wanted_by.entry(key).and_modify(|count| *count -= 1);
+        }
+    }
+}
+
+/// Witnesses are left out: they are collected from every run, pruned or not, and decide no breach.
+impl Hash for Ledger {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        for entry in &self.entries {
+            (entry.status, entry.open, entry.user).hash(hasher);
+        }
+    }
+}

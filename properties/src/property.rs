@@ -1,0 +1,241 @@
+//! Properties by name, and which of them apply to a design.
+
+use std::sync::Arc;
+
+use locklab_models::notes::Mishap;
+use locklab_models::promise::{Promise, When};
+use locklab_models::{Blueprint, PlanError};
+
+use crate::checker::Checker;
+use crate::checkers::*;
+use crate::judge::AnyChecker;
+
+/// Whether a property decides the verdict unasked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Deciding,
+    /// Always counted and shown; it decides only when it is named.
+    Hazard,
+}
+
+/// What a checker must be told beyond the clients' notes. Real servers do not tell everything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Needs {
+    Nothing,
+    /// Commits, and reads of committed data.
+    Data,
+    /// Who holds each entry.
+    Custody,
+}
+
+/// A named checker.
+#[derive(Clone)]
+pub struct Property {
+    pub name: String,
+    pub role: Role,
+    pub needs: Needs,
+    /// Completes "no run had ...".
+    pub witness: &'static str,
+    pub(crate) checker: Arc<dyn AnyChecker>,
+}
+
+const OVERLAP: &str = "two requests under way at once";
+
+/// The built-in properties, each with its role and what breaks it.
+#[rustfmt::skip]
+pub const DESCRIPTIONS: &[(&str, Role, &str)] = &[
+    ("capacity", Role::Deciding, "A group or room has more live rows than seats"),
+    ("uniqueness", Role::Deciding, "A user has two live rows"),
+    ("no-lost-update", Role::Deciding, "At the end, the stored count differs from the committed rows"),
+    ("rejoin", Role::Deciding, "A member who has left, and has no live row, is refused"),
+    ("allocated-xor-cancelled", Role::Deciding, "A transfer is cancelled and has stock allocated"),
+    ("batch-completes", Role::Deciding, "No fault ended a request, yet a transfer ends neither wholly allocated nor cancelled"),
+    ("mutual-exclusion", Role::Deciding, "Two live requests are both between winning one lock and releasing it (a hazard for fenced locks)"),
+    ("no-lost-ack", Role::Deciding, "A request was told that it succeeded, and its write was never committed"),
+    ("no-leaked-lock", Role::Deciding, "After healing and every TTL, a lock is still held"),
+    ("progress", Role::Deciding, "After healing, a request never ends"),
+    ("no-deadlock", Role::Hazard, "A request meets a database deadlock"),
+    ("no-lock-timeout", Role::Hazard, "A request gives up on a lock"),
+    ("no-pool-timeout", Role::Hazard, "A request gives up on a connection"),
+    ("no-orphaned-lock", Role::Hazard, "A lock outlives its request, in a live process, until its TTL"),
+    ("no-foreign-release", Role::Hazard, "A request frees another's lock"),
+    ("no-lost-wakeup", Role::Hazard, "A lock stays free for 500 ms while a pub/sub waiter sleeps on it"),
+    ("no-empty-seat", Role::Hazard, "A request failed, and seats are left at the end"),
+    ("first-come-order", Role::Hazard, "A request is refused as full although one that arrived over 100 ms later got in"),
+];
+
+impl Property {
+    /// A deciding property of your own.
+    pub fn new(name: &str, checker: impl Checker) -> Property {
+        Property {
+            name: name.to_owned(),
+            role: Role::Deciding,
+            needs: Needs::Custody,
+            witness: "the contention that its checker asks for",
+            checker: Arc::new(checker),
+        }
+    }
+
+    fn built_in(
+        name: &str,
+        needs: Needs,
+        witness: &'static str,
+        checker: impl Checker,
+    ) -> Property {
+        let described = DESCRIPTIONS.iter().find(|(known, ..)| *known == name);
+        let role = described.map_or(Role::Deciding, |(_, role, _)| *role);
+        Property {
+            role,
+            needs,
+            witness,
+            ..Property::new(name, checker)
+        }
+    }
+}
+
+/// The workload's own properties and the general ones that apply, with the hazards last.
+pub fn properties_of(blueprint: &Blueprint) -> Result<Vec<Property>, PlanError> {
+    let promised = blueprint
+        .promises
+        .iter()
+        .map(|promise| promised(promise, blueprint));
+    let mut properties = promised.collect::<Result<Vec<_>, _>>()?;
+    let locks = &blueprint.locks;
+    if !locks.is_empty() {
+        let contended = "two requests wanting one lock";
+        let mut exclusion = Property::built_in(
+            "mutual-exclusion",
+            Needs::Nothing,
+            contended,
+            MutualExclusion::default(),
+        );
+        if locks.iter().all(|lock| lock.fencing.is_some()) {
+            exclusion.role = Role::Hazard;
+        }
+        properties.push(exclusion);
+        let kept =
+            "two requests under way at once and the lock's entry on a server (see Lock::stored_as)";
+        properties.push(Property::built_in(
+            "no-leaked-lock",
+            Needs::Custody,
+            kept,
+            NoLeakedLock,
+        ));
+        properties.push(Property::built_in(
+            "no-orphaned-lock",
+            Needs::Custody,
+            kept,
+            NoOrphanedLock,
+        ));
+        properties.push(Property::built_in(
+            "no-foreign-release",
+            Needs::Custody,
+            kept,
+            NoForeignRelease,
+        ));
+        if locks.iter().any(|lock| lock.wakes_by_message) {
+            properties.push(Property::built_in(
+                "no-lost-wakeup",
+                Needs::Custody,
+                kept,
+                NoLostWakeup::default(),
+            ));
+        }
+    }
+    properties.push(Property::built_in(
+        "no-lost-ack",
+        Needs::Data,
+        OVERLAP,
+        NoLostAck::default(),
+    ));
+    properties.push(Property::built_in(
+        "progress",
+        Needs::Nothing,
+        OVERLAP,
+        Progress,
+    ));
+    let mishaps = [
+        ("no-deadlock", Mishap::Deadlock),
+        ("no-lock-timeout", Mishap::LockTimeout),
+        ("no-pool-timeout", Mishap::PoolTimeout),
+    ];
+    properties.extend(
+        mishaps.map(|(name, mishap)| {
+            Property::built_in(name, Needs::Nothing, OVERLAP, NoMishap(mishap))
+        }),
+    );
+    properties.sort_by_key(|property| property.role == Role::Hazard);
+    Ok(properties)
+}
+
+fn promised(promise: &Promise, blueprint: &Blueprint) -> Result<Property, PlanError> {
+    let mysql = &blueprint.database.mysql;
+    let count = |rows| RowCount::new(rows, mysql);
+    Ok(match promise {
+        Promise::Capacity { rows, seats } => {
+            let checker = Capacity {
+                rows: count(rows)?,
+                seats: *seats,
+            };
+            Property::built_in(
+                "capacity",
+                Needs::Data,
+                "more contenders than seats",
+                checker,
+            )
+        }
+        Promise::Uniqueness { rows, repeats } => {
+            let witness = if *repeats {
+                "two requests of one user under way at once"
+            } else {
+                OVERLAP
+            };
+            Property::built_in(
+                "uniqueness",
+                Needs::Data,
+                witness,
+                Uniqueness {
+                    rows: count(rows)?,
+                    repeats: *repeats,
+                },
+            )
+        }
+        Promise::NoLostUpdate { stored, rows } => Property::built_in(
+            "no-lost-update",
+            Needs::Data,
+            OVERLAP,
+            NoLostUpdate::new(stored.clone(), *rows),
+        ),
+        Promise::Rejoin { rows } => {
+            let witness = "a member who had left, and two requests under way at once";
+            Property::built_in("rejoin", Needs::Data, witness, Rejoin::new(count(rows)?))
+        }
+        Promise::NoEmptySeat { rows, seats } => Property::built_in(
+            "no-empty-seat",
+            Needs::Data,
+            OVERLAP,
+            NoEmptySeat::new(count(rows)?, *seats),
+        ),
+        Promise::FirstComeOrder => Property::built_in(
+            "first-come-order",
+            Needs::Data,
+            OVERLAP,
+            FirstComeOrder::default(),
+        ),
+        Promise::Invariant(invariant) => {
+            mysql.check(invariant.expression)?;
+            let witness = match invariant.when {
+                When::AtAnUnharmedEnd => {
+                    "two requests under way at once, and none ended by a fault"
+                }
+                _ => OVERLAP,
+            };
+            let property = Property::new(&invariant.name, SqlInvariant::new(invariant));
+            Property {
+                needs: Needs::Data,
+                witness,
+                ..property
+            }
+        }
+    })
+}

@@ -1,0 +1,76 @@
+//! `locklab check`.
+
+use std::ops::Range;
+
+use clap::Args;
+
+use super::engines::EngineOptions;
+use super::options::{DesignOptions, JobOptions, ReportOptions};
+use super::output;
+use crate::{Error, Reruns, Sampling, Verdict};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    design: DesignOptions,
+    /// How many seeds to run, or which: A..B leaves B out [default: 10000]
+    #[arg(long, value_name = "N|A..B", value_parser = seed_range)]
+    seeds: Option<Range<u64>>,
+    /// Run this seed alone
+    #[arg(long, value_name = "S", conflicts_with = "seeds", value_parser = clap::value_parser!(u64).range(..u64::MAX))]
+    seed: Option<u64>,
+    #[command(flatten)]
+    engine: EngineOptions,
+    #[command(flatten)]
+    jobs: JobOptions,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+fn seed_range(text: &str) -> Result<Range<u64>, String> {
+    let (first, end) = text.split_once("..").unwrap_or(("0", text));
+    let seeds = first.trim().parse().ok().zip(end.trim().parse().ok());
+    (seeds
+        .map(|(first, end)| first..end)
+        .filter(|seeds| !seeds.is_empty()))
+    .ok_or_else(|| "expected a count above 0, or a range such as 10000..20000".to_owned())
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
+    let design = arguments.design.design()?;
+    let engine = arguments.engine.engine()?;
+    let engine = engine.as_ref();
+    if arguments.report.save.is_some() && engine.reruns() != Reruns::ByChoices {
+        return Err(Error::new(format!(
+            "--save needs the default engine: {} cannot repeat a run's choices",
+            engine.name()
+        )));
+    }
+    let one_seed = arguments.seed.map(|seed| seed..seed + 1);
+    let seeds = one_seed.or(arguments.seeds.clone()).unwrap_or(0..10_000);
+    let report = output::watched(Some(seeds.end - seeds.start), |progress| {
+        (arguments.jobs).run(|| {
+            design.sample(&Sampling {
+                engine,
+                progress,
+                ..Sampling::of(seeds)
+            })
+        })
+    })?;
+    let seed = report
+        .violation()
+        .and_then(|violation| violation.seed)
+        .or(report.problem_seed);
+    let again = seed
+        .filter(|_| engine.reruns() != Reruns::Never)
+        .map(|seed| {
+            let mut words = vec!["check".to_owned()];
+            words.extend(design.arguments());
+            if engine.reruns() != Reruns::ByChoices {
+                words.extend(["--engine", engine.name()].map(str::to_owned));
+            }
+            words.extend(["--seed".to_owned(), seed.to_string()]);
+            words
+        });
+    output::deliver(&report, &arguments.report, again)
+}

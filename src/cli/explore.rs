@@ -1,0 +1,40 @@
+//! `locklab explore`.
+
+use std::time::Duration;
+
+use clap::Args;
+
+use super::options::{DesignOptions, ReportOptions};
+use super::output;
+use crate::{Error, Exploring, Verdict};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    design: DesignOptions,
+    /// The most faults in one schedule
+    #[arg(long, value_name = "K", default_value_t = 1, value_parser = clap::value_parser!(u32).range(..=16))]
+    max_faults: u32,
+    /// When to give up; what is not violated by then is undecided
+    #[arg(long, value_name = "D", default_value = "60s", value_parser = locklab_models::settings::positive_duration)]
+    timeout: Duration,
+    /// Seeds to sample first, within the same bounds; 0 leaves only the exhaustive search
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    seeds: u64,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
+    let design = arguments.design.design()?;
+    let report = output::watched(None, |progress| {
+        design.explore_within(&Exploring {
+            max_faults: arguments.max_faults,
+            timeout: arguments.timeout,
+            seeds: arguments.seeds,
+            progress,
+            ..Exploring::default()
+        })
+    })?;
+    output::deliver(&report, &arguments.report, None)
+}

@@ -1,0 +1,68 @@
+//! The command line: one file for each subcommand.
+
+mod check;
+mod engines;
+mod explore;
+mod list;
+mod options;
+mod output;
+mod replay;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{Error, Verdict};
+
+/// Runs models of Redis and MySQL lock strategies under seeded faults, and tells the shortest story
+/// that breaks them.
+#[derive(Parser)]
+#[command(name = "locklab", version, after_help = EPILOGUE)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EPILOGUE: &str = "Start with: locklab check first-come --strategy redisson\n\
+    Exit codes: 0 held, 1 violated, 2 wrong usage or input, 3 undecided";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Name and explain the workloads, strategies, faults, properties and settings
+    List(list::Arguments),
+    /// Run a design under seeded faults, and tell the smallest story that breaks it
+    Check(check::Arguments),
+    /// Run every schedule of a small instance, within stated bounds
+    Explore(explore::Arguments),
+    /// Run a saved counterexample again
+    Replay(replay::Arguments),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the command line. What a subcommand returns is its verdict; `Held` is plain success.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::List(arguments) => list::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Explore(arguments) => explore::run(&arguments),
+        Command::Replay(arguments) => replay::run(&arguments),
+        Command::Completions { shell } => completions(shell),
+    };
+    ExitCode::from(match result {
+        Ok(Verdict::Held) => 0,
+        Ok(Verdict::Violated) => 1,
+        Ok(Verdict::Undecided) => 3,
+        Err(error) => {
+            output::complain(&error);
+            2
+        }
+    })
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Verdict, Error> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "locklab", &mut script);
+    output::print(&String::from_utf8_lossy(&script))?;
+    Ok(Verdict::Held)
+}

@@ -1,0 +1,84 @@
+//! Options that several subcommands share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::{Design, Error};
+
+#[derive(Args)]
+pub(super) struct DesignOptions {
+    /// A workload's name, or a scenario file
+    pub target: String,
+    /// A lock, or one of the workload's own strategies [default: none]
+    #[arg(long, value_name = "NAME")]
+    pub strategy: Option<String>,
+    /// none, all (every kind that applies), or names with commas between
+    #[arg(long, value_name = "KINDS", default_value = "all")]
+    pub faults: String,
+    /// Let only this property decide the verdict; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub property: Vec<String>,
+    #[command(flatten)]
+    pub settings: SettingOptions,
+}
+
+#[derive(Args)]
+pub(super) struct SettingOptions {
+    /// Change a setting; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct ReportOptions {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Save the story's run, for `locklab replay`
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct JobOptions {
+    /// Threads to use; the result does not depend on it [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub jobs: Option<u16>,
+}
+
+impl DesignOptions {
+    pub fn design(&self) -> Result<Design, Error> {
+        let design = Design::new(&self.target).faults(&self.faults);
+        let design = self
+            .strategy
+            .iter()
+            .fold(design, |design, name| design.strategy(name));
+        let design = self
+            .property
+            .iter()
+            .fold(design, |design, name| design.property(name));
+        self.settings.apply(design)
+    }
+}
+
+impl SettingOptions {
+    pub fn apply(&self, design: Design) -> Result<Design, Error> {
+        self.set
+            .iter()
+            .try_fold(design, |design, setting| match setting.split_once('=') {
+                Some((key, value)) => Ok(design.set(key, value)),
+                None => Err(Error::new(format!(
+                    "--set takes KEY=VALUE, as lease=3s, not {setting:?}"
+                ))),
+            })
+    }
+}
+
+impl JobOptions {
+    /// Runs `work` on this many threads.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.map_or(0, usize::from));
+        pool.build().map_err(Error::new)?.install(work)
+    }
+}

@@ -1,0 +1,126 @@
+//! The terminal: results on standard output, progress and complaints on standard error.
+
+use std::io::{ErrorKind, Write};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressStyle};
+use miette::{Diagnostic, GraphicalReportHandler, GraphicalTheme};
+use serde::Serialize;
+
+use super::options::ReportOptions;
+use crate::text::shell_line;
+use crate::{Error, Progress, Report, Verdict};
+
+/// Prints text. Colour is dropped for a pipe and under `NO_COLOR`, and a closed pipe is no error.
+pub(super) fn print(text: &str) -> Result<(), Error> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::new(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn print_json(value: &impl Serialize) -> Result<(), Error> {
+    print(&(serde_json::to_string_pretty(value).map_err(Error::new)? + "\n"))
+}
+
+/// Prints text with the verdicts of its table in colour.
+pub(super) fn print_verdicts(text: &str) -> Result<(), Error> {
+    let colours = [
+        (Verdict::Violated, AnsiColor::Red),
+        (Verdict::Undecided, AnsiColor::Yellow),
+        (Verdict::Held, AnsiColor::Green),
+    ];
+    print(
+        &colours
+            .iter()
+            .fold(text.to_owned(), |text, (verdict, colour)| {
+                let style = Style::new().bold().fg_color(Some((*colour).into()));
+                text.replace(
+                    &format!("  {verdict}  "),
+                    &format!("  {style}{verdict}{style:#}  "),
+                )
+            }),
+    )
+}
+
+pub(super) fn remark(text: &str) {
+    let _nowhere_else_to_say_it = writeln!(anstream::stderr(), "{text}");
+}
+
+pub(super) fn complain(error: &Error) {
+    let mut shown = String::new();
+    let handler = GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_wrap_lines(false);
+    match error
+        .source_code()
+        .map(|_| handler.render_report(&mut shown, error))
+    {
+        Some(Ok(())) => remark(shown.trim_end()),
+        _ => remark(&format!("error: {error}")),
+    }
+}
+
+/// Runs a search with a progress bar on a terminal. Ctrl-C stops it, and a second one exits.
+pub(super) fn watched<T>(runs: Option<u64>, search: impl FnOnce(&Progress) -> T) -> T {
+    static PROGRESS: Progress = Progress::new();
+    let _default_stays_if_it_fails = ctrlc::set_handler(|| match PROGRESS.is_stopped() {
+        true => std::process::exit(130),
+        false => PROGRESS.stop(),
+    });
+    let (bar, template) = match runs {
+        Some(runs) => (
+            ProgressBar::new(runs),
+            "{wide_bar} {human_pos}/{human_len} runs, {eta} left",
+        ),
+        None => (
+            ProgressBar::no_length(),
+            "{spinner} {human_pos} runs in {elapsed}",
+        ),
+    };
+    bar.set_style(
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
+    );
+    let (running, ended) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while ended.recv_timeout(Duration::from_millis(100))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                bar.set_position(PROGRESS.runs());
+            }
+            bar.finish_and_clear();
+        });
+        let _running = running;
+        search(&PROGRESS)
+    })
+}
+
+/// Prints a report and saves its story. `again` is the command that shows that story again.
+pub(super) fn deliver(
+    report: &Report,
+    options: &ReportOptions,
+    again: Option<Vec<String>>,
+) -> Result<Verdict, Error> {
+    if options.json {
+        print_json(report)?;
+    } else {
+        let again = again.map(|words| format!("Again: locklab {}\n", shell_line(&words)));
+        print_verdicts(&format!("{report}{}", again.unwrap_or_default()))?;
+    }
+    if let Some(path) = &options.save {
+        match report
+            .violation()
+            .and_then(|violation| violation.counterexample.as_ref())
+        {
+            Some(counterexample) => counterexample.save(path)?,
+            None => remark(&format!(
+                "There is no counterexample, so {} was not written.",
+                path.display()
+            )),
+        }
+    }
+    Ok(report.verdict)
+}

@@ -1,0 +1,26 @@
+//! `locklab replay`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::output;
+use crate::{Counterexample, Error, Verdict};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// A file written by --save
+    file: PathBuf,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
+    let replay = Counterexample::load(&arguments.file)?.replay();
+    match arguments.json {
+        true => output::print_json(&replay)?,
+        false => output::print_verdicts(&replay.to_string())?,
+    }
+    Ok(replay.verdict)
+}

@@ -1,0 +1,5 @@
+//! The `locklab` binary.
+
+fn main() -> std::process::ExitCode {
+    locklab::cli::main()
+}

@@ -1,0 +1,90 @@
+//! Sentences for faults.
+
+use std::time::Duration;
+
+use locklab_sim::{Fault, RequestId, Setup, Spoken, Strike};
+
+/// As `A, B and C`.
+pub(super) fn listed(names: &[String]) -> String {
+    match names {
+        [rest @ .., last] if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+/// What a fault does to its victim, who is the sentence's subject. `inside` are the requests in the
+/// victim's process.
+pub(super) fn struck(
+    strike: Strike,
+    length: Option<Duration>,
+    inside: &[RequestId],
+    setup: &Setup,
+) -> String {
+    let lasting = length.map_or_else(String::new, |length| format!(" for {}", Spoken(length)));
+    let names = listed(&inside.iter().map(RequestId::to_string).collect::<Vec<_>>());
+    let with = if inside.is_empty() {
+        String::new()
+    } else {
+        format!(", with {names} in it")
+    };
+    let offset = |micros: i64| Spoken(Duration::from_micros(micros.unsigned_abs()));
+    let either = |sign: i64, up: &'static str, down| if sign > 0 { up } else { down };
+    match strike {
+        Strike::Delay {
+            server,
+            toward_server: true,
+            ..
+        } => format!("has its message to {} held up{lasting}", setup.name(server)),
+        Strike::Delay { server, .. } => {
+            format!("has a message from {} held up{lasting}", setup.name(server))
+        }
+        Strike::Drop { server, .. } => format!(
+            "loses a connection to {}, and whatever was on its way",
+            setup.name(server)
+        ),
+        Strike::Partition {
+            from: Some(other), ..
+        } => format!("is cut off from {}{lasting}{with}", setup.name(other)),
+        Strike::Partition { from: None, .. } => {
+            format!("is cut off from the network{lasting}{with}")
+        }
+        Strike::Pause(_) => format!("pauses{lasting}{with}"),
+        Strike::Slow(_) => format!("overruns{lasting}, while its process runs on"),
+        Strike::Crash(_) => format!("crashes{with}"),
+        Strike::Cancel(_) => "is interrupted".to_owned(),
+        Strike::Throw(_) => "throws an exception in the middle of its work".to_owned(),
+        Strike::Skew { micros, .. } => format!(
+            "has a wall clock that is {} {}",
+            offset(micros),
+            either(micros, "ahead", "behind")
+        ),
+        Strike::Drift { ppm, .. } => {
+            format!(
+                "has clocks that run {}% {}",
+                ppm.unsigned_abs() as f64 / 10_000.0,
+                either(ppm, "fast", "slow")
+            )
+        }
+        Strike::Jump { micros, .. } => format!(
+            "has its wall clock stepped {} by {}",
+            either(micros, "forward", "back"),
+            offset(micros)
+        ),
+        Strike::Server(_, Fault::Failover) => {
+            format!("fails over to a replica, and is out{lasting}")
+        }
+        Strike::Server(_, Fault::Restart) => format!("restarts empty, and is out{lasting}"),
+        Strike::Server(_, Fault::Evict) => "runs short of memory".to_owned(),
+        Strike::Server(_, fault) => format!("suffers the fault {fault}"),
+    }
+}
+
+/// The end of a fault, where the next lines would not make it plain.
+pub(super) fn healed(strike: Strike) -> Option<&'static str> {
+    match strike {
+        Strike::Pause(_) => Some("resumes, unaware that time has passed"),
+        Strike::Slow(_) => Some("goes on"),
+        Strike::Partition { .. } => Some("is reachable again"),
+        _ => None,
+    }
+}
