@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use clap::Args;
 
-use super::engines::EngineOptions;
+use super::engines::{EngineName, EngineOptions};
 use super::options::{DesignOptions, JobOptions, ReportOptions};
 use super::output;
 use crate::{Error, Reruns, Sampling, Verdict};
@@ -13,7 +13,7 @@ use crate::{Error, Reruns, Sampling, Verdict};
 pub(super) struct Arguments {
     #[command(flatten)]
     design: DesignOptions,
-    /// How many seeds to run, or which: A..B leaves B out [default: 10000]
+    /// How many seeds to run, or which: A..B leaves B out [default: 10000, or 10 on real servers]
     #[arg(long, value_name = "N|A..B", value_parser = seed_range)]
     seeds: Option<Range<u64>>,
     /// Run this seed alone
@@ -47,9 +47,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         )));
     }
     let one_seed = arguments.seed.map(|seed| seed..seed + 1);
-    let seeds = one_seed.or(arguments.seeds.clone()).unwrap_or(0..10_000);
+    // Runs on real servers take real time, and side by side they would use up the connections.
+    let (count, jobs) = match arguments.engine.engine {
+        EngineName::Live => (10, arguments.jobs.jobs.or(Some(1))),
+        _ => (10_000, arguments.jobs.jobs),
+    };
+    let seeds = one_seed.or(arguments.seeds.clone()).unwrap_or(0..count);
     let report = output::watched(Some(seeds.end - seeds.start), |progress| {
-        (arguments.jobs).run(|| {
+        JobOptions { jobs }.run(|| {
             design.sample(&Sampling {
                 engine,
                 progress,

@@ -2,6 +2,7 @@
 
 use clap::{Args, ValueEnum};
 
+use super::servers::ServerOptions;
 use crate::engine::Simulator;
 use crate::{Engine, Error};
 
@@ -9,6 +10,8 @@ use crate::{Engine, Error};
 pub(super) enum EngineName {
     /// locklab's own simulator
     Sim,
+    /// Real MySQL and Redis servers
+    Live,
 }
 
 #[derive(Args)]
@@ -16,11 +19,17 @@ pub(super) struct EngineOptions {
     /// What runs the models
     #[arg(long, value_enum, default_value_t = EngineName::Sim)]
     pub engine: EngineName,
+    #[command(flatten)]
+    servers: ServerOptions,
 }
 
 impl EngineOptions {
     pub fn engine(&self) -> Result<Box<dyn Engine>, Error> {
+        if self.engine != EngineName::Live {
+            self.servers.refuse_if_named()?;
+        }
         match self.engine {
+            EngineName::Live => self.servers.engine(),
             EngineName::Sim => Ok(Box::new(Simulator)),
         }
     }

@@ -7,6 +7,8 @@ mod list;
 mod options;
 mod output;
 mod replay;
+mod script;
+mod servers;
 
 use std::process::ExitCode;
 
@@ -36,6 +38,8 @@ enum Command {
     Explore(explore::Arguments),
     /// Run a saved counterexample again
     Replay(replay::Arguments),
+    /// Play SQL or Redis steps on several connections, and compare with what each expects
+    Script(script::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -47,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Explore(arguments) => explore::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Script(arguments) => script::run(&arguments),
         Command::Completions { shell } => completions(shell),
     };
     ExitCode::from(match result {

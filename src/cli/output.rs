@@ -63,13 +63,19 @@ pub(super) fn complain(error: &Error) {
     }
 }
 
-/// Runs a search with a progress bar on a terminal. Ctrl-C stops it, and a second one exits.
-pub(super) fn watched<T>(runs: Option<u64>, search: impl FnOnce(&Progress) -> T) -> T {
+/// What Ctrl-C stops from now on. A second one exits.
+pub(super) fn interruptible() -> &'static Progress {
     static PROGRESS: Progress = Progress::new();
     let _default_stays_if_it_fails = ctrlc::set_handler(|| match PROGRESS.is_stopped() {
         true => std::process::exit(130),
         false => PROGRESS.stop(),
     });
+    &PROGRESS
+}
+
+/// Runs a search with a progress bar on a terminal. Ctrl-C stops it.
+pub(super) fn watched<T>(runs: Option<u64>, search: impl FnOnce(&Progress) -> T) -> T {
+    let progress = interruptible();
     let (bar, template) = match runs {
         Some(runs) => (
             ProgressBar::new(runs),
@@ -89,12 +95,12 @@ pub(super) fn watched<T>(runs: Option<u64>, search: impl FnOnce(&Progress) -> T)
             while ended.recv_timeout(Duration::from_millis(100))
                 == Err(mpsc::RecvTimeoutError::Timeout)
             {
-                bar.set_position(PROGRESS.runs());
+                bar.set_position(progress.runs());
             }
             bar.finish_and_clear();
         });
         let _running = running;
-        search(&PROGRESS)
+        search(progress)
     })
 }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use locklab_models::servers::mysql::{Query, Reply, Statement};
 use mysql_async::Conn;
+use mysql_async::consts::StatusFlags;
 use mysql_async::prelude::{FromRow, Queryable};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -55,7 +56,7 @@ pub struct Database {
     monitor: Conn,
     sessions: BTreeMap<u32, Session>,
     reports: (UnboundedSender<Report>, UnboundedReceiver<Report>),
-    finished: Vec<(u32, Reply)>,
+    finished: Vec<Finished>,
     /// Waits that have already been seen to last.
     settled: BTreeSet<Wait>,
     waiting: Vec<Waiting>,
@@ -69,8 +70,16 @@ struct Session {
     unanswered: usize,
 }
 
+/// A statement that has ended.
+pub(super) struct Finished {
+    pub session: u32,
+    pub reply: Reply,
+    /// Whether it left a transaction open. An error does not say.
+    pub in_transaction: bool,
+}
+
 enum Report {
-    Finished(u32, Result<Reply, Error>),
+    Finished(Result<Finished, Error>),
     Closed(u32),
 }
 
@@ -136,8 +145,8 @@ impl Database {
             .block_on(within(GIVE_UP, Kind::Mysql, asking))
     }
 
-    /// Sends a statement. Its reply comes from [`Database::settle`].
-    pub fn send(&mut self, session: u32, query: &Query) -> Result<(), Error> {
+    /// Sends a statement. Its reply comes from [`Database::finish`].
+    pub(super) fn submit(&mut self, session: u32, query: &Query) -> Result<(), Error> {
         let sql = self.text_of(query)?;
         if !self.sessions.contains_key(&session) {
             let opened = self.live.runtime.block_on(self.open(session))?;
@@ -165,9 +174,18 @@ impl Database {
         let (statements, mut queue) = unbounded_channel::<String>();
         let reports = self.reports.0.clone();
         tokio::spawn(async move {
-            while let Some(sql) = queue.recv().await
-                && (reports.send(Report::Finished(number, execute(&mut conn, &sql).await))).is_ok()
-            {
+            while let Some(sql) = queue.recv().await {
+                let finished = execute(&mut conn, &sql).await.map(|reply| Finished {
+                    session: number,
+                    reply,
+                    in_transaction: (conn.last_ok_packet()).is_some_and(|ok| {
+                        ok.status_flags()
+                            .contains(StatusFlags::SERVER_STATUS_IN_TRANS)
+                    }),
+                });
+                if reports.send(Report::Finished(finished)).is_err() {
+                    break;
+                }
             }
             // The socket closes even if the goodbye fails, and nobody may be left to tell.
             let _ = conn.disconnect().await;
@@ -182,22 +200,31 @@ impl Database {
     }
 
     /// Closes a session, after the statements that it has sent.
-    pub fn disconnect(&mut self, session: u32) {
-        if let Some(session) = self.sessions.get_mut(&session) {
-            session.statements = None;
+    pub(super) fn close(&mut self, session: u32) -> Result<(), Error> {
+        let Some(session) = self.sessions.get_mut(&session) else {
+            return Ok(());
+        };
+        session.statements = None;
+        // MySQL ends a wait for a named lock when the socket closes, but the driver cannot close
+        // one in mid-statement.
+        let (waiter, id) = (
+            format!("thread {}", session.thread_id),
+            session.connection_id,
+        );
+        if self
+            .settled
+            .iter()
+            .any(|(_, waiting, _)| *waiting == waiter)
+        {
+            self.manage(&format!("KILL QUERY {id}"))?;
+            self.settled.clear();
         }
-    }
-
-    /// Whether a statement of this session has not finished.
-    pub fn is_blocked(&self, session: u32) -> bool {
-        self.sessions
-            .get(&session)
-            .is_some_and(|session| session.unanswered > 0)
+        Ok(())
     }
 
     /// Waits until every statement has finished or waits for a lock, and every closed session is
     /// gone. Returns the replies since the last time, in the order in which they came.
-    pub fn settle(&mut self) -> Result<Vec<(u32, Reply)>, Error> {
+    pub(super) fn finish(&mut self) -> Result<Vec<Finished>, Error> {
         let start = Instant::now();
         let (mut previous, mut polls, mut since) = (BTreeSet::new(), 0, start);
         while start.elapsed() < GIVE_UP {
@@ -248,11 +275,12 @@ impl Database {
 
     fn take(&mut self, report: Report) -> Result<(), Error> {
         match report {
-            Report::Finished(number, reply) => {
+            Report::Finished(finished) => {
+                let finished = finished?;
                 self.sessions
-                    .entry(number)
+                    .entry(finished.session)
                     .and_modify(|session| session.unanswered -= 1);
-                self.finished.push((number, reply?));
+                self.finished.push(finished);
             }
             // Its locks are free only once its thread has ended.
             Report::Closed(number) => {
@@ -301,12 +329,11 @@ impl Stage for Database {
     type Error = Error;
 
     fn send(&mut self, conn: u32, statement: Statement) -> Result<(), Error> {
-        Database::send(self, conn, &Query::new(statement, []))
+        self.submit(conn, &Query::new(statement, []))
     }
 
     fn disconnect(&mut self, conn: u32) -> Result<(), Error> {
-        Database::disconnect(self, conn);
-        Ok(())
+        self.close(conn)
     }
 
     fn wait(&mut self, duration: Duration) -> Result<(), Error> {
@@ -314,9 +341,9 @@ impl Stage for Database {
     }
 
     fn settle(&mut self) -> Result<Vec<(u32, Reply)>, Error> {
-        let replies = Database::settle(self)?;
+        let finished = self.finish()?.into_iter();
         self.waiting = self.describe_waits()?;
-        Ok(replies)
+        Ok(finished.map(|done| (done.session, done.reply)).collect())
     }
 
     fn waiting(&self) -> Vec<Waiting> {

@@ -3,20 +3,25 @@
 //! Every run gets a database, and a prefix for keys, channels and named locks, that no other has.
 //! Dropping the run removes them. The API blocks; tokio runs only inside it.
 
+mod commits;
 mod confine;
 mod database;
+mod engine;
+mod expiries;
 mod keys;
 mod mysql;
 mod redis;
+mod replay;
+mod servers;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Runtime};
 
+use crate::Progress;
 use crate::script::{Case, CaseError, Line};
 
 pub use database::Database;
@@ -83,13 +88,19 @@ impl Error {
     }
 }
 
-/// The servers that a user has named.
+impl From<Error> for crate::Error {
+    fn from(error: Error) -> crate::Error {
+        crate::Error::new(error)
+    }
+}
+
+/// The servers that a user has named. It is also an [`Engine`](crate::Engine).
 #[derive(Clone)]
 pub struct Live {
     runtime: Arc<Runtime>,
     mysql: Option<mysql::Address>,
     redis: Option<redis::Address>,
-    stop: Arc<AtomicBool>,
+    progress: Option<&'static Progress>,
 }
 
 impl Live {
@@ -99,13 +110,14 @@ impl Live {
             mysql: mysql.map(mysql::Address::parse).transpose()?,
             redis: redis.map(redis::Address::parse).transpose()?,
             runtime: Arc::new(Builder::new_current_thread().enable_all().build()?),
-            stop: Arc::default(),
+            progress: None,
         })
     }
 
-    /// Once `stop` is set, a run cleans up and ends with [`Error::Interrupted`].
-    pub fn stopped_by(self, stop: Arc<AtomicBool>) -> Live {
-        Live { stop, ..self }
+    /// Once `progress` is stopped, a run cleans up and ends with [`Error::Interrupted`].
+    pub fn stopped_by(self, progress: &'static Progress) -> Live {
+        let progress = Some(progress);
+        Live { progress, ..self }
     }
 
     /// Runs a case on the server of its kind, and sets each step against what it expects.
@@ -117,7 +129,7 @@ impl Live {
     }
 
     fn go_on(&self) -> Result<(), Error> {
-        match self.stop.load(Ordering::Relaxed) {
+        match self.progress.is_some_and(Progress::is_stopped) {
             true => Err(Error::Interrupted),
             false => Ok(()),
         }

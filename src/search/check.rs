@@ -223,6 +223,7 @@ impl Sampling<'_> {
             Ok(Sampled::Judged(Judged::new(run, &judge), Vec::new()))
         });
         match sampled {
+            Ok(Err(_)) if self.progress.is_stopped() => Sampled::Interrupted,
             Ok(sampled) => sampled.unwrap_or_else(Sampled::EngineFailed),
             Err(message) => Sampled::Problem(format!("a model panicked at seed {seed}: {message}")),
         }

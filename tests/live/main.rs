@@ -2,6 +2,7 @@
 
 mod cases;
 mod differential_redis;
+mod safety;
 
 use locklab::live::Live;
 

@@ -1,0 +1,120 @@
+//! `--mysql` and `--redis`, and what `--engine live` does with them.
+
+use clap::{Args, ValueEnum};
+
+use crate::script::{Case, Line};
+use crate::{Counterexample, Engine, Error, Replay};
+
+#[derive(Args)]
+pub(super) struct ServerOptions {
+    /// The MySQL for --engine live: mysql://USER:PASSWORD@HOST:PORT [env: LOCKLAB_MYSQL]
+    #[arg(long, value_name = "URL")]
+    mysql: Option<String>,
+    /// The Redis for --engine live: redis://[USER:PASSWORD@]HOST:PORT[/DB] [env: LOCKLAB_REDIS]
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
+}
+
+impl ServerOptions {
+    /// Whoever names a server must not take the models' answer for that server's.
+    pub fn refuse_if_named(&self) -> Result<(), Error> {
+        match self.mysql.is_some() || self.redis.is_some() {
+            true => Err(Error::new("--mysql and --redis need --engine live")),
+            false => Ok(()),
+        }
+    }
+}
+
+#[cfg(feature = "live")]
+impl ServerOptions {
+    fn live(&self) -> Result<crate::live::Live, Error> {
+        let url = |given: &Option<String>, variable| {
+            given
+                .clone()
+                .or_else(|| std::env::var(variable).ok().filter(|url| !url.is_empty()))
+        };
+        let (mysql, redis) = (
+            url(&self.mysql, "LOCKLAB_MYSQL"),
+            url(&self.redis, "LOCKLAB_REDIS"),
+        );
+        let live = crate::live::Live::new(mysql.as_deref(), redis.as_deref())?;
+        Ok(live.stopped_by(super::output::interruptible()))
+    }
+
+    pub fn engine(&self) -> Result<Box<dyn Engine>, Error> {
+        Ok(Box::new(self.live()?))
+    }
+
+    fn play(&self, case: &Case) -> Result<Vec<Line>, Error> {
+        Ok(self.live()?.play(case)?)
+    }
+
+    fn replay(&self, saved: &Counterexample) -> Result<Replay, Error> {
+        self.live()?.replay(saved, &saved.design())
+    }
+}
+
+#[cfg(not(feature = "live"))]
+impl ServerOptions {
+    fn not_built<T>() -> Result<T, Error> {
+        Err(Error::new(
+            "this build has no live engine: install locklab with `--features live`",
+        ))
+    }
+
+    pub fn engine(&self) -> Result<Box<dyn Engine>, Error> {
+        Self::not_built()
+    }
+
+    fn play(&self, _: &Case) -> Result<Vec<Line>, Error> {
+        Self::not_built()
+    }
+
+    fn replay(&self, _: &Counterexample) -> Result<Replay, Error> {
+        Self::not_built()
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Place {
+    /// locklab's models
+    Sim,
+    /// Real MySQL and Redis servers
+    Live,
+}
+
+/// Where given steps are played.
+#[derive(Args)]
+pub(super) struct Venue {
+    /// What answers the steps
+    #[arg(long, value_enum, default_value_t = Place::Sim)]
+    engine: Place,
+    #[command(flatten)]
+    servers: ServerOptions,
+}
+
+impl Venue {
+    pub fn name(&self) -> &'static str {
+        match self.engine {
+            Place::Sim => "the models",
+            Place::Live => "the real servers",
+        }
+    }
+
+    pub fn play(&self, case: &Case) -> Result<Vec<Line>, Error> {
+        match self.engine {
+            Place::Sim => self
+                .servers
+                .refuse_if_named()
+                .and_then(|()| case.play().map_err(Error::new)),
+            Place::Live => self.servers.play(case),
+        }
+    }
+
+    pub fn replay(&self, saved: &Counterexample) -> Result<Replay, Error> {
+        match self.engine {
+            Place::Sim => self.servers.refuse_if_named().map(|()| saved.replay()),
+            Place::Live => self.servers.replay(saved),
+        }
+    }
+}
