@@ -52,6 +52,13 @@ pub struct Design {
     pub(crate) seeds: u64,
 }
 
+/// As the words that state it on the command line.
+impl std::fmt::Debug for Design {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Design").field(&self.arguments()).finish()
+    }
+}
+
 impl Design {
     /// A workload of the catalogue, with no lock, under all faults.
     pub fn new(target: &str) -> Design {

@@ -20,6 +20,7 @@ mod built;
 pub mod catalogue;
 #[doc(hidden)]
 pub mod cli;
+pub mod compare;
 mod counterexample;
 mod design;
 mod engine;
@@ -34,6 +35,7 @@ mod search;
 mod story;
 mod text;
 
+pub use compare::{Comparing, Comparison};
 pub use counterexample::{Counterexample, Replay, Scenario};
 pub use design::Design;
 pub use engine::{Engine, Reruns, Simulator};

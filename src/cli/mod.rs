@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand.
 
 mod check;
+mod compare;
 mod engines;
 mod explore;
 mod list;
@@ -38,6 +39,8 @@ enum Command {
     Explore(explore::Arguments),
     /// Run a saved counterexample again
     Replay(replay::Arguments),
+    /// Put strategies side by side: which faults break what, and what each costs
+    Compare(compare::Arguments),
     /// Play SQL or Redis steps on several connections, and compare with what each expects
     Script(script::Arguments),
     /// Print a completion script for a shell
@@ -52,6 +55,7 @@ pub fn main() -> ExitCode {
         Command::Explore(arguments) => explore::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Script(arguments) => script::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
         Command::Completions { shell } => completions(shell),
     };
     ExitCode::from(match result {
