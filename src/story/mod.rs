@@ -1,19 +1,29 @@
 //! Stories: a failing run told in plain sentences.
 //!
-//! Hot runs build no text. A [`Narrator`] watches a rerun and keeps every beat; `fold` then drops
-//! what a reader does not need, and `words` phrases the faults.
+//! Hot runs build no text. A [`Narrator`] watches a rerun and keeps every beat, and `fold` abridges
+//! the beats to the lines that a reader needs. The same lines make the [`Diagram`].
 
+mod beat;
+mod cast;
+mod diagram;
+mod exchange;
+mod film;
 mod fold;
+mod mermaid;
 mod narrator;
+mod recorder;
+mod snapshots;
+mod standing;
 mod words;
 
 use std::fmt;
 
+pub(crate) use diagram::{Bar, Diagram, Mark, Stance};
+pub(crate) use film::Frame;
 use locklab_sim::{Fault, Time};
 pub(crate) use narrator::Narrator;
 use serde::{Deserialize, Serialize};
-
-use crate::text::columns;
+pub(crate) use words::listed;
 
 /// How a property was broken.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,14 +37,8 @@ pub struct Story {
     pub opening: String,
     /// The story, line by line. The last says what is wrong.
     pub steps: Vec<String>,
-}
-
-/// One line of a story.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Line {
-    pub at: Time,
-    pub actor: String,
-    pub text: String,
+    /// The same lines, laid out for drawing.
+    pub(crate) diagram: Diagram,
 }
 
 /// One call on a server, or one thing that a server did unasked: what real servers can follow.
@@ -62,17 +66,6 @@ impl Story {
             counted(self.faults.len(), "fault")
         )
     }
-}
-
-fn aligned(lines: &[Line]) -> Vec<String> {
-    let width = lines.last().map_or(0, |line| line.at.to_string().len());
-    columns(lines.iter().map(|line| {
-        [
-            format!("{:>width$}", line.at.to_string()),
-            line.actor.clone(),
-            line.text.clone(),
-        ]
-    }))
 }
 
 impl fmt::Display for Story {

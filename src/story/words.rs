@@ -1,12 +1,13 @@
-//! Sentences for faults.
+//! Sentences for faults, and lists of names.
 
 use std::time::Duration;
 
 use locklab_sim::{Fault, RequestId, Setup, Spoken, Strike};
 
 /// As `A, B and C`.
-pub(super) fn listed(names: &[String]) -> String {
-    match names {
+pub(crate) fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
+    match &names[..] {
         [rest @ .., last] if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => names.concat(),
     }
@@ -21,7 +22,7 @@ pub(super) fn struck(
     setup: &Setup,
 ) -> String {
     let lasting = length.map_or_else(String::new, |length| format!(" for {}", Spoken(length)));
-    let names = listed(&inside.iter().map(RequestId::to_string).collect::<Vec<_>>());
+    let names = listed(inside);
     let with = if inside.is_empty() {
         String::new()
     } else {
@@ -49,7 +50,7 @@ pub(super) fn struck(
             format!("is cut off from the network{lasting}{with}")
         }
         Strike::Pause(_) => format!("pauses{lasting}{with}"),
-        Strike::Slow(_) => format!("overruns{lasting}, while its process runs on"),
+        Strike::Slow(_) => format!("stalls{lasting}, while its process runs on"),
         Strike::Crash(_) => format!("crashes{with}"),
         Strike::Cancel(_) => "is interrupted".to_owned(),
         Strike::Throw(_) => "throws an exception in the middle of its work".to_owned(),
@@ -61,7 +62,7 @@ pub(super) fn struck(
         Strike::Drift { ppm, .. } => {
             format!(
                 "has clocks that run {}% {}",
-                ppm.unsigned_abs() as f64 / 10_000.0,
+                (ppm.unsigned_abs() as f64 / 100.0).ceil() / 100.0,
                 either(ppm, "fast", "slow")
             )
         }
@@ -71,7 +72,7 @@ pub(super) fn struck(
             offset(micros)
         ),
         Strike::Server(_, Fault::Failover) => {
-            format!("fails over to a replica, and is out{lasting}")
+            format!("loses its master, and is out{lasting}")
         }
         Strike::Server(_, Fault::Restart) => format!("restarts empty, and is out{lasting}"),
         Strike::Server(_, Fault::Evict) => "runs short of memory".to_owned(),

@@ -1,0 +1,226 @@
+//! A story laid out as a sequence diagram: lanes, rows, and bars along the lanes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use locklab_sim::{NodeId, RequestId, Time};
+use serde::{Deserialize, Serialize};
+
+use super::beat::{Beat, Kind};
+use super::cast::Cast;
+use super::fold::Line;
+use super::standing::Tenure;
+use crate::text::columns;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Diagram {
+    pub lanes: Vec<Lane>,
+    /// One for each of the story's steps.
+    pub rows: Vec<Row>,
+    pub bars: Vec<Bar>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Lane {
+    pub name: String,
+    /// The process, if this is a request's lane.
+    pub host: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Row {
+    /// In microseconds.
+    pub time: Time,
+    pub actor: String,
+    pub text: String,
+    pub mark: Mark,
+    /// Where it happens. What befalls a process happens on its requests' lanes.
+    pub lanes: Vec<usize>,
+    /// The lanes that it sends a message to.
+    pub to: Vec<usize>,
+    /// A word for that message.
+    pub label: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Mark {
+    Plain,
+    Fault,
+    /// A server let go of something unasked.
+    Loss,
+    Breach,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Bar {
+    pub lane: usize,
+    pub stance: Stance,
+    /// Empty for a stall.
+    pub key: String,
+    /// The rows on which it begins and ends.
+    pub from: usize,
+    pub to: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Stance {
+    /// It has won the lock, and not begun to release it.
+    Believes,
+    /// The servers keep the lock for it.
+    Holds,
+    /// It is paused, slow or cut off.
+    Stalled,
+}
+
+impl Bar {
+    /// Whether it is still so once that row has happened.
+    pub fn lasts_past(&self, row: usize) -> bool {
+        self.from <= row && self.to.is_none_or(|to| row < to)
+    }
+}
+
+type Seat = (Option<RequestId>, NodeId);
+
+/// Where a line happens, and where it sends to.
+fn seats_of(line: &Line, beat: &Beat, cast: &Cast<'_>) -> (Vec<Seat>, Vec<Seat>) {
+    let within = |node: NodeId| {
+        let requests = cast.hosts.iter().filter(|(_, hosts)| hosts.contains(&node));
+        let seats: Vec<_> = requests
+            .map(|(request, _)| (Some(*request), node))
+            .collect();
+        if seats.is_empty() {
+            vec![(None, node)]
+        } else {
+            seats
+        }
+    };
+    let peers = line.peers.iter().map(|peer| (None, *peer));
+    match (
+        &beat.kind,
+        beat.by.filter(|_| !cast.setup.is_server(beat.node)),
+    ) {
+        (Kind::Custody(_), None) => (peers.chain([(None, beat.node)]).collect(), Vec::new()),
+        (Kind::Struck(_, _, inside), None) if !inside.is_empty() => {
+            let mut seats = within(beat.node);
+            seats.retain(|(request, _)| request.is_none_or(|request| inside.contains(&request)));
+            (seats, Vec::new())
+        }
+        (Kind::Struck(..) | Kind::Healed(_), None) => (within(beat.node), Vec::new()),
+        (_, by) => (vec![(by, beat.node)], peers.collect()),
+    }
+}
+
+impl Diagram {
+    /// `ending` is the last row's time and text.
+    pub(super) fn draw(
+        lines: &[Line],
+        ending: (Time, String),
+        beats: &[Beat],
+        tenures: &[Tenure],
+        cast: &Cast<'_>,
+    ) -> Diagram {
+        let places: Vec<_> = lines
+            .iter()
+            .map(|line| seats_of(line, &beats[line.actor], cast))
+            .collect();
+        let seats: BTreeSet<Seat> = (places.iter())
+            .flat_map(|(on, to)| on.iter().chain(to))
+            .copied()
+            .collect();
+        // With the servers between the first request and the rest, two requests' arrows never cross.
+        let (mut requests, mut seats): (Vec<Seat>, Vec<Seat>) =
+            seats.into_iter().partition(|(by, _)| by.is_some());
+        seats.splice(0..0, requests.drain(..requests.len().div_ceil(2)));
+        seats.extend(requests);
+        let lanes_of = |some: &[Seat]| {
+            (0..seats.len())
+                .filter(|lane| some.contains(&seats[*lane]))
+                .collect()
+        };
+
+        let row = |(line, (on, to)): (&Line, &(Vec<Seat>, Vec<Seat>))| Row {
+            time: beats[line.beat].at,
+            actor: cast.name(beats[line.actor].by, beats[line.actor].node),
+            text: line.text.clone(),
+            mark: line.mark,
+            lanes: lanes_of(on),
+            to: lanes_of(to),
+            label: line.label.clone(),
+        };
+        let mut rows: Vec<_> = lines.iter().zip(&places).map(row).collect();
+        rows.push(Row {
+            time: ending.0,
+            actor: "=>".to_owned(),
+            text: ending.1,
+            mark: Mark::Breach,
+            lanes: Vec::new(),
+            to: Vec::new(),
+            label: String::new(),
+        });
+
+        let told: BTreeMap<usize, usize> = (lines.iter().enumerate())
+            .flat_map(|(row, line)| line.tells.iter().map(move |beat| (*beat, row)))
+            .collect();
+        // What no line tells has happened by the next line.
+        let row_of = |beat| {
+            (told.get(&beat).copied())
+                .unwrap_or_else(|| lines.partition_point(|line| line.beat < beat))
+        };
+        let bar = |tenure: &Tenure| {
+            let from = row_of(tenure.from);
+            Some(Bar {
+                lane: seats
+                    .iter()
+                    .position(|(by, _)| *by == Some(tenure.request))?,
+                stance: tenure.stance,
+                key: tenure.key.to_string(),
+                from,
+                to: (tenure.to.filter(|to| *to < beats.len())).map(|to| row_of(to).max(from)),
+            })
+        };
+        let lane = |(by, node): &Seat| Lane {
+            name: by.map_or_else(|| cast.setup.name(*node), |request| request.to_string()),
+            host: by.map(|_| cast.setup.name(*node)),
+        };
+        Diagram {
+            lanes: seats.iter().map(lane).collect(),
+            bars: (tenures.iter().filter(|tenure| tenure.from < beats.len()))
+                .filter_map(bar)
+                .collect(),
+            rows,
+        }
+    }
+
+    /// The rows as lines of text, in columns.
+    pub(super) fn steps(&self) -> Vec<String> {
+        let width = self.rows.last().map_or(0, |row| row.time.to_string().len());
+        let time = |row: &Row| format!("{:>width$}", row.time.to_string());
+        columns((self.rows.iter()).map(|row| [time(row), row.actor.clone(), row.text.clone()]))
+    }
+
+    /// The bars of one stance that last past a row.
+    pub fn after(&self, row: usize, stance: Stance) -> impl Iterator<Item = &Bar> {
+        (self.bars.iter()).filter(move |bar| bar.stance == stance && bar.lasts_past(row))
+    }
+
+    /// Whether, after a row, this belief is not true. Unknown custody makes no belief false.
+    pub fn is_mistaken(&self, belief: &Bar, row: usize) -> bool {
+        let holds = |bar: &&Bar| bar.stance == Stance::Holds && bar.key == belief.key;
+        let mut holdings = self.bars.iter().filter(holds).peekable();
+        holdings.peek().is_some()
+            && !holdings.any(|bar| bar.lane == belief.lane && bar.lasts_past(row))
+    }
+
+    /// Whether, after a row, two requests believe that they hold one lock.
+    pub fn is_contested(&self, row: usize) -> bool {
+        let beliefs = || self.after(row, Stance::Believes);
+        beliefs().any(|one| beliefs().any(|other| one.key == other.key && one.lane != other.lane))
+    }
+
+    /// The time for which nothing happens before a row, if that is long.
+    pub fn idle_before(&self, row: usize) -> Option<std::time::Duration> {
+        let idle = self.rows.get(row)?.time - self.rows.get(row.checked_sub(1)?)?.time;
+        (idle >= super::fold::MOMENT).then_some(idle)
+    }
+}
