@@ -26,9 +26,11 @@ mod design;
 mod engine;
 mod error;
 mod files;
+pub mod lessons;
 #[cfg(feature = "live")]
 pub mod live;
 pub mod model;
+mod page;
 mod report;
 pub mod script;
 mod search;

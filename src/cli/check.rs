@@ -77,5 +77,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
             words.extend(["--seed".to_owned(), seed.to_string()]);
             words
         });
-    output::deliver(&report, &arguments.report, again)
+    output::deliver(&design, &report, &arguments.report, again)
 }

@@ -2,7 +2,7 @@
 
 use clap::{Args, ValueEnum};
 
-use super::options::{JobOptions, SettingOptions};
+use super::options::{JobOptions, PageOptions, SettingOptions};
 use super::output;
 use crate::{Comparing, Design, Error, Verdict};
 
@@ -29,6 +29,8 @@ pub(super) struct Arguments {
     /// Print one JSON object
     #[arg(long, conflicts_with = "format")]
     json: bool,
+    #[command(flatten)]
+    page: PageOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -58,5 +60,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         (_, Format::Markdown) => output::print(&comparison.markdown())?,
         (_, Format::Text) => output::print_verdicts(&comparison.to_string())?,
     }
+    (arguments.page).write(&[arguments.target.as_ref()], || comparison.html())?;
     Ok(comparison.completeness())
 }

@@ -36,5 +36,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
             ..Exploring::default()
         })
     })?;
-    output::deliver(&report, &arguments.report, None)
+    output::deliver(&design, &report, &arguments.report, None)
 }

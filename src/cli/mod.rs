@@ -4,10 +4,12 @@ mod check;
 mod compare;
 mod engines;
 mod explore;
+mod lesson;
 mod list;
 mod options;
 mod output;
 mod replay;
+mod report;
 mod script;
 mod servers;
 
@@ -41,6 +43,10 @@ enum Command {
     Replay(replay::Arguments),
     /// Put strategies side by side: which faults break what, and what each costs
     Compare(compare::Arguments),
+    /// List the lessons, or give one: a belief, the story that breaks it, and the fix
+    Lesson(lesson::Arguments),
+    /// Write a static site of the lessons, and of what breaks each strategy
+    Report(report::Arguments),
     /// Play SQL or Redis steps on several connections, and compare with what each expects
     Script(script::Arguments),
     /// Print a completion script for a shell
@@ -56,6 +62,8 @@ pub fn main() -> ExitCode {
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Script(arguments) => script::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),
+        Command::Lesson(arguments) => lesson::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
         Command::Completions { shell } => completions(shell),
     };
     ExitCode::from(match result {

@@ -1,10 +1,10 @@
 //! Options that several subcommands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use crate::{Design, Error};
+use crate::{Design, Error, files};
 
 #[derive(Args)]
 pub(super) struct DesignOptions {
@@ -32,12 +32,39 @@ pub(super) struct SettingOptions {
 
 #[derive(Args)]
 pub(super) struct ReportOptions {
-    /// Print one JSON object
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub show: ShowOptions,
     /// Save the story's run, for `locklab replay`
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
+}
+
+/// How a result with a story is shown.
+#[derive(Args)]
+pub(super) struct ShowOptions {
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Print one JSON object
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    #[command(flatten)]
+    pub page: PageOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+    /// The story alone, as a diagram to paste into Markdown
+    Mermaid,
+}
+
+#[derive(Args)]
+pub(super) struct PageOptions {
+    /// Also write the result as a self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -72,6 +99,36 @@ impl SettingOptions {
                     "--set takes KEY=VALUE, as lease=3s, not {setting:?}"
                 ))),
             })
+    }
+}
+
+impl ShowOptions {
+    pub fn format(&self) -> Format {
+        if self.json { Format::Json } else { self.format }
+    }
+}
+
+impl PageOptions {
+    /// Writes the page if one is asked for, but not over a file that this command read or saved.
+    pub fn write(
+        &self,
+        spared: &[&Path],
+        page: impl FnOnce() -> Result<String, Error>,
+    ) -> Result<(), Error> {
+        let Some(path) = &self.html else {
+            return Ok(());
+        };
+        if let Ok(real) = path.canonicalize()
+            && spared
+                .iter()
+                .any(|other| other.canonicalize().is_ok_and(|other| other == real))
+        {
+            return Err(Error::new(format!(
+                "--html would replace {}, which this command also uses; name another file",
+                path.display()
+            )));
+        }
+        files::write_whole(path, &page()?)
     }
 }
 

@@ -9,9 +9,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use miette::{Diagnostic, GraphicalReportHandler, GraphicalTheme};
 use serde::Serialize;
 
-use super::options::ReportOptions;
+use super::options::{Format, ReportOptions};
 use crate::text::shell_line;
-use crate::{Error, Progress, Report, Verdict};
+use crate::{Design, Error, Progress, Report, Story, Verdict};
 
 /// Prints text. Colour is dropped for a pipe and under `NO_COLOR`, and a closed pipe is no error.
 pub(super) fn print(text: &str) -> Result<(), Error> {
@@ -104,18 +104,39 @@ pub(super) fn watched<T>(runs: Option<u64>, search: impl FnOnce(&Progress) -> T)
     })
 }
 
-/// Prints a report and saves its story. `again` is the command that shows that story again.
+/// Prints a result. With no story to draw, Mermaid output is empty and standard error says why.
+pub(super) fn show(
+    format: Format,
+    result: &impl Serialize,
+    text: &str,
+    story: Option<&Story>,
+) -> Result<(), Error> {
+    match (format, story) {
+        (Format::Text, _) => print_verdicts(text),
+        (Format::Json, _) => print_json(result),
+        (Format::Mermaid, Some(story)) => print(&format!("```mermaid\n{}```\n", story.mermaid())),
+        (Format::Mermaid, None) => {
+            remark(&format!("{text}\nThere is no story to draw."));
+            Ok(())
+        }
+    }
+}
+
+/// Prints a report, and writes its files. `again` is the command that shows its story again.
 pub(super) fn deliver(
+    design: &Design,
     report: &Report,
     options: &ReportOptions,
     again: Option<Vec<String>>,
 ) -> Result<Verdict, Error> {
-    if options.json {
-        print_json(report)?;
-    } else {
-        let again = again.map(|words| format!("Again: locklab {}\n", shell_line(&words)));
-        print_verdicts(&format!("{report}{}", again.unwrap_or_default()))?;
-    }
+    let again = again.map(|words| format!("locklab {}", shell_line(&words)));
+    let text = again.iter().fold(report.to_string(), |text, again| {
+        format!("{text}Again: {again}\n")
+    });
+    let story = report
+        .violation()
+        .and_then(|violation| violation.story.as_ref());
+    show(options.show.format(), report, &text, story)?;
     if let Some(path) = &options.save {
         match report
             .violation()
@@ -128,5 +149,12 @@ pub(super) fn deliver(
             )),
         }
     }
+    let spared: Vec<_> = options
+        .save
+        .as_deref()
+        .into_iter()
+        .chain([design.name.as_ref()])
+        .collect();
+    (options.show.page).write(&spared, || report.html_with(design, again.as_deref()))?;
     Ok(report.verdict)
 }

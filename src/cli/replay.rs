@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::options::{Format, ShowOptions};
 use super::output;
 use super::servers::Venue;
+use crate::text::printable;
 use crate::{Counterexample, Error, Verdict};
 
 #[derive(Args)]
@@ -14,18 +16,27 @@ pub(super) struct Arguments {
     file: PathBuf,
     #[command(flatten)]
     venue: Venue,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    show: ShowOptions,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
-    let replay = arguments
-        .venue
-        .replay(&Counterexample::load(&arguments.file)?)?;
-    match arguments.json {
-        true => output::print_json(&replay)?,
-        false => output::print_verdicts(&replay.to_string())?,
+    let Arguments { file, venue, show } = arguments;
+    let saved = Counterexample::load(file)?;
+    let replay = venue.replay(&saved)?;
+    output::show(
+        show.format(),
+        &replay,
+        &replay.to_string(),
+        Some(&replay.story),
+    )?;
+    if let (Format::Mermaid, Some(divergence)) = (show.format(), &replay.divergence) {
+        output::remark(&format!(
+            "This is the story as it was saved. It no longer fits: {}",
+            printable(divergence)
+        ));
     }
+    show.page
+        .write(&[file], || replay.html(&saved, &saved.design()))?;
     Ok(replay.verdict)
 }

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 pub use costs::Costs;
 pub use safety::{Broken, Cell, SafetyRow, SafetyTable, Sample};
+pub(crate) use text::COST_HEADINGS;
 
 use crate::{Design, Error, Progress, Sampling, Verdict};
 

@@ -10,7 +10,7 @@ use crate::Verdict;
 use crate::text::{columns, printable};
 
 /// Each heading has two lines, to keep the table narrow.
-pub(super) const COST_HEADINGS: [(&str, &str); 15] = [
+pub(crate) const COST_HEADINGS: [(&str, &str); 15] = [
     ("", "strategy"),
     ("", "served"),
     ("", "refused"),
@@ -29,7 +29,7 @@ pub(super) const COST_HEADINGS: [(&str, &str); 15] = [
 ];
 
 impl Costs {
-    pub(super) fn cells(&self) -> [String; 15] {
+    pub(crate) fn cells(&self) -> [String; 15] {
         let count = |mean: f64| match mean < 10.0 && mean.fract() != 0.0 {
             true => format!("{:.1}", mean.max(0.1)),
             false => format!("{mean:.0}"),
@@ -62,7 +62,7 @@ impl Costs {
 
 impl Comparison {
     /// What the costs assume, in lines.
-    pub(super) fn cost_method(&self) -> [String; 3] {
+    pub(crate) fn cost_method(&self) -> [String; 3] {
         let settings = self.shared_settings();
         let settings: Vec<_> = (settings.iter())
             .map(|(key, value)| format!("{key}={value}"))
@@ -81,7 +81,7 @@ impl Comparison {
 
 impl SafetyTable {
     /// As `1000 seeds of 6 requests and 10 seeds of 45 requests`.
-    pub(super) fn sample_sizes(&self) -> String {
+    pub(crate) fn sample_sizes(&self) -> String {
         let sizes = (self.samples.iter())
             .map(|sample| format!("{} seeds of {} requests", sample.seeds, sample.requests));
         sizes.collect::<Vec<_>>().join(" and ")

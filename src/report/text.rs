@@ -18,7 +18,7 @@ impl fmt::Display for Verdict {
 }
 
 impl Report {
-    fn heading(&self) -> String {
+    pub(crate) fn heading(&self) -> String {
         let with = self
             .strategy
             .as_ref()
@@ -40,9 +40,10 @@ impl Report {
         ))
     }
 
-    fn row(&self, property: &PropertyReport) -> [String; 3] {
+    /// What a property's verdict rests on.
+    pub(crate) fn detail(&self, property: &PropertyReport) -> String {
         let (runs, contended) = (self.runs, property.contended_runs);
-        let detail = match (property.verdict, &self.exploration) {
+        match (property.verdict, &self.exploration) {
             (Verdict::Held, Some(_)) => "in every schedule within the bounds".to_owned(),
             (Verdict::Held, None) => format!("in {runs} seeds, contended in {contended}"),
             (Verdict::Undecided, _) => property.reason.clone().unwrap_or_default(),
@@ -63,8 +64,15 @@ impl Report {
                     .collect::<Vec<_>>()
                     .join(", ")
             }
-        };
-        [property.name.clone(), property.verdict.to_string(), detail]
+        }
+    }
+
+    fn row(&self, property: &PropertyReport) -> [String; 3] {
+        [
+            property.name.clone(),
+            property.verdict.to_string(),
+            self.detail(property),
+        ]
     }
 
     fn write_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

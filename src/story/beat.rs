@@ -45,7 +45,8 @@ pub(super) enum Kind {
     Incident(String),
     /// With its end, once it has healed, and the requests that were in the process.
     Struck(Strike, Option<Time>, Vec<RequestId>),
-    Healed(Strike),
+    /// With the requests that were in the process when it struck.
+    Healed(Strike, Vec<RequestId>),
 }
 
 /// An entry on a server came or went.

@@ -1,13 +1,14 @@
 //! A story laid out as a sequence diagram: lanes, rows, and bars along the lanes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use locklab_sim::{NodeId, RequestId, Time};
 use serde::{Deserialize, Serialize};
 
 use super::beat::{Beat, Kind};
 use super::cast::Cast;
-use super::fold::Line;
+use super::fold::{Line, MOMENT};
 use super::standing::Tenure;
 use crate::text::columns;
 
@@ -101,14 +102,31 @@ fn seats_of(line: &Line, beat: &Beat, cast: &Cast<'_>) -> (Vec<Seat>, Vec<Seat>)
         beat.by.filter(|_| !cast.setup.is_server(beat.node)),
     ) {
         (Kind::Custody(_), None) => (peers.chain([(None, beat.node)]).collect(), Vec::new()),
-        (Kind::Struck(_, _, inside), None) if !inside.is_empty() => {
+        (Kind::Struck(_, _, inside) | Kind::Healed(_, inside), None) if !inside.is_empty() => {
             let mut seats = within(beat.node);
             seats.retain(|(request, _)| request.is_none_or(|request| inside.contains(&request)));
             (seats, Vec::new())
         }
-        (Kind::Struck(..) | Kind::Healed(_), None) => (within(beat.node), Vec::new()),
+        (Kind::Struck(..) | Kind::Healed(..), None) => (within(beat.node), Vec::new()),
         (_, by) => (vec![(by, beat.node)], peers.collect()),
     }
+}
+
+/// The busiest servers lie between the requests, so that most arrows cross no lane. The other
+/// nodes lie to the left.
+fn in_order(places: &[(Vec<Seat>, Vec<Seat>)]) -> Vec<Seat> {
+    let seats: BTreeSet<Seat> = (places.iter())
+        .flat_map(|(on, to)| on.iter().chain(to))
+        .copied()
+        .collect();
+    let (requests, nodes): (Vec<Seat>, Vec<Seat>) =
+        seats.into_iter().partition(|(by, _)| by.is_some());
+    let calls = |node: &Seat| places.iter().filter(|(_, to)| to.contains(node)).count();
+    let most = nodes.iter().map(calls).max().unwrap_or(0);
+    let (busy, quiet): (Vec<Seat>, Vec<Seat>) =
+        nodes.iter().partition(|node| calls(node) * 2 > most);
+    let (left, right) = requests.split_at(requests.len().div_ceil(2));
+    [&quiet, left, &busy, right].concat()
 }
 
 impl Diagram {
@@ -124,15 +142,7 @@ impl Diagram {
             .iter()
             .map(|line| seats_of(line, &beats[line.actor], cast))
             .collect();
-        let seats: BTreeSet<Seat> = (places.iter())
-            .flat_map(|(on, to)| on.iter().chain(to))
-            .copied()
-            .collect();
-        // With the servers between the first request and the rest, two requests' arrows never cross.
-        let (mut requests, mut seats): (Vec<Seat>, Vec<Seat>) =
-            seats.into_iter().partition(|(by, _)| by.is_some());
-        seats.splice(0..0, requests.drain(..requests.len().div_ceil(2)));
-        seats.extend(requests);
+        let seats = in_order(&places);
         let lanes_of = |some: &[Seat]| {
             (0..seats.len())
                 .filter(|lane| some.contains(&seats[*lane]))
@@ -212,15 +222,23 @@ impl Diagram {
             && !holdings.any(|bar| bar.lane == belief.lane && bar.lasts_past(row))
     }
 
-    /// Whether, after a row, two requests believe that they hold one lock.
-    pub fn is_contested(&self, row: usize) -> bool {
+    /// A lock that two requests believe they hold, once a row has happened.
+    pub fn contested(&self, row: usize) -> Option<&str> {
         let beliefs = || self.after(row, Stance::Believes);
-        beliefs().any(|one| beliefs().any(|other| one.key == other.key && one.lane != other.lane))
+        let is_shared =
+            |one: &&Bar| beliefs().any(|other| one.key == other.key && one.lane != other.lane);
+        beliefs().find(is_shared).map(|bar| bar.key.as_str())
+    }
+
+    /// Whether a lock is contested just before a row, or just after it.
+    pub fn is_shaded(&self, row: usize) -> bool {
+        (row.saturating_sub(1)..=row).any(|row| self.contested(row).is_some())
     }
 
     /// The time for which nothing happens before a row, if that is long.
-    pub fn idle_before(&self, row: usize) -> Option<std::time::Duration> {
-        let idle = self.rows.get(row)?.time - self.rows.get(row.checked_sub(1)?)?.time;
-        (idle >= super::fold::MOMENT).then_some(idle)
+    pub fn idle_before(&self, row: usize) -> Option<Duration> {
+        let shown = |row: usize| Some(self.rows.get(row)?.time.as_millis());
+        let idle = Duration::from_millis(shown(row)?.saturating_sub(shown(row.checked_sub(1)?)?));
+        (idle >= MOMENT).then_some(idle)
     }
 }

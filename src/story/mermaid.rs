@@ -7,8 +7,8 @@ use super::diagram::{Diagram, Mark, Row, Stance};
 use crate::text::printable;
 
 /// In columns. Mermaid sets lanes as far apart as their longest line.
-const WIDTH: usize = 38;
-const WIDTH_OF_ENDING: usize = 72;
+const WIDTH: usize = 48;
+const WIDTH_OF_ALL: usize = 100;
 /// Translucent, to suit light and dark pages.
 const CONTESTED: &str = "rgba(229, 72, 77, 0.16)";
 
@@ -35,7 +35,14 @@ fn escaped(text: &str) -> String {
 }
 
 fn wrapped(text: &str, width: usize) -> String {
-    let text = printable(text).replace(" -> ", " → ");
+    let mut text = printable(text).replace(" -> ", " → ");
+    // A transaction's ends read better on lines of their own.
+    if text.starts_with("BEGIN; ") {
+        text = text.replacen("; ", "\n", 1);
+    }
+    if let Some(rest) = text.strip_suffix("; COMMIT") {
+        text = format!("{rest}\nCOMMIT");
+    }
     let options = textwrap::Options::new(width)
         .break_words(false)
         .word_separator(textwrap::WordSeparator::AsciiSpace)
@@ -56,10 +63,17 @@ fn over(first: usize, last: usize) -> String {
     }
 }
 
+fn everyone(diagram: &Diagram) -> String {
+    over(0, diagram.lanes.len().saturating_sub(1))
+}
+
 fn statement(diagram: &Diagram, row: &Row) -> String {
-    let all = over(0, diagram.lanes.len().saturating_sub(1));
     let (Some(first), Some(last)) = (row.lanes.first(), row.lanes.last()) else {
-        return format!("Note over {all}: ✘ {}", wrapped(&row.text, WIDTH_OF_ENDING));
+        return format!(
+            "Note over {}: ✘ {}",
+            everyone(diagram),
+            wrapped(&row.text, WIDTH_OF_ALL)
+        );
     };
     let on_own_lane = first == last
         && diagram
@@ -103,7 +117,8 @@ impl Story {
         };
         let mut shaded = false;
         for (nth, row) in diagram.rows.iter().enumerate() {
-            let contested = diagram.is_contested(nth) && row.mark != Mark::Breach;
+            let contested = diagram.is_shaded(nth) && row.mark != Mark::Breach;
+            let begins = contested && !shaded;
             match (std::mem::replace(&mut shaded, contested), contested) {
                 (false, true) => say(1, &format!("rect {CONTESTED}")),
                 (true, false) => say(1, "end"),
@@ -124,8 +139,23 @@ impl Story {
             for bar in beliefs().filter(|bar| bar.from == nth) {
                 say(depth, &format!("activate L{}", bar.lane));
             }
-            for bar in beliefs().filter(|bar| bar.to == Some(nth)) {
+            for bar in beliefs().filter(|bar| bar.from <= nth && bar.to == Some(nth)) {
                 say(depth, &format!("deactivate L{}", bar.lane));
+            }
+            // If the breach comes next, it says this itself.
+            if let Some(key) = diagram
+                .contested(nth)
+                .filter(|_| begins && nth + 2 < diagram.rows.len())
+            {
+                let both = format!("Two requests now believe that they hold {key}");
+                say(
+                    depth,
+                    &format!(
+                        "Note over {}: {}",
+                        everyone(diagram),
+                        wrapped(&both, WIDTH_OF_ALL)
+                    ),
+                );
             }
         }
         out

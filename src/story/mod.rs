@@ -18,7 +18,7 @@ mod words;
 
 use std::fmt;
 
-pub(crate) use diagram::{Bar, Diagram, Mark, Stance};
+pub(crate) use diagram::{Bar, Diagram, Lane, Mark, Stance};
 pub(crate) use film::Frame;
 use locklab_sim::{Fault, Time};
 pub(crate) use narrator::Narrator;

@@ -219,10 +219,10 @@ impl<'a> Recorder<'a> {
                 for request in stalled(strike, inside) {
                     self.standing.end(request, Stance::Stalled, "", nth);
                 }
-                break;
+                return Kind::Healed(strike, inside.clone());
             }
         }
-        Kind::Healed(strike)
+        Kind::Healed(strike, Vec::new())
     }
 
     /// `custodies` has not taken in this event yet.

@@ -77,7 +77,7 @@ fn sentence(run: Run<'_>, beat: &Beat, deferred: bool) -> Option<String> {
         Kind::Struck(strike, end, inside) => {
             words::struck(*strike, end.map(|end| end - beat.at), inside, run.setup)
         }
-        Kind::Healed(strike) => words::healed(*strike)?.to_owned(),
+        Kind::Healed(strike, _) => words::healed(*strike)?.to_owned(),
     })
 }
 

@@ -26,7 +26,7 @@ fn pattern(run: Run<'_>, line: &Line) -> Option<Pattern> {
             shapes.sort_unstable();
             Some(Pattern::Retry(episode, shapes, call.rival))
         }
-        (Kind::Struck(..) | Kind::Healed(_) | Kind::Custody(_), _) => None,
+        (Kind::Struck(..) | Kind::Healed(..) | Kind::Custody(_), _) => None,
         (Kind::Mishap(_), episode) | (_, episode @ Some(_)) => {
             Some(Pattern::Verbatim(episode, line.text.clone()))
         }
