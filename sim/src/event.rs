@@ -1,6 +1,7 @@
 //! What happens in a run, as checkers and stories see it.
 
 use std::hash::Hasher;
+use std::time::Duration;
 
 use crate::fault::Fault;
 use crate::ids::{Addr, Call, ConnId, NodeId, RequestId};
@@ -141,6 +142,12 @@ pub trait Observer {
         false
     }
 
+    /// A fault of the observer's own aiming, to strike now and last this long. In a timed run it is
+    /// asked after each step, if it wants traffic. No tape records it.
+    fn ambush(&mut self) -> Option<(Strike, Duration)> {
+        None
+    }
+
     /// Hashes all that can change what this observer will conclude from later events.
     fn hash_state(&self, _hasher: &mut dyn Hasher) {}
 }
@@ -163,6 +170,10 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
 
     fn wants_traffic(&self) -> bool {
         self.0.wants_traffic() || self.1.wants_traffic()
+    }
+
+    fn ambush(&mut self) -> Option<(Strike, Duration)> {
+        self.0.ambush().or_else(|| self.1.ambush())
     }
 
     fn hash_state(&self, hasher: &mut dyn Hasher) {

@@ -103,7 +103,19 @@ impl Timed<'_, '_> {
         } else {
             self.take(step);
         }
+        if self.kernel.traffic {
+            self.allow_ambush();
+        }
         None
+    }
+
+    fn allow_ambush(&mut self) {
+        if let Some((strike, length)) = self.kernel.observer.ambush()
+            && let Some(hold) = self.kernel.strike(strike, None)
+        {
+            (self.kernel.agenda).push(hold.earliest_end + length, Step::Heal(hold.number));
+            self.unpark();
+        }
     }
 
     fn is_idle_until(&self, at: Time) -> bool {
