@@ -125,6 +125,11 @@ impl App {
         outcome
     }
 
+    /// Says that the request may have taken effect, so that a failure's outcome is unknown.
+    pub fn leave_in_doubt(&self) {
+        self.thread.in_doubt.set(true);
+    }
+
     pub(crate) fn outcome(&self, result: Result<()>) -> Outcome {
         Outcome::of(result, self.thread.in_doubt.get())
     }

@@ -228,7 +228,10 @@ fn promised(promise: &Promise, blueprint: &Blueprint) -> Result<Property, PlanEr
                 When::AtAnUnharmedEnd => {
                     "two requests under way at once, and none ended by a fault"
                 }
-                _ => OVERLAP,
+                When::AfterEveryCommit => {
+                    "two requests under way at once, and a value other than NULL"
+                }
+                When::AtTheEnd => OVERLAP,
             };
             let property = Property::new(&invariant.name, SqlInvariant::new(invariant));
             Property {

@@ -16,6 +16,8 @@ pub(crate) struct SqlInvariant {
     unknown: i64,
     /// Whether a fault has ended a request.
     harmed: bool,
+    /// Until then NULL is no breach after a commit: the SUM of a table that is still empty is NULL.
+    has_been_true: bool,
 }
 
 impl SqlInvariant {
@@ -34,13 +36,14 @@ impl SqlInvariant {
             succeeded: 0,
             unknown: 0,
             harmed: false,
+            has_been_true: false,
         }
     }
 
-    fn judge(&self, scene: &Scene<'_>) -> Result<(), Breach> {
+    fn judge(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
         let bind = |name: &str| match name {
-            "succeeded" => Value::Int(self.succeeded),
-            "unknown" => Value::Int(self.unknown),
+            _ if name.eq_ignore_ascii_case("succeeded") => Value::Int(self.succeeded),
+            _ if name.eq_ignore_ascii_case("unknown") => Value::Int(self.unknown),
             _ => Value::Null,
         };
         let query = Query::new(
@@ -48,7 +51,13 @@ impl SqlInvariant {
             self.expression.parameters().iter().map(|name| bind(name)),
         );
         let result = match scene.view.peek(MYSQL, &query) {
-            Some(Reply::Rows(rows)) if rows[0][0].is_true() => return Ok(()),
+            Some(Reply::Rows(rows)) if rows[0][0].is_true() => {
+                self.has_been_true = true;
+                return Ok(());
+            }
+            Some(Reply::Rows(rows)) if rows[0][0].is_null() && self.awaits_a_value() => {
+                return Ok(());
+            }
             Some(Reply::Rows(rows)) if rows[0][0] == Value::Null => "is NULL".to_owned(),
             Some(Reply::Rows(_)) => "is false".to_owned(),
             Some(reply) => format!("gives {reply}"),
@@ -58,6 +67,10 @@ impl SqlInvariant {
             self.meaning
                 .map_or_else(|| format!("{query} {result}"), str::to_owned),
         ))
+    }
+
+    fn awaits_a_value(&self) -> bool {
+        self.when == When::AfterEveryCommit && !self.has_been_true
     }
 
     fn is_judged(&self) -> bool {
@@ -94,6 +107,6 @@ impl Checker for SqlInvariant {
     }
 
     fn witnessed(&self, ledger: &Ledger, _: &Custodies) -> bool {
-        ledger.overlapped && self.is_judged()
+        ledger.overlapped && self.is_judged() && !self.awaits_a_value()
     }
 }

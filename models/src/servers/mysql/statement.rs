@@ -115,6 +115,11 @@ impl Statement {
 
     /// The value of an expression that has no subquery. `NOW()` is the moment at which runs begin.
     pub fn evaluate(self, params: &[Value]) -> Result<Value, ErrorCode> {
+        self.evaluate_at(params, locklab_sim::Wall::START)
+    }
+
+    /// As [`Statement::evaluate`], with this for `NOW()`.
+    pub fn evaluate_at(self, params: &[Value], now: locklab_sim::Wall) -> Result<Value, ErrorCode> {
         if params.len() != self.parameters().len() {
             return Err(ErrorCode::WRONG_ARGUMENTS);
         }
@@ -123,7 +128,7 @@ impl Statement {
         };
         match &selects[..] {
             [select] if select.search.from.is_none() => {
-                let now = DateTime::from(locklab_sim::Wall::START);
+                let now = DateTime::from(now);
                 Scope::new(params, now).value(&select.items[0].expr)
             }
             _ => Err(ErrorCode::UNSUPPORTED),
