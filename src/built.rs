@@ -100,7 +100,8 @@ impl Design {
                 .chain(self.given.clone())
                 .collect(),
         );
-        let blueprint = self.blueprint(&settings, faults)?;
+        let mut blueprint = self.blueprint(&settings, faults)?;
+        blueprint.setup.max_faults = self.max_faults;
         let mut properties = self.checkers.clone();
         properties.extend(properties_of(&blueprint)?);
         let decides = |property: &Property| match self.named.is_empty() {
@@ -138,10 +139,13 @@ impl Design {
             (_, None, None) => return Err(self.wrong_strategy(name, &target)),
         };
         let has_lock = lock.is_some();
-        let mut plan = Plan::new(settings, lock)?;
+        let mut plan = Plan::new(settings, lock.clone())?;
         let workload = match (&target, own) {
             (_, Some(own)) => (own.plan)(&mut plan)?,
             (Target::Catalogue(entry), None) => (entry.with_lock)(&mut plan)?,
+            (Target::File(file), None) => {
+                return file.blueprint(plan, self.strategy.as_ref().map(|_| lock), faults);
+            }
             (Target::Custom(planner), None) => planner(&mut plan)?,
         };
         if has_lock && !plan.uses_the_strategys_lock() {
@@ -164,7 +168,7 @@ impl Design {
     fn wrong_strategy(&self, name: &str, target: &Target) -> Error {
         let valid: Vec<&str> = match target {
             Target::Catalogue(entry) => entry.strategies().collect(),
-            Target::Custom(_) => LOCKS.iter().map(|lock| lock.name).collect(),
+            Target::File(_) | Target::Custom(_) => LOCKS.iter().map(|lock| lock.name).collect(),
         };
         let complaint = match WORKLOADS
             .iter()

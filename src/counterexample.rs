@@ -7,6 +7,7 @@ use locklab_sim::{Choice, Choices, Fault, Observer, Run, Schedule};
 use serde::{Deserialize, Serialize};
 
 use crate::built::Built;
+use crate::design::Target;
 use crate::story::{Narrator, Step};
 use crate::{Design, Error, Story, Verdict, files};
 
@@ -37,6 +38,9 @@ pub struct Counterexample {
 #[non_exhaustive]
 pub struct Scenario {
     pub target: String,
+    /// The whole text of the target, if that is a scenario file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     pub strategy: Option<String>,
     pub settings: Values,
     pub faults: Vec<Fault>,
@@ -89,6 +93,10 @@ impl Counterexample {
             seed,
             scenario: Scenario {
                 target: design.name.clone(),
+                file: match &design.target {
+                    Ok(Target::File(file)) => Some(file.text.clone()),
+                    _ => None,
+                },
                 strategy: design.strategy_name().map(str::to_owned),
                 settings: built.settings.clone(),
                 faults: setup.faults.iter().collect(),
@@ -134,9 +142,18 @@ impl Counterexample {
     /// The design that the scenario names. A lock or a workload of your own cannot be named; give
     /// it to [`Counterexample::replay_with`].
     pub fn design(&self) -> Design {
-        let design = Design::new(&self.scenario.target);
-        self.scenario
-            .strategy
+        let Scenario {
+            target,
+            file,
+            strategy,
+            ..
+        } = &self.scenario;
+        // Never `Design::new`: a saved file must not make locklab read another.
+        let design = match file {
+            Some(text) => Design::scenario(target, text),
+            None => Design::of_the_catalogue(target),
+        };
+        strategy
             .iter()
             .fold(design, |design, name| design.strategy(name))
     }

@@ -1,5 +1,6 @@
 //! A design as the user states it: what runs, under which faults, judged by which properties.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use locklab_models::settings::Values;
@@ -7,8 +8,9 @@ use locklab_models::{AnyLock, AnyWorkload, Lock, Plan, PlanError, Workload};
 use locklab_properties::{Checker, Property};
 use locklab_sim::{Fault, Faults};
 
-use crate::Error;
 use crate::catalogue::{WORKLOADS, WorkloadEntry};
+use crate::scenario::ScenarioFile;
+use crate::{Error, files};
 
 type Planner = dyn Fn(&mut Plan<'_>) -> Result<Box<dyn AnyWorkload>, PlanError> + Send + Sync;
 
@@ -16,6 +18,7 @@ type Planner = dyn Fn(&mut Plan<'_>) -> Result<Box<dyn AnyWorkload>, PlanError> 
 #[derive(Clone)]
 pub(crate) enum Target {
     Catalogue(&'static WorkloadEntry),
+    File(Arc<ScenarioFile>),
     Custom(Arc<Planner>),
 }
 
@@ -50,6 +53,7 @@ pub struct Design {
     pub(crate) named: Vec<String>,
     pub(crate) checkers: Vec<Property>,
     pub(crate) seeds: u64,
+    pub(crate) max_faults: u32,
 }
 
 /// As the words that state it on the command line.
@@ -60,12 +64,23 @@ impl std::fmt::Debug for Design {
 }
 
 impl Design {
-    /// A workload of the catalogue, with no lock, under all faults.
+    /// A workload of the catalogue, with no lock, or the path of a scenario file. All faults strike.
     pub fn new(target: &str) -> Design {
-        let entry = WORKLOADS.iter().find(|entry| entry.name == target);
-        let unknown =
-            || Error::unknown("workload", target, WORKLOADS.iter().map(|entry| entry.name));
-        Design::of(target, entry.map(Target::Catalogue).ok_or_else(unknown))
+        let (workload, path) = (Design::of_the_catalogue(target), Path::new(target));
+        let is_a_path = path.extension().is_some() || path.iter().count() > 1 || path.is_file();
+        if workload.target.is_ok() || !is_a_path {
+            return workload;
+        }
+        match files::read_text(path) {
+            Ok(text) => Design::scenario(target, &text),
+            Err(error) => Design::of(target, Err(error)),
+        }
+    }
+
+    pub(crate) fn of_the_catalogue(name: &str) -> Design {
+        let entry = WORKLOADS.iter().find(|entry| entry.name == name);
+        let unknown = || Error::unknown("workload", name, WORKLOADS.iter().map(|entry| entry.name));
+        Design::of(name, entry.map(Target::Catalogue).ok_or_else(unknown))
     }
 
     /// A workload of your own. `plan` gives the [`Plan`] its tables, requests and promises.
@@ -92,10 +107,12 @@ impl Design {
             named: Vec::new(),
             checkers: Vec::new(),
             seeds: 1000,
+            max_faults: u32::MAX,
         }
     }
 
-    /// A lock of the catalogue, or one of the workload's own strategies.
+    /// A lock of the catalogue, or one of the workload's own strategies. In a scenario file it takes
+    /// the place of every lock step's lock.
     pub fn strategy(mut self, name: &str) -> Design {
         self.strategy = Some(Strategy::Named(name.to_owned()));
         self
@@ -114,6 +131,11 @@ impl Design {
 
     /// As `--set KEY=VALUE`.
     pub fn set(mut self, key: &str, value: impl ToString) -> Design {
+        if let "arrival" | "rate" = key.trim() {
+            // Either takes the place of both of a file's.
+            self.defaults
+                .retain(|key, _| key != "arrival" && key != "rate");
+        }
         self.given.insert(key.trim().to_owned(), value.to_string());
         self
     }
@@ -165,6 +187,12 @@ impl Design {
     /// How many seeds [`Design::check`] and the assertions run. The default is 1,000.
     pub fn seeds(mut self, count: u64) -> Design {
         self.seeds = count;
+        self
+    }
+
+    /// Lets at most this many faults strike in one sampled run. By default there is no limit.
+    pub fn max_faults(mut self, most: u32) -> Design {
+        self.max_faults = most;
         self
     }
 

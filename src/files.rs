@@ -39,6 +39,17 @@ pub(crate) fn write_whole(path: &Path, text: &str) -> Result<(), Error> {
         .map_err(|cause| failed("write", path, cause))
 }
 
+/// As [`write_whole`], but leaves alone whatever is already there.
+pub(crate) fn write_new(path: &Path, text: &str) -> Result<(), Error> {
+    let write = || Ok::<_, std::io::Error>(staged(path, text)?.persist_noclobber(path)?);
+    write().map(drop).map_err(|cause| match cause.kind() {
+        std::io::ErrorKind::AlreadyExists => {
+            failed("write", path, "it exists already; give another name")
+        }
+        _ => failed("write", path, cause),
+    })
+}
+
 fn staged(path: &Path, text: &str) -> std::io::Result<tempfile::NamedTempFile> {
     let folder = path
         .parent()

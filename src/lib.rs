@@ -32,10 +32,12 @@ pub mod live;
 pub mod model;
 mod page;
 mod report;
+mod scenario;
 pub mod script;
 mod search;
 mod story;
 mod text;
+pub mod tune;
 
 pub use compare::{Comparing, Comparison};
 pub use counterexample::{Counterexample, Replay, Scenario};
@@ -45,3 +47,4 @@ pub use error::Error;
 pub use report::{Exploration, PropertyReport, Report, Verdict};
 pub use search::{Exploring, Progress, Sampling};
 pub use story::{Step, Story};
+pub use tune::{Tuned, Tuning};

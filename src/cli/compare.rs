@@ -19,7 +19,7 @@ pub(super) struct Arguments {
     #[command(flatten)]
     settings: SettingOptions,
     /// Seeds for each strategy and fault with a few requests; a hundredth as many run at full size
-    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
     #[command(flatten)]
     jobs: JobOptions,

@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod engines;
 mod explore;
+mod init;
 mod lesson;
 mod list;
 mod options;
@@ -12,6 +13,7 @@ mod replay;
 mod report;
 mod script;
 mod servers;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -47,6 +49,10 @@ enum Command {
     Lesson(lesson::Arguments),
     /// Write a static site of the lessons, and of what breaks each strategy
     Report(report::Arguments),
+    /// Find a lease and a wait that survive a stated load and stall
+    Tune(tune::Arguments),
+    /// Write a commented scenario file, to be made into your own flow
+    Init(init::Arguments),
     /// Play SQL or Redis steps on several connections, and compare with what each expects
     Script(script::Arguments),
     /// Print a completion script for a shell
@@ -64,6 +70,8 @@ pub fn main() -> ExitCode {
         Command::Compare(arguments) => compare::run(&arguments),
         Command::Lesson(arguments) => lesson::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
+        Command::Tune(arguments) => tune::run(&arguments),
+        Command::Init(arguments) => init::run(&arguments),
         Command::Completions { shell } => completions(shell),
     };
     ExitCode::from(match result {

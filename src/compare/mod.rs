@@ -45,7 +45,7 @@ impl Comparing<'_> {
 
 impl Default for Comparing<'_> {
     fn default() -> Self {
-        Comparing::with_seeds(1000)
+        Comparing::with_seeds(500)
     }
 }
 

@@ -204,7 +204,8 @@ fn searches(
     }
     let few = full.with_few_requests()?;
     let differ = (&few.given, &few.defaults) != (&full.given, &full.defaults);
-    let mut searches = vec![(few, comparing.seeds)];
+    let seeds = few.affordable(comparing.seeds)?;
+    let mut searches = vec![(few, seeds)];
     if differ && comparing.full_size_seeds > 0 {
         searches.push((full, comparing.full_size_seeds));
     }

@@ -28,6 +28,10 @@ pub(crate) const COST_HEADINGS: [(&str, &str); 15] = [
     ("pool", "time-outs"),
 ];
 
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 impl Costs {
     pub(crate) fn cells(&self) -> [String; 15] {
         let count = |mean: f64| match mean < 10.0 && mean.fract() != 0.0 {
@@ -70,7 +74,7 @@ impl Comparison {
         let runs = self.costs.iter().map(|costs| costs.runs).min();
         [
             format!(
-                "Simulated, not measured: the mean of {} fault-free runs. Connections are held for that long by each request.",
+                "Simulated, not measured: the mean of {} fault-free runs. conn. held is for each request.",
                 runs.unwrap_or(0)
             ),
             "A call takes its latency each way, a commit 1 to 2 ms more, and servers have no limit on CPU.".to_owned(),
@@ -82,8 +86,13 @@ impl Comparison {
 impl SafetyTable {
     /// As `1000 seeds of 6 requests and 10 seeds of 45 requests`.
     pub(crate) fn sample_sizes(&self) -> String {
-        let sizes = (self.samples.iter())
-            .map(|sample| format!("{} seeds of {} requests", sample.seeds, sample.requests));
+        let sizes = (self.samples.iter()).map(|sample| {
+            format!(
+                "{} of {}",
+                counted(sample.seeds, "seed"),
+                counted(sample.requests.into(), "request")
+            )
+        });
         sizes.collect::<Vec<_>>().join(" and ")
     }
 

@@ -82,4 +82,10 @@ impl Design {
         }
         Ok(design)
     }
+
+    /// Fewer seeds if it has many requests, so that a search takes about as long as with a few.
+    pub(crate) fn affordable(&self, seeds: u64) -> Result<u64, Error> {
+        let requests = self.assemble(Faults::NONE)?.blueprint.setup.requests;
+        Ok(seeds.div_ceil(u64::from(requests / (2 * FEW_REQUESTS)).max(1)))
+    }
 }

@@ -113,6 +113,8 @@ impl Design {
     /// With the workload's small instance in place of its usual size.
     pub(crate) fn small(&self) -> Design {
         let mut design = self.clone();
+        // The arrivals that a scenario file states are among all those that are tried.
+        (design.defaults).retain(|key, _| key != "arrival" && key != "rate");
         if let Ok(Target::Catalogue(entry)) = &self.target {
             (design.defaults).extend(
                 entry

@@ -251,6 +251,9 @@ impl Shrinker<'_> {
         }
         let design = self.resized(resize);
         let mut built = self.build(&design, faults)?;
+        if design.breaks_by_shrinking(self.original, &built) {
+            return None;
+        }
         built.blueprint.setup.max_faults = most.min(self.original.blueprint.setup.max_faults);
         // One request has few ways to run.
         let seeds = if built.blueprint.setup.requests == 1 {

@@ -1,0 +1,214 @@
+//! Runs under the stated load, with faults aimed at whoever holds the busiest lock.
+//!
+//! A hold of 20 ms is almost never hit by chance, so a load test that waits for a stall sees none.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use locklab_models::Blueprint;
+use locklab_models::custody::{Change, Custody};
+use locklab_models::notes::{Locking, Mishap, Phase};
+use locklab_sim::{
+    Choices, Ending, Event, NodeId, Observer, RequestId, Schedule, Strike, Time, View, What,
+};
+use serde::Serialize;
+use smol_str::SmolStr;
+
+use super::in_millis;
+
+/// How long a crashed process stays down, and the rest between one fault's end and the next.
+const RECOVERY: Duration = Duration::from_secs(1);
+
+/// What some runs under the stated load came to. Counts are totals over them.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Trial {
+    pub runs: u64,
+    /// Whether all runs were made, and to their end.
+    pub complete: bool,
+    /// The holders that were stalled, or crashed.
+    pub strikes: u64,
+    /// Leases that ran out while their holder was inside, whether or not anybody else came.
+    pub lapses: u64,
+    /// Locks that were won while another request believed that it held them.
+    pub overlaps: u64,
+    pub lock_timeouts: u64,
+    #[serde(rename = "longest_hold_ms", serialize_with = "in_millis")]
+    pub longest_hold: Duration,
+    /// Among those that got the lock.
+    #[serde(rename = "longest_wait_ms", serialize_with = "in_millis")]
+    pub longest_wait: Duration,
+    /// From a holder's crash until its lock was free.
+    #[serde(rename = "longest_block_ms", serialize_with = "in_millis")]
+    pub longest_block: Duration,
+}
+
+impl Trial {
+    pub(super) fn new() -> Trial {
+        let complete = true;
+        Trial {
+            complete,
+            ..Trial::default()
+        }
+    }
+
+    /// Adds a run. Returns the key that most requests won in it.
+    pub(super) fn run(
+        &mut self,
+        blueprint: &Blueprint,
+        seed: u64,
+        aim: Option<Aim>,
+    ) -> Option<SmolStr> {
+        let mut watch = Watch {
+            trial: self,
+            aim,
+            due: None,
+            resting_until: Time::default(),
+            wins: BTreeMap::new(),
+            claims: Vec::new(),
+            abandoned: Vec::new(),
+        };
+        let run = locklab_sim::run(
+            blueprint,
+            Schedule::Timed,
+            &mut Choices::seeded(seed),
+            &mut watch,
+        );
+        let busiest = watch.wins.into_iter().max_by_key(|(_, wins)| *wins);
+        self.runs += 1;
+        self.strikes += u64::from(run.strikes);
+        self.complete &= run.ending != Ending::CutShort;
+        busiest.map(|(key, _)| key)
+    }
+}
+
+/// What to do to the holders of `key`, one at a time.
+pub(super) struct Aim {
+    pub key: SmolStr,
+    /// A stall of this length, or else a crash.
+    pub stall: Option<Duration>,
+    /// By when the effects of one fault are over.
+    pub aftermath: Duration,
+}
+
+/// A request that wants a lock, or holds it.
+struct Claim {
+    by: RequestId,
+    key: SmolStr,
+    entry: SmolStr,
+    since: Time,
+    won: bool,
+    lapsed: bool,
+}
+
+struct Watch<'t> {
+    trial: &'t mut Trial,
+    aim: Option<Aim>,
+    due: Option<(Strike, Duration)>,
+    resting_until: Time,
+    wins: BTreeMap<SmolStr, u64>,
+    claims: Vec<Claim>,
+    /// The entries of crashed holders, each with when it was left.
+    abandoned: Vec<(SmolStr, Time)>,
+}
+
+impl Watch<'_> {
+    fn locking(&mut self, by: RequestId, Locking { key, phase }: &Locking, event: &Event<'_>) {
+        let at = event.at;
+        let own = || (self.claims.iter()).rposition(|claim| claim.by == by && claim.key == *key);
+        match phase {
+            Phase::Wanted { entry, .. } => self.claims.push(Claim {
+                by,
+                key: key.clone(),
+                entry: entry.clone(),
+                since: at,
+                won: false,
+                lapsed: false,
+            }),
+            Phase::Won { .. } if let Some(own) = own() => {
+                let is_a_rival = |claim: &Claim| claim.won && claim.key == *key && claim.by != by;
+                self.trial.overlaps += u64::from(self.claims.iter().any(is_a_rival));
+                let claim = &mut self.claims[own];
+                self.trial.longest_wait = self.trial.longest_wait.max(at - claim.since);
+                (claim.won, claim.since) = (true, at);
+                *self.wins.entry(key.clone()).or_default() += 1;
+                self.take_aim(key, event.node, at);
+            }
+            Phase::Missed | Phase::Releasing if let Some(own) = own() => {
+                let claim = self.claims.remove(own);
+                if claim.won {
+                    self.trial.longest_hold = self.trial.longest_hold.max(at - claim.since);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn take_aim(&mut self, key: &SmolStr, node: NodeId, at: Time) {
+        if let Some(aim) = &self.aim
+            && aim.key == *key
+            && at >= self.resting_until
+        {
+            self.resting_until = at + aim.aftermath + RECOVERY;
+            self.due = Some(match aim.stall {
+                Some(length) => (Strike::Pause(node), length),
+                None => (Strike::Crash(node), RECOVERY),
+            });
+        }
+    }
+
+    fn expired(&mut self, name: &SmolStr, at: Time) {
+        for claim in self
+            .claims
+            .iter_mut()
+            .filter(|claim| claim.won && claim.entry == *name)
+        {
+            self.trial.lapses += u64::from(!std::mem::replace(&mut claim.lapsed, true));
+        }
+        for (_, since) in self.abandoned.extract_if(.., |(entry, _)| entry == name) {
+            self.trial.longest_block = self.trial.longest_block.max(at - since);
+        }
+    }
+}
+
+impl Observer for Watch<'_> {
+    fn observe(&mut self, event: &Event<'_>, _: &dyn View) {
+        match (event.what, event.by) {
+            (What::Noted(note), by) => {
+                if let Some((by, locking)) = by.zip(note.downcast::<Locking>()) {
+                    self.locking(by, locking, event);
+                } else if let Some(Custody {
+                    name,
+                    change: Change::Expired,
+                }) = note.downcast()
+                {
+                    self.expired(name, event.at);
+                } else if note.downcast() == Some(&Mishap::LockTimeout) {
+                    self.trial.lock_timeouts += 1;
+                }
+            }
+            (What::Killed, Some(dead)) => {
+                let held = (self.claims.extract_if(.., |claim| claim.by == dead))
+                    .filter(|claim| claim.won);
+                self.abandoned
+                    .extend(held.map(|claim| (claim.entry, event.at)));
+            }
+            _ => {}
+        }
+    }
+
+    /// A lock that never expired blocks others for at least as long as the run went on.
+    fn finish(&mut self, view: &dyn View) {
+        for (_, since) in &self.abandoned {
+            self.trial.longest_block = self.trial.longest_block.max(view.now() - *since);
+        }
+    }
+
+    fn wants_traffic(&self) -> bool {
+        self.aim.is_some()
+    }
+
+    fn ambush(&mut self) -> Option<(Strike, Duration)> {
+        self.due.take()
+    }
+}
