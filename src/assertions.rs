@@ -1,5 +1,7 @@
 //! The face for `#[test]`: assertions that fail with a story and the line that reruns it.
 
+use std::path::Path;
+
 use crate::text::shell_line;
 use crate::{Design, Report, Sampling, Story, Verdict};
 
@@ -100,7 +102,27 @@ fn this_test() -> Vec<String> {
     }
     // The test harness names each test's thread after it.
     if let Some(test) = std::thread::current().name().filter(|name| *name != "main") {
-        words.extend(["--all-targets", "--", "--exact", test].map(str::to_owned));
+        words.extend(
+            integration_test()
+                .into_iter()
+                .flat_map(|target| ["--test".to_owned(), target]),
+        );
+        words.extend(["--", "--exact", test].map(str::to_owned));
     }
     words
+}
+
+/// The running target's name, if it is one of the package's `tests/`. Two of those may well have
+/// tests of one name.
+fn integration_test() -> Option<String> {
+    let binary = std::env::current_exe().ok()?;
+    let (stem, _hash) = binary.file_stem()?.to_str()?.rsplit_once('-')?;
+    let tests = Path::new(&std::env::var_os("CARGO_MANIFEST_DIR")?).join("tests");
+    let is_target = |name: &String| {
+        tests.join(format!("{name}.rs")).exists() || tests.join(name).join("main.rs").exists()
+    };
+    // Cargo writes a name's hyphens as underscores.
+    [stem.to_owned(), stem.replace('_', "-")]
+        .into_iter()
+        .find(is_target)
 }

@@ -11,22 +11,23 @@ use crate::design::{Strategy, Target};
 use crate::engine::{Engine, Simulator};
 use crate::{Design, Error};
 
-/// A design, ready to run.
-pub(crate) struct Built {
+/// A design, ready to run: for driving the kernel yourself.
+pub struct Built {
     pub blueprint: Blueprint,
     pub properties: Vec<Property>,
     /// For each property, whether it decides the verdict.
-    pub decides: Vec<bool>,
+    pub(crate) decides: Vec<bool>,
     /// The faults that were asked for by name. Each must strike for anything to count as held.
-    pub named_faults: Faults,
+    pub(crate) named_faults: Faults,
     /// Every setting in use, defaults included.
     pub settings: Values,
     /// The names of all settings that the design takes.
-    pub consulted: Vec<String>,
-    pub sizes: Vec<(String, Size, u32)>,
+    pub(crate) consulted: Vec<String>,
+    pub(crate) sizes: Vec<(String, Size, u32)>,
 }
 
 impl Built {
+    /// An observer that judges one run by all the properties.
     pub fn judge(&self) -> Judge<'_> {
         Judge::new(&self.blueprint, &self.properties)
     }
@@ -41,7 +42,8 @@ impl Built {
 }
 
 impl Design {
-    pub(crate) fn build(&self) -> Result<Built, Error> {
+    /// Checks all names and values, and runs the set-up SQL.
+    pub fn build(&self) -> Result<Built, Error> {
         self.build_for(&Simulator)
     }
 

@@ -26,6 +26,7 @@ mod design;
 mod engine;
 mod error;
 mod files;
+pub mod generate;
 pub mod lessons;
 #[cfg(feature = "live")]
 pub mod live;
@@ -39,6 +40,7 @@ mod story;
 mod text;
 pub mod tune;
 
+pub use built::Built;
 pub use compare::{Comparing, Comparison};
 pub use counterexample::{Counterexample, Replay, Scenario};
 pub use design::Design;

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use locklab_models::Stack;
 use locklab_models::notes::{Life, Locking, Mishap};
 use locklab_models::servers::mysql::Committed;
-use locklab_sim::{Event, RequestId, Time, View, What};
+use locklab_sim::{Event, Note, RequestId, Time, View, What};
 
 use crate::custodies::{Custodies, Handover};
 use crate::ledger::Ledger;
@@ -27,7 +27,19 @@ pub enum Fact<'a> {
     Other(&'a Event<'a>),
 }
 
-impl Fact<'_> {
+impl<'a> Fact<'a> {
+    /// A request's note of a type that has no variant here, such as one of your own.
+    pub fn noted<N: Note>(&self) -> Option<(RequestId, &'a N)> {
+        match *self {
+            Fact::Other(&Event {
+                what: What::Noted(note),
+                by,
+                ..
+            }) => by.zip(note.downcast()),
+            _ => None,
+        }
+    }
+
     /// The request that this fact reports dead in a crash.
     pub fn killed(&self) -> Option<RequestId> {
         match self {

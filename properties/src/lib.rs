@@ -4,6 +4,7 @@
 mod checker;
 mod checkers;
 mod custodies;
+pub mod generators;
 mod judge;
 mod ledger;
 mod property;

@@ -43,6 +43,9 @@ pub struct Setup {
     /// One way.
     pub latency: Span,
     pub faults: Faults,
+    /// Whether sampling aims its faults. If not, they fall evenly on all messages, last a uniform
+    /// time and meet no held-back request: the baseline against which aiming is measured.
+    pub aimed: bool,
     /// At most this many faults strike in one run.
     pub max_faults: u32,
     /// The length of a pause; drawn around the pending deadlines if unset.
@@ -79,6 +82,7 @@ impl Setup {
                 max: Duration::from_millis(2),
             },
             faults: Faults::NONE,
+            aimed: true,
             max_faults: u32::MAX,
             pause: None,
             skew: Duration::from_secs(5),

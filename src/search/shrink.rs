@@ -6,7 +6,9 @@
 
 use locklab_models::settings::{Size, Values};
 use locklab_properties::Judge;
-use locklab_sim::{Choice, Choices, Event, Faults, Observer, Schedule, View, What, shrink};
+use locklab_sim::{
+    Choice, Choices, Event, Faults, Observer, RequestId, Schedule, View, What, shrink,
+};
 
 use super::Progress;
 use super::sizes::{Resize, candidates};
@@ -35,13 +37,18 @@ pub(super) struct Specimen {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Cost {
     strikes: u32,
+    /// A call counts twice while another is blocked: waits make a story harder to follow.
     calls: u32,
+    /// Requests that arrive before one with an earlier letter.
+    out_of_turn: u32,
 }
 
 struct Costing<'a> {
     judge: Judge<'a>,
     cost: Cost,
     kinds: Faults,
+    unanswered: u32,
+    arrived: u32,
 }
 
 impl Costing<'_> {
@@ -53,7 +60,15 @@ impl Costing<'_> {
 impl Observer for Costing<'_> {
     fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
         match event.what {
-            What::Served(..) if !self.is_broken() => self.cost.calls += 1,
+            What::Served(..) if !self.is_broken() => {
+                self.unanswered += 1;
+                self.cost.calls += self.unanswered.min(2);
+            }
+            What::Replied(..) => self.unanswered = self.unanswered.saturating_sub(1),
+            What::Arrived => {
+                self.cost.out_of_turn += u32::from(event.by != Some(RequestId(self.arrived)));
+                self.arrived += 1;
+            }
             What::Struck(strike) if !self.is_broken() => {
                 self.cost.strikes += 1;
                 self.kinds = self.kinds.with(strike.kind());
@@ -156,6 +171,8 @@ impl Shrinker<'_> {
             judge: built.judge(),
             cost: Cost::default(),
             kinds: Faults::NONE,
+            unanswered: 0,
+            arrived: 0,
         };
         // Even a run of few messages takes some time to set up.
         self.messages +=

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::fault::{Fault, Faults};
 use crate::rng::Rng;
+use crate::system::Setup;
 
 #[derive(Default)]
 pub(super) struct Aim {
@@ -23,13 +24,18 @@ pub(super) struct Aim {
     fuses: FxHashMap<u32, u64>,
     /// Whether faults come in groups, as when one bad time source steps several clocks.
     echoes: bool,
+    /// In place of all this, each visit of any site fires with one chance in so many.
+    evenly: Option<u64>,
 }
 
+/// Roughly; it makes for about one evenly placed fault in a run.
+const VISITS_A_REQUEST: u64 = 20;
 const LASTING_ALL_RUN: Faults = Faults::of(&[Fault::ClockSkew, Fault::ClockDrift]);
 
 impl Aim {
     /// Draws a mix: sometimes none, most often one kind, otherwise several.
-    pub fn draw(rng: &mut Rng, allowed: Faults, requests: u32) -> Aim {
+    pub fn draw(rng: &mut Rng, setup: &Setup) -> Aim {
+        let (allowed, requests) = (setup.faults, setup.requests);
         if allowed.is_empty() || rng.one_in(16) {
             return Aim::default();
         }
@@ -43,7 +49,8 @@ impl Aim {
             left: rng.among(&[1, 2, 4, 8]) * u64::from(at_sites),
             odds: rng.among(&[2, 4, 8]),
             visits: u64::from(requests),
-            echoes: rng.one_in(2),
+            echoes: rng.one_in(2) && setup.aimed,
+            evenly: (!setup.aimed).then_some(VISITS_A_REQUEST * u64::from(requests)),
             ..Aim::default()
         }
     }
@@ -55,12 +62,16 @@ impl Aim {
         if self.left == 0 || kinds.is_empty() {
             return None;
         }
-        let fuse = self.fuses.entry(site).or_insert_with(|| {
-            let armed = rng.one_in(self.odds);
-            u64::from(armed) * rng.scale(1, self.visits)
-        });
-        let fires = *fuse == 1;
-        *fuse = fuse.saturating_sub(1);
+        let fires = match self.evenly {
+            Some(odds) => rng.one_in(odds),
+            None => {
+                let fuse = self.fuses.entry(site).or_insert_with(|| {
+                    let armed = rng.one_in(self.odds);
+                    u64::from(armed) * rng.scale(1, self.visits)
+                });
+                std::mem::replace(fuse, fuse.saturating_sub(1)) == 1
+            }
+        };
         fires.then(|| {
             self.left -= 1;
             one_of(rng, kinds)

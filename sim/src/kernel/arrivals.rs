@@ -74,6 +74,7 @@ impl Waiting {
         let choices = &mut *choices.borrow_mut();
         let drawn = choices.rng().map(|rng| Pattern::draw(rng, faults_ahead));
         let mut pattern = drawn.unwrap_or_default();
+        pattern.held_eighths *= u64::from(kernel.setup.aimed);
         for request in (0..kernel.setup.requests).map(RequestId) {
             let series = Series::new("arrival", request.0);
             let after = match &kernel.setup.arrivals {

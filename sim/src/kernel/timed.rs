@@ -51,7 +51,7 @@ struct Timed<'k, 'a> {
 
 pub(super) fn run(kernel: &mut Kernel<'_>) -> Ending {
     let setup = kernel.setup;
-    let draw = |rng: &mut Rng| Aim::draw(rng, setup.faults, setup.requests);
+    let draw = |rng: &mut Rng| Aim::draw(rng, setup);
     let aim = kernel.choices.borrow_mut().rng().map(draw);
     let aim = aim.unwrap_or_default();
     let mut timed = Timed {
@@ -446,7 +446,7 @@ impl Timed<'_, '_> {
 
     fn length(&mut self, site: Site) -> Duration {
         let kernel = &*self.kernel;
-        let reach = micros(kernel.setup.reach());
+        let (reach, aimed) = (micros(kernel.setup.reach()), kernel.setup.aimed);
         let away =
             |at: Time| Some(micros(at - kernel.now())).filter(|away| (1..reach).contains(away));
         let of_servers = kernel
@@ -459,8 +459,9 @@ impl Timed<'_, '_> {
             .filter(|(_, node, ticket)| kernel.process(*node).awaits(*ticket))
             .filter_map(|(at, ..)| away(at))
             .collect();
-        let length = self.choose(site.series("length"), reach, |rng| {
-            aim::length(rng, &of_servers, &of_clients, reach)
+        let length = self.choose(site.series("length"), reach, |rng| match aimed {
+            true => aim::length(rng, &of_servers, &of_clients, reach),
+            false => rng.up_to(reach),
         });
         Duration::from_micros(length.max(1_000))
     }

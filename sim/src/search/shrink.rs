@@ -1,5 +1,7 @@
 //! Makes a failing run plainer by editing its choices, so that every candidate is a real run.
 
+use std::borrow::Cow;
+
 use crate::choices::Choice;
 
 /// Shrinks `tape` within `budget` runs.
@@ -22,6 +24,8 @@ pub fn shrink<C: Ord + Copy>(
         let before = (shrinker.cost, weight(&shrinker.tape));
         shrinker.remove_labels();
         shrinker.remove_stretches();
+        shrinker.lower_together();
+        shrinker.swap_owners();
         shrinker.lower_values();
         if shrinker.budget == 0 || (shrinker.cost, weight(&shrinker.tape)) == before {
             return (shrinker.tape, shrinker.cost);
@@ -60,8 +64,7 @@ impl<C: Ord + Copy, F: FnMut(&[Choice]) -> Option<(Vec<Choice>, C)>> Shrinker<C,
             .is_some()
     }
 
-    /// Most runs do not need any of their latencies, say.
-    fn remove_labels(&mut self) {
+    fn labels(&self) -> Vec<Cow<'static, str>> {
         let mut labels: Vec<_> = self
             .tape
             .iter()
@@ -69,10 +72,48 @@ impl<C: Ord + Copy, F: FnMut(&[Choice]) -> Option<(Vec<Choice>, C)>> Shrinker<C,
             .collect();
         labels.sort_unstable();
         labels.dedup();
-        for label in labels {
+        labels
+    }
+
+    /// Most runs do not need any of their latencies, say.
+    fn remove_labels(&mut self) {
+        for label in self.labels() {
             let mut candidate = self.tape.clone();
             candidate.retain(|choice| choice.label != label);
             self.improves(&candidate);
+        }
+    }
+
+    /// Requests that all arrive 6 s in may as well arrive at the start.
+    fn lower_together(&mut self) {
+        for label in self.labels() {
+            let like = |choice: &&mut Choice| choice.label == label;
+            let mut candidate = self.tape.clone();
+            let least = candidate
+                .iter_mut()
+                .filter(like)
+                .map(|choice| choice.value)
+                .min();
+            for choice in candidate.iter_mut().filter(like) {
+                choice.value -= least.unwrap_or(0);
+            }
+            self.improves(&candidate);
+        }
+    }
+
+    /// Lets two of the first requests trade parts, so that a story can begin with A.
+    fn swap_owners(&mut self) {
+        for (a, b) in [(0, 1), (1, 2), (0, 2), (2, 3)] {
+            let mut candidate = self.tape.clone();
+            for choice in candidate
+                .iter_mut()
+                .filter(|choice| [a, b].contains(&choice.owner))
+            {
+                choice.owner = a + b - choice.owner;
+            }
+            if candidate != self.tape {
+                self.improves(&candidate);
+            }
         }
     }
 

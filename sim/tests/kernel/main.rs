@@ -1,0 +1,6 @@
+//! The kernel under toy programs that know nothing of locks.
+
+mod faults;
+mod reductions;
+mod tasks;
+mod toy;

@@ -1,0 +1,55 @@
+//! A lock that one replica acknowledged is lost when the other is promoted.
+//! <https://github.com/redisson/redisson/issues/5256>
+
+use locklab::Design;
+use locklab::model::redis::{Reply, command};
+use locklab::model::{App, Claim, Lock, Result};
+
+use crate::parts::*;
+
+struct Replicated {
+    /// Of two replicas.
+    acknowledgements: i64,
+}
+
+impl Lock for Replicated {
+    type Guard = ();
+
+    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<()>> {
+        let redis = app.redis_client();
+        if redis.send_once(set_nx(app, claim)).await? != Reply::Ok {
+            return Ok(None);
+        }
+        match redis.send_once(command!["WAIT", 2, 1000]).await? {
+            Reply::Int(count) if count >= self.acknowledgements => Ok(Some(())),
+            _ => self.release(app, claim, ()).await.map(|()| None),
+        }
+    }
+
+    async fn release(&self, app: &App, claim: &Claim, (): ()) -> Result<()> {
+        app.redis(delete_own(app, claim)).await.map(drop)
+    }
+}
+
+fn sentinel() -> Design {
+    joins("failover")
+        .set("topology", "sentinel")
+        .set("work", "3s")
+}
+
+/// This closes the window only as far as the model goes: it never loses what all replicas have.
+#[test]
+fn every_replica_that_can_be_promoted_must_acknowledge() {
+    caught_and_fixed("mutual-exclusion", |fixed| {
+        sentinel().lock(Replicated {
+            acknowledgements: if fixed { 2 } else { 1 },
+        })
+    });
+}
+
+#[test]
+fn redissons_own_check_is_satisfied_by_one() {
+    sentinel()
+        .strategy("redisson")
+        .assert_breaks("mutual-exclusion");
+}
