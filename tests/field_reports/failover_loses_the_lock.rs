@@ -12,18 +12,28 @@ struct Replicated {
     acknowledgements: i64,
 }
 
-impl Lock for Replicated {
-    type Guard = ();
-
-    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<()>> {
+impl Replicated {
+    async fn try_once(&self, app: &App, claim: &Claim) -> Result<Option<()>> {
         let redis = app.redis_client();
         if redis.send_once(set_nx(app, claim)).await? != Reply::Ok {
             return Ok(None);
         }
-        match redis.send_once(command!["WAIT", 2, 1000]).await? {
+        match redis.send_once(command!["WAIT", 2, 100]).await? {
             Reply::Int(count) if count >= self.acknowledgements => Ok(Some(())),
             _ => self.release(app, claim, ()).await.map(|()| None),
         }
+    }
+}
+
+impl Lock for Replicated {
+    type Guard = ();
+
+    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<()>> {
+        // A try that fails in the outage is just another refusal.
+        spin(app, claim, async || {
+            Ok(self.try_once(app, claim).await.unwrap_or(None))
+        })
+        .await
     }
 
     async fn release(&self, app: &App, claim: &Claim, (): ()) -> Result<()> {
@@ -34,7 +44,7 @@ impl Lock for Replicated {
 fn sentinel() -> Design {
     joins("failover")
         .set("topology", "sentinel")
-        .set("work", "3s")
+        .set("work", "500ms")
 }
 
 /// This closes the window only as far as the model goes: it never loses what all replicas have.
