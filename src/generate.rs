@@ -10,8 +10,6 @@
 //! });
 //! ```
 
-use std::fmt;
-
 use locklab_models::settings::{Size, Values};
 pub use locklab_properties::generators::{fault_mix, millis, placement, surroundings};
 use locklab_sim::Faults;
@@ -20,7 +18,6 @@ use proptest::sample::select;
 
 use crate::Design;
 use crate::catalogue::WORKLOADS;
-use crate::text::shell_line;
 
 /// A small, valid design of the catalogue: any workload, strategy, placement, settings and faults.
 pub fn design() -> impl Strategy<Value = Design> {
@@ -79,12 +76,5 @@ impl Design {
         settings
             .iter()
             .fold(self, |design, (key, value)| design.set(key, value))
-    }
-}
-
-/// As the arguments of `locklab check`, so that a failing case can be pasted into a shell.
-impl fmt::Debug for Design {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&shell_line(&self.arguments()))
     }
 }
