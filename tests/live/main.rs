@@ -1,6 +1,7 @@
 //! Tests on real servers, named by LOCKLAB_MYSQL and LOCKLAB_REDIS. `.ci/live` starts some.
 
 mod cases;
+mod designs;
 mod differential_redis;
 mod safety;
 
