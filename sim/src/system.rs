@@ -118,6 +118,17 @@ impl Setup {
         longest.saturating_mul(2).max(Duration::from_secs(120))
     }
 
+    /// How long a run goes on without progress, given the longest deadline that was set in it. A
+    /// request may rightly sit through a few long waits in a row; with none unfinished, only TTLs
+    /// and periodic work remain to play out.
+    pub fn horizon(&self, unfinished: u32, longest: Duration) -> Duration {
+        let idle = match unfinished {
+            0 => longest.saturating_mul(2),
+            _ => longest.max(self.patience).saturating_mul(8),
+        };
+        idle.saturating_add(Duration::from_secs(1))
+    }
+
     /// A run that takes more steps than this is stopped, as one that never ends.
     pub fn step_budget(&self) -> u64 {
         2_000_000 + 20_000 * u64::from(self.requests)

@@ -11,7 +11,7 @@ use crate::rng::Rng;
 use crate::system::Setup;
 
 #[derive(Default)]
-pub(super) struct Aim {
+pub(crate) struct Aim {
     /// The kinds that this seed uses.
     pub mix: Faults,
     /// How many more sites may fire.
@@ -90,7 +90,7 @@ fn one_of(rng: &mut Rng, kinds: Faults) -> Fault {
 }
 
 /// A fault's length in microseconds, given how far off the pending deadlines are.
-pub(super) fn length(rng: &mut Rng, of_servers: &[u64], of_clients: &[u64], reach: u64) -> u64 {
+pub(crate) fn length(rng: &mut Rng, of_servers: &[u64], of_clients: &[u64], reach: u64) -> u64 {
     let deadlines = match rng.up_to(7) {
         0..5 if !of_servers.is_empty() => of_servers,
         0..6 if !of_clients.is_empty() => of_clients,
@@ -103,6 +103,12 @@ pub(super) fn length(rng: &mut Rng, of_servers: &[u64], of_clients: &[u64], reac
         1..4 => deadline + rng.up_to(20_000),
         _ => deadline + rng.scale(10_000, deadline.max(2_000_000)),
     }
+}
+
+/// An outage's length in microseconds. Most are short, since a holder sleeps through those.
+pub(crate) fn outage(rng: &mut Rng) -> u64 {
+    let max = rng.among(&[20_000, 1_000_000, 30_000_000]);
+    rng.scale(1_000, max)
 }
 
 /// An error of up to `max` either way, as [`signed`] reads it. The extremes find the most.

@@ -3,15 +3,17 @@
 //! By the time that a lease runs out, every waiter of a burst has given up. So a seed may hold some
 //! requests back, and let them in just after a server's deadline or a fault.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::Kernel;
 use super::agenda::Step;
-use crate::choices::Series;
+use crate::choices::{Choices, Series};
 use crate::ids::RequestId;
 use crate::rng::Rng;
-use crate::system::Arrivals;
+use crate::system::{Arrivals, Setup};
 use crate::time::{Span, Time, micros};
 
 const WINDOW_MICROS_MAX: u64 = 32_000_000;
@@ -57,9 +59,36 @@ impl Pattern {
     }
 }
 
+/// An engine, as far as arrivals concern it.
+pub(crate) trait Entrance {
+    fn setup(&self) -> &Setup;
+    fn choices(&self) -> Rc<RefCell<Choices>>;
+    fn now(&self) -> Time;
+    /// Lets a request in at that time, and then calls [`Waiting::arrived`].
+    fn expect(&mut self, at: Time, request: RequestId);
+}
+
+impl Entrance for Kernel<'_> {
+    fn setup(&self) -> &Setup {
+        self.setup
+    }
+
+    fn choices(&self) -> Rc<RefCell<Choices>> {
+        self.choices.clone()
+    }
+
+    fn now(&self) -> Time {
+        self.world.now
+    }
+
+    fn expect(&mut self, at: Time, request: RequestId) {
+        self.agenda.push(at, Step::Arrive(request));
+    }
+}
+
 /// The requests that have not arrived yet.
 #[derive(Default)]
-pub(super) struct Waiting {
+pub(crate) struct Waiting {
     /// Latest first. Only the next is on the agenda, which keeps that small.
     planned: Vec<(Time, RequestId)>,
     held_back: VecDeque<RequestId>,
@@ -68,16 +97,16 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
-    pub fn plan(kernel: &mut Kernel<'_>, faults_ahead: bool) -> Waiting {
+    pub fn plan(engine: &mut impl Entrance, faults_ahead: bool) -> Waiting {
         let mut waiting = Waiting::default();
-        let choices = kernel.choices.clone();
+        let choices = engine.choices();
         let choices = &mut *choices.borrow_mut();
         let drawn = choices.rng().map(|rng| Pattern::draw(rng, faults_ahead));
         let mut pattern = drawn.unwrap_or_default();
-        pattern.held_eighths *= u64::from(kernel.setup.aimed);
-        for request in (0..kernel.setup.requests).map(RequestId) {
+        pattern.held_eighths *= u64::from(engine.setup().aimed);
+        for request in (0..engine.setup().requests).map(RequestId) {
             let series = Series::new("arrival", request.0);
-            let after = match &kernel.setup.arrivals {
+            let after = match &engine.setup().arrivals {
                 Arrivals::Window(max) => {
                     let (min, max) = (Duration::ZERO, *max);
                     choices.jitter(series, Span { min, max })
@@ -91,7 +120,7 @@ impl Waiting {
                         waiting.held_back.push_back(request);
                         continue;
                     }
-                    let max = micros(kernel.setup.reach());
+                    let max = micros(engine.setup().reach());
                     let at = choices.choose(series, max, |rng| pattern.time_of(rng, request));
                     Duration::from_micros(at)
                 }
@@ -100,20 +129,20 @@ impl Waiting {
         }
         waiting.planned.sort_unstable_by(|a, b| b.cmp(a));
         waiting.coming = waiting.planned.len() as u32;
-        waiting.schedule_next(kernel);
+        waiting.schedule_next(engine);
         waiting
     }
 
-    fn schedule_next(&mut self, kernel: &mut Kernel<'_>) {
+    fn schedule_next(&mut self, engine: &mut impl Entrance) {
         if let Some((at, request)) = self.planned.last() {
-            kernel.agenda.push(*at, Step::Arrive(*request));
+            engine.expect(*at, *request);
         }
     }
 
-    pub fn arrived(&mut self, kernel: &mut Kernel<'_>, request: RequestId) {
+    pub fn arrived(&mut self, engine: &mut impl Entrance, request: RequestId) {
         self.coming -= 1;
         if self.planned.pop_if(|(_, next)| *next == request).is_some() {
-            self.schedule_next(kernel);
+            self.schedule_next(engine);
         }
     }
 
@@ -123,36 +152,37 @@ impl Waiting {
 
     /// Something has happened that a late request might meet. `promise` in 8 is how likely it is
     /// that any are let in.
-    pub fn cue(&mut self, kernel: &mut Kernel<'_>, label: &'static str, promise: u64) {
+    pub fn cue(&mut self, engine: &mut impl Entrance, label: &'static str, promise: u64) {
         let all = self.held_back.len() as u64;
         let series = Series::new(label, Series::NODES);
-        let count = kernel.choices.borrow_mut().choose(series, all, |rng| {
+        let count = engine.choices().borrow_mut().choose(series, all, |rng| {
             match (rng.up_to(7) < promise, rng.one_in(2)) {
                 (false, _) => 0,
                 (true, true) => all,
                 (true, false) => rng.scale(1, all),
             }
         });
-        self.let_in(kernel, count as usize);
+        self.let_in(engine, count as usize);
     }
 
-    pub fn let_all_in(&mut self, kernel: &mut Kernel<'_>) {
-        self.let_in(kernel, self.held_back.len());
+    pub fn let_all_in(&mut self, engine: &mut impl Entrance) {
+        self.let_in(engine, self.held_back.len());
     }
 
-    fn let_in(&mut self, kernel: &mut Kernel<'_>, count: usize) {
+    fn let_in(&mut self, engine: &mut impl Entrance, count: usize) {
         if count == 0 {
             return;
         }
-        let choices = &mut *kernel.choices.borrow_mut();
+        let choices = engine.choices();
+        let choices = &mut *choices.borrow_mut();
         let spread = choices.rng().map_or(0, |rng| rng.scale(500, 500_000));
         for (nth, request) in self.held_back.drain(..count).enumerate() {
             let series = Series::new("arrival", request.0);
             let lag = choices.choose(series, WINDOW_MICROS_MAX, |rng| {
                 rng.up_to(if nth == 0 { spread.min(2_000) } else { spread })
             });
-            let at = kernel.world.now + Duration::from_micros(lag);
-            kernel.agenda.push(at, Step::Arrive(request));
+            let at = engine.now() + Duration::from_micros(lag);
+            engine.expect(at, request);
             self.coming += 1;
         }
     }

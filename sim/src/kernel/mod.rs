@@ -1,8 +1,8 @@
 //! The default engine. This file carries out steps; [`timed`] and [`ordered`] pick them.
 
 mod agenda;
-mod aim;
-mod arrivals;
+pub(crate) mod aim;
+pub(crate) mod arrivals;
 mod clock;
 mod network;
 pub(crate) mod ordered;
@@ -88,8 +88,8 @@ fn with_kernel(
 }
 
 /// A thread may be held up between two steps: one send in this many is, for up to this long.
-const HOLD_UP_ODDS: u64 = 16;
-const HOLD_UP_MICROS: u64 = 5_000;
+pub(crate) const HOLD_UP_ODDS: u64 = 16;
+pub(crate) const HOLD_UP_MICROS: u64 = 5_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Stage {
@@ -218,14 +218,9 @@ impl<'a> Kernel<'a> {
         self.pump(node);
     }
 
-    /// Liveness is judged here, once all faults have healed. A request may rightly sit through a
-    /// few long waits in a row; with none left, only TTLs and periodic work remain to play out.
+    /// Liveness is judged here, once all faults have healed.
     fn horizon(&self) -> Time {
-        let idle = match self.unfinished {
-            0 => self.longest.saturating_mul(2),
-            _ => self.longest.max(self.setup.patience).saturating_mul(8),
-        };
-        self.progress_at + idle + Duration::from_secs(1)
+        self.progress_at + self.setup.horizon(self.unfinished, self.longest)
     }
 
     /// Whether a step on the agenda still means anything.

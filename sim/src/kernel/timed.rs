@@ -434,13 +434,9 @@ impl Timed<'_, '_> {
         }
     }
 
-    /// Most outages are short, since those are the ones that a holder sleeps through.
     fn outage(&mut self, site: Site) -> Duration {
         let reach = micros(self.kernel.setup.reach());
-        let extra = self.choose(site.series("outage"), reach, |rng| {
-            let max = rng.among(&[20_000, 1_000_000, 30_000_000]);
-            rng.scale(1_000, max)
-        });
+        let extra = self.choose(site.series("outage"), reach, aim::outage);
         Duration::from_millis(1) + Duration::from_micros(extra)
     }
 
