@@ -30,6 +30,7 @@ pub mod generate;
 pub mod lessons;
 #[cfg(feature = "live")]
 pub mod live;
+mod madsim;
 pub mod model;
 mod page;
 mod report;
@@ -46,6 +47,7 @@ pub use counterexample::{Counterexample, Replay, Scenario};
 pub use design::Design;
 pub use engine::{Engine, Reruns, Simulator};
 pub use error::Error;
+pub use madsim::Madsim;
 pub use report::{Exploration, PropertyReport, Report, Verdict};
 pub use search::{Exploring, Progress, Sampling};
 pub use story::{Step, Story};

@@ -8,6 +8,8 @@ mod fingerprint;
 mod ids;
 mod kernel;
 mod message;
+#[cfg(madsim)]
+mod on_madsim;
 mod process;
 mod rig;
 mod rng;
@@ -22,6 +24,8 @@ pub use fault::{Fault, Faults};
 pub use ids::{Addr, Call, ConnId, NodeId, RequestId};
 pub use kernel::{Run, Schedule, run};
 pub use message::{DynHash, Message, Note, shape_of};
+#[cfg(madsim)]
+pub use on_madsim::run_on_madsim;
 pub use process::{
     Command, Conn, Failure, Host, Inbound, Job, Options, Process, Semaphore, Ticket,
 };

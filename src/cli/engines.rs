@@ -10,6 +10,8 @@ use crate::{Engine, Error};
 pub(super) enum EngineName {
     /// locklab's own simulator
     Sim,
+    /// A second opinion: madsim's nodes, network and faults
+    Madsim,
     /// Real MySQL and Redis servers
     Live,
 }
@@ -31,6 +33,7 @@ impl EngineOptions {
         match self.engine {
             EngineName::Live => self.servers.engine(),
             EngineName::Sim => Ok(Box::new(Simulator)),
+            EngineName::Madsim => Ok(Box::new(crate::Madsim)),
         }
     }
 }
