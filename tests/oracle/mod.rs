@@ -1,0 +1,7 @@
+//! What the loom and shuttle tests share. Each supplies its own `crate::sync` and `crate::thread`.
+
+mod instance;
+mod pump;
+pub mod races;
+
+pub use instance::Instance;
