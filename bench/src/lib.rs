@@ -1,1 +1,0 @@
-//! Benchmarks of locklab against its peers.
