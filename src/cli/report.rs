@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::options::JobOptions;
+use super::options::{JobOptions, SettingOptions};
 use super::output;
 use crate::lessons::Lesson;
 use crate::page::{Folder, Site};
@@ -25,6 +25,8 @@ pub(super) struct Arguments {
     /// The columns: none, all, or names with commas between
     #[arg(long, value_name = "KINDS", default_value = "all")]
     faults: String,
+    #[command(flatten)]
+    settings: SettingOptions,
     /// Seeds for each cell with a few requests; a hundredth as many run at full size
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
@@ -44,6 +46,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     let mut lessons = Lesson::course();
     lessons.retain(|lesson| named.is_empty() || named.contains(&lesson.name));
     let design = Design::new(&arguments.workload).faults(&arguments.faults);
+    let design = arguments.settings.apply(design)?;
     let comparing = Comparing {
         strategies: arguments.strategy.clone(),
         ..Comparing::with_seeds(arguments.seeds)

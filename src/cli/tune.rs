@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use locklab_models::settings::{duration, positive_duration};
 
-use super::options::{JobOptions, SettingOptions};
+use super::options::{JobOptions, PageOptions, SettingOptions};
 use super::output;
 use crate::{Design, Error, Tuning, Verdict};
 
@@ -42,6 +42,8 @@ pub(super) struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    page: PageOptions,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
@@ -62,5 +64,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         true => output::print_json(&tuned)?,
         false => output::print(&tuned.to_string())?,
     }
+    (arguments.page).write(&[arguments.target.as_ref()], || tuned.html())?;
     Ok(tuned.verdict)
 }

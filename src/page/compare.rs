@@ -31,7 +31,7 @@ pub(super) fn foremost(cell: &Cell) -> Option<&Broken> {
 
 fn symptom(property: &str) -> &str {
     match property {
-        "capacity" => "over full",
+        "capacity" => "overfull",
         "uniqueness" => "two rows",
         "no-lost-update" => "lost update",
         "mutual-exclusion" => "two holders",

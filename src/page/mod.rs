@@ -8,6 +8,7 @@ mod folder;
 mod report;
 mod site;
 mod story;
+mod tune;
 
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, Value};
@@ -22,7 +23,7 @@ macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("templates/", $name)))),*] };
 }
 
-const TEMPLATES: [(&str, &str); 10] = templates![
+const TEMPLATES: [(&str, &str); 11] = templates![
     "base.html",
     "parts.html",
     "story.html",
@@ -30,6 +31,7 @@ const TEMPLATES: [(&str, &str); 10] = templates![
     "report.html",
     "replay.html",
     "compare.html",
+    "tune.html",
     "index.html",
     "lesson.html",
     "cell.html"

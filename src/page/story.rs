@@ -6,6 +6,7 @@ use locklab_sim::Spoken;
 use serde::Serialize;
 
 use crate::story::{Bar, Diagram, Frame, Lane, Mark, Narrator, Stance, listed};
+use crate::text::printable;
 use crate::{Counterexample, Design, PropertyReport, Story};
 
 #[derive(Serialize)]
@@ -25,7 +26,7 @@ pub(super) struct Drawn<'a> {
 struct Row<'a> {
     time: String,
     actor: &'a str,
-    text: &'a str,
+    text: String,
     mark: Mark,
     lanes: &'a [usize],
     to: &'a [usize],
@@ -80,7 +81,7 @@ impl<'a> Drawn<'a> {
             rows.push(Row {
                 time: row.time.to_string(),
                 actor: &row.actor,
-                text: &row.text,
+                text: printable(&row.text),
                 mark: row.mark,
                 lanes: &row.lanes,
                 to: &row.to,
@@ -134,7 +135,7 @@ fn segments(diagram: &Diagram, row: usize) -> Vec<Segment> {
 }
 
 fn panels(diagram: &Diagram, row: usize, frame: Option<&Frame>) -> Vec<Panel> {
-    let unchanged = |lines: &[String]| lines.iter().map(|line| (line.clone(), false)).collect();
+    let unchanged = |lines: &[String]| lines.iter().map(|line| (printable(line), false)).collect();
     let locks = diagram
         .bars
         .iter()
@@ -158,7 +159,7 @@ fn panels(diagram: &Diagram, row: usize, frame: Option<&Frame>) -> Vec<Panel> {
         {
             lines.push(format!("really held by {}", who(Stance::Holds)));
         }
-        (key.clone(), unchanged(&lines))
+        (printable(key), unchanged(&lines))
     };
     let keys: BTreeSet<_> = locks.clone().map(|bar| &bar.key).collect();
     let locks = (!keys.is_empty()).then(|| Panel {

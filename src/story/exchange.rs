@@ -134,7 +134,7 @@ impl Exchange {
     pub fn verb(&self) -> &str {
         let mut words = self
             .call
-            .split([' ', '(', '\n'])
+            .split(|c: char| c.is_whitespace() || c == '(')
             .filter(|word| !word.is_empty());
         let first = words.next().unwrap_or_default();
         match self.sort == Sort::NamedLock || first == "script" {

@@ -7,7 +7,7 @@ use super::diagram::{Diagram, Mark, Row, Stance};
 use crate::text::printable;
 
 /// In columns. Mermaid sets lanes as far apart as their longest line.
-const WIDTH: usize = 48;
+const WIDTH: usize = 46;
 const WIDTH_OF_ALL: usize = 100;
 /// Translucent, to suit light and dark pages.
 const CONTESTED: &str = "rgba(229, 72, 77, 0.16)";
@@ -36,7 +36,12 @@ fn escaped(text: &str) -> String {
 
 fn wrapped(text: &str, width: usize) -> String {
     let mut text = printable(text).replace(" -> ", " → ");
-    // A transaction's ends read better on lines of their own.
+    // SQL reads best when it is broken before a clause, and around a transaction's ends.
+    if textwrap::core::display_width(&text) > width {
+        text = text
+            .replacen(" WHERE ", "\nWHERE ", 1)
+            .replacen(" VALUES ", "\nVALUES ", 1);
+    }
     if text.starts_with("BEGIN; ") {
         text = text.replacen("; ", "\n", 1);
     }

@@ -9,7 +9,7 @@ use super::cast::Cast;
 use super::diagram::Diagram;
 use super::film::Frame;
 use super::recorder::Recorder;
-use super::{Step, Story, fold};
+use super::{Step, Story, fold, words};
 use crate::built::Built;
 
 /// An observer that judges a run and can then tell the story of each property that broke.
@@ -57,7 +57,9 @@ impl<'a> Narrator<'a> {
         let Breach(breach) = self.judge.breaches().nth(nth)??;
         let (beats, lines) = (&self.recorder.beats[..cut], self.lines(nth, cut));
         let cast = Cast::of(beats, self.setup());
-        let at = at.or(lines.last().map(|line| beats[line.beat].at));
+        let last_told = lines.iter().flat_map(|line| &line.tells).max();
+        let at = at.or(last_told.map(|beat| beats[*beat].at));
+        let breach = words::one_line(breach);
         let ending = format!("{} is broken: {breach}", self.built.properties[nth].name);
         let diagram = Diagram::draw(
             &lines,

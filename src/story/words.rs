@@ -1,4 +1,4 @@
-//! Sentences for faults, and lists of names.
+//! Small pieces of wording: lists of names, SQL on one line, and the sentences for faults.
 
 use std::time::Duration;
 
@@ -11,6 +11,20 @@ pub(crate) fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
         [rest @ .., last] if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => names.concat(),
     }
+}
+
+/// SQL as people lay it out, on one line. What is between quotes is left alone.
+pub(super) fn one_line(sql: &str) -> String {
+    let (mut line, mut quoted) = (String::new(), false);
+    for c in sql.trim().chars() {
+        quoted ^= c == '\'';
+        match c.is_whitespace() && !quoted {
+            true if line.ends_with(' ') => {}
+            true => line.push(' '),
+            false => line.push(c),
+        }
+    }
+    line
 }
 
 /// What a fault does to its victim, who is the sentence's subject. `inside` are the requests in the

@@ -63,6 +63,41 @@ impl Pair {
 }
 
 impl Tuned {
+    /// What to use, or why nothing will do.
+    pub(crate) fn write_conclusion(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(pair) = &self.recommended {
+            self.write_recommendation(f, pair)?;
+        }
+        if let Some(obstacle) = self.obstacle {
+            self.write_obstacle(f, obstacle)?;
+        }
+        if !self.broken_anyway.is_empty() {
+            let names = printable(&self.broken_anyway.join(", "));
+            writeln!(
+                f,
+                "Broken whatever the lease: {names}. `locklab check` tells how."
+            )?;
+        }
+        if matches!(
+            self.obstacle,
+            Some(Obstacle::BrokenAnyway | Obstacle::NotComplete)
+        ) {
+            return Ok(());
+        }
+        write!(
+            f,
+            "What does not rest on a lease: a fencing token, or a row lock (SELECT ... FOR UPDATE)."
+        )?;
+        match self.alternatives.is_empty() {
+            true => writeln!(f),
+            false => writeln!(
+                f,
+                "\nUnder stalls of any length these held here: {}.",
+                self.alternatives.join(", ")
+            ),
+        }
+    }
+
     fn write_recommendation(&self, f: &mut fmt::Formatter<'_>, pair: &Pair) -> fmt::Result {
         let (lease, wait, stall) = (Spoken(pair.lease), Spoken(pair.wait), Spoken(self.stall));
         writeln!(f, "Recommended: lease {lease}, wait {wait}.")?;
@@ -159,36 +194,6 @@ impl fmt::Display for Tuned {
                 story.size()
             )?;
         }
-        if let Some(pair) = &self.recommended {
-            self.write_recommendation(f, pair)?;
-        }
-        if let Some(obstacle) = self.obstacle {
-            self.write_obstacle(f, obstacle)?;
-        }
-        if !self.broken_anyway.is_empty() {
-            let names = printable(&self.broken_anyway.join(", "));
-            writeln!(
-                f,
-                "Broken whatever the lease: {names}. `locklab check` tells how."
-            )?;
-        }
-        if matches!(
-            self.obstacle,
-            Some(Obstacle::BrokenAnyway | Obstacle::NotComplete)
-        ) {
-            return Ok(());
-        }
-        write!(
-            f,
-            "What does not rest on a lease: a fencing token, or a row lock (SELECT ... FOR UPDATE)."
-        )?;
-        match self.alternatives.is_empty() {
-            true => writeln!(f),
-            false => writeln!(
-                f,
-                "\nUnder stalls of any length these held here: {}.",
-                self.alternatives.join(", ")
-            ),
-        }
+        self.write_conclusion(f)
     }
 }

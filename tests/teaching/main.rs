@@ -1,5 +1,6 @@
 //! Stories, lessons and pages. `tests/browser` opens the pages in a real browser.
 
+mod hostile;
 mod lessons;
 mod pages;
 mod site;

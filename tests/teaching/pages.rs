@@ -125,5 +125,24 @@ fn a_comparison_has_bars_in_proportion() {
         locked.contains("4 &#x2f; 4 &#x2f; 0") && locked.matches("width: 50.0%").count() == 2,
         "{locked}"
     );
-    assert!(page.contains("✘ over full") && page.contains("--property capacity --seed"));
+    assert!(page.contains("✘ overfull") && page.contains("--property capacity --seed"));
+}
+
+#[test]
+fn a_sweep_has_a_spot_for_each_pair_and_the_short_lease_is_hot() {
+    let folder = tempdir().unwrap();
+    let line = "tune first-come --set requests=4 --set capacity=2 --set pause=1s --leases 500ms,5s --waits 2s,10s --seeds 50";
+    let ran = locklab(folder.path(), &format!("{line} --html page.html"));
+    assert_eq!(ran.code, 0, "{}{}", ran.out, ran.err);
+    let page = read(folder.path(), "page.html");
+    let breaks = page.split("<figure").nth(1).unwrap();
+    let row = |lease| {
+        breaks
+            .split("<tr>")
+            .find(|row| row.contains(lease))
+            .unwrap()
+    };
+    assert_eq!(row("lease 500ms").matches("class=\"hot").count(), 2);
+    assert_eq!(row("lease 5s").matches("✓ nothing").count(), 2);
+    assert!(row("lease 5s").contains("★ recommended") && page.contains("Recommended: lease 5s"));
 }

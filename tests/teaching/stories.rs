@@ -126,6 +126,23 @@ fn named_locks_show_their_connections() {
     );
 }
 
+#[test]
+fn sql_that_is_laid_out_over_lines_is_told_on_one() {
+    let file = r#"
+        setup = ["CREATE TABLE note (id INT PRIMARY KEY, body VARCHAR(9))"]
+        request = [{ name = "add", count = 2, steps = [{ sql = "insert into note\r\n  values (:n, 'a  b')" }] }]
+        invariant = [{ name = "one", always = "(SELECT COUNT(*)\n  FROM note) <= 1" }]"#;
+    let story = story(Design::scenario("notes.toml", file).faults("none"), "one");
+    assert_tells(
+        &story,
+        &[
+            "insert into note values (",
+            ", 'a  b')",
+            "COUNT(*) FROM note",
+        ],
+    );
+}
+
 struct Careless;
 
 impl Lock for Careless {

@@ -1,20 +1,27 @@
 //! Joins the calls that are one act: a short wait, a broadcast, a transaction's opening.
 
-use locklab_sim::Spoken;
+use std::collections::BTreeSet;
+
+use locklab_models::servers::mysql::{ErrorCode, Reply};
+use locklab_sim::{Message, Spoken};
 
 use super::phrase::quote;
 use super::{Line, Run};
 use crate::story::beat::{Beat, Kind};
-use crate::story::exchange::Sort;
+use crate::story::exchange::{Exchange, Sort};
 use crate::story::words::listed;
 
 /// A wait in which nothing went wrong is told once, where it ends. So is a background job's.
 pub(super) fn join_waits(run: Run<'_>, lines: Vec<Line>) -> Vec<Line> {
+    // A duplicate key is how a lock table says "not now".
+    let is_trouble = |call: &Exchange| {
+        call.is_sql()
+            && call.refused
+            && call.shapes.1 != Reply::Error(ErrorCode::DUPLICATE_KEY).shape()
+    };
     let went_wrong = |beat: &Beat| {
         matches!(beat.kind, Kind::Mishap(_) | Kind::PoolWait(_))
-            || beat
-                .exchange()
-                .is_some_and(|call| call.is_sql() && call.refused)
+            || beat.exchange().is_some_and(is_trouble)
     };
     let mut kept: Vec<Line> = Vec::new();
     for mut line in lines {
@@ -69,10 +76,9 @@ pub(super) fn join_broadcasts(run: Run<'_>, lines: Vec<Line>) -> Vec<Line> {
     }
     // Where one command went to several servers, a lone copy must name its server too.
     let calls_of = |line: &Line| run.exchanges(line).collect::<Vec<_>>();
-    let broadcast: std::collections::BTreeSet<_> =
-        (kept.iter().filter(|line| line.peers.len() > 1))
-            .flat_map(|line| line.peers.clone())
-            .collect();
+    let broadcast: BTreeSet<_> = (kept.iter().filter(|line| line.peers.len() > 1))
+        .flat_map(|line| line.peers.clone())
+        .collect();
     for line in kept
         .iter_mut()
         .filter(|line| line.peers.iter().any(|peer| broadcast.contains(peer)))
@@ -117,7 +123,6 @@ pub(super) fn join_transactions(run: Run<'_>, lines: Vec<Line>) -> Vec<Line> {
                 run.is_only(earlier, &[Sort::Opening]) && (!scarce || call.sort == Sort::Opening);
             let closes = call.sort == Sort::Closing
                 && beat.episode.is_some()
-                && matches!(run.beat(earlier).kind, Kind::Call(_) | Kind::LateReply(..))
                 && run
                     .exchanges(earlier)
                     .next()
@@ -128,7 +133,11 @@ pub(super) fn join_transactions(run: Run<'_>, lines: Vec<Line>) -> Vec<Line> {
                 && run.is_calm(earlier.beat, line.beat);
             last.conn == call.conn && run.episode(earlier) == beat.episode && (opens || closes)
         };
-        if let Some(at) = run.last_own(&kept, &line).filter(continues) {
+        let is_own_act = |earlier: &Line| {
+            let earlier = run.beat(earlier);
+            earlier.same_actor(beat) && !matches!(earlier.kind, Kind::Struck(..) | Kind::Healed(..))
+        };
+        if let Some(at) = kept.iter().rposition(is_own_act).filter(continues) {
             let mut earlier = kept.remove(at);
             if run.is_only(&earlier, &[Sort::Opening]) {
                 // That it was on its way matters as little as the BEGIN itself.

@@ -55,7 +55,11 @@ fn swallow(run: Run<'_>, line: &mut Line, calls: Vec<Line>) {
         run.exchanges(call)
             .any(|call| matches!(call.sort, Sort::Script(..)))
     };
-    if !calls.is_empty() && !calls.iter().any(is_script) {
+    if let [commit] = &calls[..]
+        && run.is_only(commit, &[Sort::Closing])
+    {
+        line.text = format!("{}, and so {}", commit.text, line.text);
+    } else if !calls.is_empty() && !calls.iter().any(is_script) {
         let quoted: Vec<_> = calls.iter().map(|call| call.text.as_str()).collect();
         line.text = format!("{} ({})", line.text, quoted.join("; "));
     }
@@ -112,10 +116,11 @@ fn collapse_win(run: Run<'_>, began: usize, lines: &mut Vec<Line>) {
 /// Says who is in the way, at the first try that does not say so itself.
 fn name_rival(run: Run<'_>, lines: &mut [Line]) {
     let rival = |line: &Line| {
-        run.beat(line)
+        let call = run
+            .beat(line)
             .exchange()
-            .filter(|call| call.sort == Sort::Other)?
-            .rival
+            .filter(|_| line.peers.len() == 1)?;
+        call.rival.filter(|_| call.sort == Sort::Other)
     };
     if let Some((rival, line)) = lines.iter_mut().find_map(|line| Some((rival(line)?, line))) {
         line.text += &format!(", while {rival} has the lock");

@@ -89,6 +89,7 @@ pub(super) fn quote(run: Run<'_>, exchange: &Exchange) -> String {
             "{call} on connection {}",
             connection_number(run, exchange.conn)
         ),
+        Sort::Statement => words::one_line(call),
         _ => call.clone(),
     };
     let Some(reply) = &exchange.reply else {

@@ -64,10 +64,20 @@ pub(super) fn drop_asides(run: Run<'_>, focus: Focus, mut lines: Vec<Line>) -> V
     let matters = |line: &Line| {
         let beat = run.beat(line);
         let is_last_act = last_acts.get(&(beat.by, beat.node)) == Some(&line.actor);
-        let goes_on = || {
-            run.beats[line.actor + 1..]
-                .iter()
-                .any(|later| later.same_actor(beat) && later.locking().is_some())
+        let is_own = |other: &&Beat| other.same_actor(beat);
+        let locks_next = || {
+            let mut later = run.beats[line.actor + 1..].iter().filter(is_own);
+            later
+                .find(|later| later.exchange().is_some() || later.locking().is_some())
+                .is_some_and(|next| next.locking().is_some())
+        };
+        let locks_again = || {
+            let mut later = run.beats[line.actor + 1..].iter().filter(is_own);
+            later.any(|later| matches!(later.phase(), Some(Phase::Wanted { .. })))
+        };
+        let follows_an_error = || {
+            (run.beats[..line.actor].iter().rfind(is_own))
+                .is_some_and(|last| last.exchange().is_some_and(|call| call.refused))
         };
         match &beat.kind {
             Kind::Call(call) if call.reply.is_none() => beat.by.is_some() || call.is_sql(),
@@ -76,7 +86,7 @@ pub(super) fn drop_asides(run: Run<'_>, focus: Focus, mut lines: Vec<Line>) -> V
             }
             // A BEGIN that stands alone matters only if it comes before a lock, or takes a connection.
             Kind::Call(_) if run.is_only(line, &[Sort::Opening]) => {
-                is_scarce || (focus != Focus::Locks && goes_on())
+                is_scarce || (focus != Focus::Locks && locks_next())
             }
             Kind::LateReply(call, _)
                 if call.sort == Sort::Statement && line.text.starts_with("its ") =>
@@ -88,7 +98,8 @@ pub(super) fn drop_asides(run: Run<'_>, focus: Focus, mut lines: Vec<Line>) -> V
                 Phase::Asleep => matches!(focus, Focus::Wakeups | Focus::Unknown),
                 Phase::Releasing => {
                     focus != Focus::Data
-                        || line.tells.len() == 1 && !is_last_act
+                        || locks_again()
+                        || line.label.is_empty() && !is_last_act
                         || frees(run, line) && is_wanted_after(&locking.key, line.beat)
                 }
                 _ => true,
@@ -100,9 +111,11 @@ pub(super) fn drop_asides(run: Run<'_>, focus: Focus, mut lines: Vec<Line>) -> V
                 focus == Focus::Unknown || line.text != Outcome::Succeeded.to_string()
             }
             Kind::Life(Life::Settled(Outcome::Succeeded)) => focus != Focus::Data,
-            // The request's failure, or else the breach, says the same.
+            // The server's error, the request's failure or the breach says the same.
             Kind::Mishap(Mishap::LockTimeout | Mishap::PoolTimeout) => {
-                line.actor + 1 < run.beats.len() && !fails_next(run, line.actor)
+                line.actor + 1 < run.beats.len()
+                    && !follows_an_error()
+                    && !fails_next(run, line.actor)
             }
             _ => true,
         }

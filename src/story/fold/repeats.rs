@@ -24,7 +24,8 @@ fn pattern(run: Run<'_>, line: &Line) -> Option<Pattern> {
                 .map(|call| (call.server, call.shapes))
                 .collect();
             shapes.sort_unstable();
-            Some(Pattern::Retry(episode, shapes, call.rival))
+            let rival = call.rival.filter(|_| line.peers.len() == 1);
+            Some(Pattern::Retry(episode, shapes, rival))
         }
         (Kind::Struck(..) | Kind::Healed(..) | Kind::Custody(_), _) => None,
         (Kind::Mishap(_), episode) | (_, episode @ Some(_)) => {
@@ -56,6 +57,7 @@ pub(super) fn fold(run: Run<'_>, lines: Vec<Line>) -> Vec<Line> {
         } else {
             format!("{count} times")
         };
+        line.tells.extend(Some(until).filter(|_| count > 1));
         match count {
             1 => {}
             _ if run.is_near(line.beat, until) => line.text += &format!(" ({times})"),

@@ -1,0 +1,166 @@
+// Opens locklab's pages in a real browser. `.ci/browser` runs this, with LOCKLAB and CHROMIUM set.
+
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+
+const here = (name) => fileURLToPath(new URL(name, import.meta.url));
+const folder = mkdtempSync(join(tmpdir(), "locklab-pages-"));
+
+function locklab(code, line, ...more) {
+  const ran = spawnSync(process.env.LOCKLAB, [...line.split(" "), ...more], { cwd: folder, encoding: "utf8" });
+  assert.equal(ran.status, code, `${line}: ${ran.error ?? ran.stderr}`);
+  return ran.stdout;
+}
+
+const FEW = "--set requests=4 --set capacity=1";
+const PAUSED = `check first-come --strategy redisson --faults pause ${FEW} --seeds 200`;
+const HOSTILE = ["check --faults none --seeds 300", here("../teaching/hostile.toml")];
+locklab(1, `${PAUSED} --html paused.html --save paused.json`);
+locklab(1, "replay paused.json --html replay.html");
+locklab(1, ...HOSTILE, "--html", "hostile.html");
+locklab(0, "explore first-come --strategy for-update --faults none --html held.html");
+locklab(0, `compare first-come --strategy none,redisson,for-update --seeds 20 ${FEW} --html compare.html`);
+locklab(0, `tune first-come ${FEW} --set lease=500ms --seeds 50 --html tune.html`);
+locklab(0, "report --out site --strategy none,redlock,partitioned-queue --faults pause,crash --seeds 100");
+
+const browser = await chromium.launch({
+  executablePath: process.env.CHROMIUM,
+  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
+});
+after(async () => {
+  await browser.close();
+  rmSync(folder, { recursive: true });
+});
+
+// Gives `use` a tab, and fails if it logged anything or asked for more than the pages that were opened.
+async function inTab(use, options = {}) {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, offline: true, ...options });
+  const trouble = [];
+  page.on("console", (message) => trouble.push(`${page.url()}: ${message.text()}`));
+  page.on("pageerror", (error) => trouble.push(`${page.url()}: ${error}`));
+  page.on("request", (request) => {
+    if (!(request.isNavigationRequest() && request.url().startsWith("file:"))) trouble.push(request.url());
+  });
+  await use(page, (name) => page.goto(pathToFileURL(join(folder, name)).href));
+  await page.close();
+  assert.deepEqual(trouble, []);
+}
+
+for (const [width, colorScheme] of [[1280, "light"], [360, "dark"]]) {
+  test(`every page loads cleanly and fits a ${width}px window`, async () => {
+    const names = readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".html"));
+    assert.ok(names.length > 25, `only ${names.length} pages were made`);
+    await inTab(async (page, open) => {
+      for (const name of names) {
+        await open(name);
+        const found = await page.evaluate(() => {
+          document.querySelectorAll("details").forEach((details) => (details.open = true));
+          return {
+            titled: document.querySelector("h1").innerText.length > 5,
+            overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
+            unstarted: document.querySelectorAll(".story:not(:has([aria-current]))").length,
+          };
+        });
+        assert.deepEqual(found, { titled: true, overflow: 0, unstarted: 0 }, name);
+      }
+    }, { viewport: { width, height: 800 }, colorScheme });
+  });
+}
+
+const shown = (story) => story.locator(".state:visible").innerText();
+const current = (story) => story.locator("[aria-current]").innerText();
+
+test("stepping by keyboard, button and click changes the state shown", () =>
+  inTab(async (page, open) => {
+    await open("paused.html");
+    const story = page.locator(".story").first();
+    const first = await shown(story);
+    assert.match(first, /really held by [AB]/);
+    assert.match(first, /group:23 = .* left/);
+    await page.keyboard.press("ArrowLeft");
+    assert.equal(await shown(story), first);
+    for (let presses = 0; !(await current(story)).includes("expires"); presses++) {
+      assert.ok(presses < 15, "the lease never expires");
+      await page.keyboard.press("ArrowRight");
+    }
+    assert.match(await shown(story), /really held by nobody/);
+    assert.doesNotMatch(await shown(story), / left/);
+    await story.getByLabel("Step back").click();
+    assert.match(await shown(story), /really held by [AB]/);
+    await story.locator(".steps").press("End");
+    assert.match(await current(story), /capacity is broken/);
+    assert.equal((await shown(story)).match(/member_id = /g).length, 2);
+    await story.locator(".step").first().click();
+    assert.equal(await shown(story), first);
+  }));
+
+test("the keys go to the story that was opened last", () =>
+  inTab(async (page, open) => {
+    await open("paused.html");
+    await page.getByText("How mutual-exclusion breaks").click();
+    await page.keyboard.press("ArrowRight");
+    const counters = await page.locator("output:visible").allInnerTexts();
+    assert.deepEqual(counters.map((text) => text.split(" of ")[0]), ["After step 1", "After step 2"]);
+  }));
+
+test("a story can be read without JavaScript", () =>
+  inTab(async (page, open) => {
+    await open("replay.html");
+    assert.equal((await shown(page)).match(/member_id = /g).length, 2);
+    assert.equal(await page.locator("button:visible").count(), 0);
+  }, { javaScriptEnabled: false }));
+
+test("the site leads from its table to a story, and from lesson to lesson", () =>
+  inTab(async (page, open) => {
+    await open("site/index.html");
+    await page.getByRole("row", { name: "redlock" }).getByRole("link").first().click();
+    assert.match(await page.locator("h1").innerText(), /redlock breaks .* under pause/);
+    await page.getByRole("link", { name: "All lessons" }).click();
+    await page.locator(".course a").first().click();
+    await page.getByRole("link", { name: "Next:" }).click();
+    assert.match(await page.locator("h1").innerText(), /^2\./);
+  }));
+
+test("a user's text stays text in a page", () =>
+  inTab(async (page, open) => {
+    await open("hostile.html");
+    assert.equal(await page.evaluate(() => window.hacked), undefined);
+    assert.equal(await page.locator("img, script").count(), 1);
+    const text = await page.locator("main").innerText();
+    assert.ok(text.includes("쿠폰 </script><img src=x onerror=hacked=1>") && text.includes('한-장만<i>"하나"</i>'), text);
+  }));
+
+test("Mermaid draws every line of a story as it was told", () =>
+  inTab(async (page) => {
+    await page.setContent("<main></main>");
+    await page.addScriptTag({ path: here("node_modules/mermaid/dist/mermaid.min.js") });
+    const few = (strategy, rest) => [`check first-come --strategy ${strategy} ${FEW} --seeds 200 --faults ${rest}`];
+    const searches = [
+      HOSTILE,
+      [`${PAUSED} --property capacity`],
+      few("redlock", "slow --property mutual-exclusion"),
+      few("lock-table-release-joins", "none"),
+      few("partitioned-queue", "pause"),
+      few("pubsub-no-recheck", "none --property no-lost-wakeup"),
+    ];
+    // Mermaid wraps lines, and parts BEGIN and COMMIT from their neighbours.
+    const squeezed = (text) => text.replace(/[\s;]/g, "").replaceAll("->", "→");
+    for (const search of searches) {
+      const diagram = locklab(1, ...search, "--format", "mermaid").replace(/^```.*\n/gm, "");
+      const drawn = await page.evaluate(async (diagram) => {
+        document.querySelector("main").innerHTML = (await mermaid.render("drawing", diagram)).svg;
+        return [...document.querySelectorAll("text")].map((text) => text.textContent).join("");
+      }, diagram);
+      const { properties } = JSON.parse(locklab(1, ...search, "--json"));
+      for (const step of properties.find((found) => found.decides && found.story).story.steps) {
+        const said = step.trim().split(/ {2,}/).slice(2).join("");
+        assert.ok(said && squeezed(drawn).includes(squeezed(said)), `${said}\nis not in\n${drawn}`);
+      }
+    }
+  }));
