@@ -22,8 +22,6 @@ use crate::{Engine, Reruns};
 
 /// How often a blocked statement is looked at, to see whether it has timed out.
 const GLANCE: Duration = Duration::from_millis(100);
-/// Two readings of one TTL differ by less than this.
-const READING_ERROR: Duration = Duration::from_millis(20);
 
 impl Engine for Live {
     fn name(&self) -> &'static str {
@@ -212,20 +210,12 @@ impl Server for RealRedis {
             let reply = servers.call(node, call.conn, &command, now)?;
             if !command.is_read() {
                 for key in names_in(&command) {
-                    let read = servers
-                        .ttl(node, key)?
-                        .and_then(|ttl| servers.expiry(ttl, ttl, now));
-                    let expiry = read.map(|read| match servers.expiries.get(node, key) {
-                        Some(known)
-                            if known.gone.max(read.gone) - known.gone.min(read.gone)
-                                < READING_ERROR =>
-                        {
-                            Expiry {
-                                due: known.due,
-                                ..read
-                            }
+                    let known = servers.expiries.get(node, key);
+                    let expiry = servers.ttl(node, key)?.and_then(|real| match known {
+                        Some(known) if known.real.could_equal(real) => {
+                            Some(Expiry { real, ..known })
                         }
-                        _ => read,
+                        _ => servers.expiry(real, real.ttl, now),
                     });
                     servers.expiries.set(node, key, expiry);
                 }

@@ -276,9 +276,10 @@ impl Mirror<'_, '_> {
             let both = servers
                 .ttl(node, key)?
                 .zip(left.and_then(|left| ttl_in(left.downcast()?)));
-            let expiry = both.and_then(|(ttl, left)| servers.expiry(ttl, left, mono(model.now())));
+            let expiry =
+                both.and_then(|(real, left)| servers.expiry(real, left, mono(model.now())));
             servers.expiries.set(node, key, expiry);
-            ttls.extend(both);
+            ttls.extend(both.map(|(real, left)| (real.ttl, left)));
         }
         let both_in_seconds = command.name() == Some("TTL") && !ttls.is_empty();
         match both_in_seconds || same_reply(&real, modelled, &ttls) {

@@ -9,8 +9,8 @@ use locklab_models::servers::redis::{self, Command, Word, command};
 use locklab_sim::{Call, Choices, ConnId, Mono, NodeId};
 
 use super::commits::Commits;
-use super::expiries::{Expiries, Expiry};
-use super::{Database, Error, Keys, Live};
+use super::expiries::{Expiries, Expiry, MARGIN, Reading};
+use super::{Database, Error, Keys, Live, TICK};
 use crate::script::redis::Stage;
 
 /// Redis counts whole milliseconds, and keeps a key through its last.
@@ -76,9 +76,15 @@ impl Servers {
         }) as u32
     }
 
-    fn sleep_until(&self, moment: Option<Instant>) -> Result<(), Error> {
-        let left = moment.and_then(|moment| moment.checked_duration_since(Instant::now()));
-        left.map_or(self.live.go_on(), |left| self.live.sleep(left))
+    /// Lets real time pass until `moment`, while the run stands at `now`.
+    fn pass_time(&mut self, moment: Option<Instant>, now: Mono) -> Result<(), Error> {
+        loop {
+            self.give_time_back(now)?;
+            match moment.and_then(|moment| moment.checked_duration_since(Instant::now())) {
+                Some(left) => self.live.sleep(left.min(TICK))?,
+                None => return self.live.go_on(),
+            }
+        }
     }
 
     pub fn disconnect(&mut self, node: NodeId, conn: ConnId) -> Result<(), Error> {
@@ -91,6 +97,7 @@ impl Servers {
 
     /// Sends a statement. Its reply comes from [`Servers::settle`].
     pub fn send(&mut self, call: Call, query: Query, now: Mono) -> Result<(), Error> {
+        self.give_time_back(now)?;
         let number = self.number(call.conn);
         self.database.submit(number, &query)?;
         let sent = (now, Instant::now());
@@ -120,16 +127,16 @@ impl Servers {
     }
 
     /// Lets each blocked statement really wait as long as it has in the run, so that it can time out.
-    pub fn catch_up_with_waits(&self, now: Mono) -> Result<(), Error> {
+    pub fn catch_up_with_waits(&mut self, now: Mono) -> Result<(), Error> {
         let sent = self
             .in_flight
             .values()
             .flatten()
             .map(|blocked| blocked.sent);
-        self.sleep_until(
-            sent.filter_map(|(at, really)| really.checked_add(now - at))
-                .max(),
-        )
+        let moment = sent
+            .filter_map(|(at, really)| really.checked_add(now - at))
+            .max();
+        self.pass_time(moment, now)
     }
 
     pub fn peek_sql(&mut self, query: &Query) -> Result<mysql::Reply, Error> {
@@ -138,7 +145,7 @@ impl Servers {
 
     fn keys_at(&mut self, node: NodeId, now: Mono) -> Result<&mut Keys, Error> {
         let moment = self.expiries.release_time(now);
-        self.sleep_until(moment)?;
+        self.pass_time(moment, now)?;
         Ok(self.keys_of(node))
     }
 
@@ -179,17 +186,40 @@ impl Servers {
     }
 
     /// What is really left of a key's TTL.
-    pub fn ttl(&mut self, node: NodeId, key: &Word) -> Result<Option<Duration>, Error> {
-        Ok(ttl_in(&self.keys_of(node).peek(&command!["PTTL", key])?))
+    pub fn ttl(&mut self, node: NodeId, key: &Word) -> Result<Option<Reading>, Error> {
+        let asked = Instant::now();
+        let ttl = ttl_in(&self.keys_of(node).peek(&command!["PTTL", key])?);
+        Ok(ttl.and_then(|ttl| {
+            let alive = asked.checked_add(ttl)?;
+            let gone = Instant::now().checked_add(ttl + ROUNDING)?;
+            Some(Reading { ttl, alive, gone })
+        }))
     }
 
-    /// The expiry of a key that really has `ttl` left, and in the run has `left`.
-    pub fn expiry(&self, ttl: Duration, left: Duration, now: Mono) -> Option<Expiry> {
-        let last_millisecond = Mono::from_micros(now.as_millis() * 1000) + left;
-        (ttl <= self.reach).then(|| Expiry {
-            due: last_millisecond + Duration::from_millis(1),
-            gone: Instant::now() + ttl + ROUNDING,
-        })
+    /// The expiry of a key that has `left` in the run.
+    pub fn expiry(&self, real: Reading, left: Duration, now: Mono) -> Option<Expiry> {
+        let due = Mono::from_micros((now.as_millis() + 1) * 1000) + left;
+        (real.ttl <= self.reach).then_some(Expiry { due, real })
+    }
+
+    /// Keeps locklab's own slowness from ending a lease, which would pass for a flaw of the design.
+    fn give_time_back(&mut self, now: Mono) -> Result<(), Error> {
+        for (node, key, needs) in self.expiries.running_short(now, Instant::now()) {
+            self.keys_of(node)
+                .peek(&command!["PEXPIRE", &key, needs.as_millis() as i64])?;
+            let real = self.ttl(node, &key)?;
+            if real.is_none() && needs > MARGIN {
+                return Err(Error::Refused(format!(
+                    "{key} expired while one call was under way: these servers are too slow for so short a TTL"
+                )));
+            }
+            let known = self.expiries.get(node, &key);
+            let expiry = known
+                .zip(real)
+                .map(|(known, real)| Expiry { real, ..known });
+            self.expiries.set(node, &key, expiry);
+        }
+        Ok(())
     }
 }
 

@@ -125,6 +125,28 @@ fn a_slow_holder_loses_a_real_lease() {
 }
 
 #[test]
+fn the_engines_own_slowness_ends_no_lease() {
+    // A holder's 200 ms are thousands of real calls by those who spin.
+    let design = first_come("setnx", "none")
+        .set("requests", 40)
+        .set("arrival", "0s")
+        .set("wait", "250ms");
+    let design = design
+        .set("lease", "400ms")
+        .set("work", "200ms")
+        .set("backoff", "100us");
+    let sampling = Sampling {
+        engine: &live(),
+        ..Sampling::of(0..1)
+    };
+    let report = design
+        .property("mutual-exclusion")
+        .sample(&sampling)
+        .unwrap();
+    assert_eq!(report.verdict, Verdict::Held, "{report}");
+}
+
+#[test]
 fn what_real_servers_cannot_do_is_refused_by_name() {
     let live = live();
     let sampling = Sampling {
