@@ -102,6 +102,12 @@ impl App {
         self.spend(self.stack().work).await
     }
 
+    /// `slow` and `throw` can also strike between the work's last statement and its commit.
+    pub(crate) async fn end_work(&self) -> Result<()> {
+        const END: u32 = locklab_sim::shape_of("the end of the work");
+        Ok(self.host.point(END).await?)
+    }
+
     /// Spends time on work of this length.
     pub async fn spend(&self, span: locklab_sim::Span) -> Result<()> {
         if !span.max.is_zero() {

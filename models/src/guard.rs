@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use locklab_sim::shape_of;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -186,8 +185,7 @@ impl Guard {
                 Step::Work => {
                     result = work().await;
                     if result.is_ok() {
-                        const END: u32 = shape_of("the end of the work");
-                        result = app.host().point(END).await.map_err(Into::into);
+                        result = app.end_work().await;
                     }
                 }
             }
