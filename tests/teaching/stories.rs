@@ -143,6 +143,19 @@ fn sql_that_is_laid_out_over_lines_is_told_on_one() {
     );
 }
 
+#[test]
+fn a_release_is_told_if_its_request_works_on() {
+    let design = Design::new("room-entry")
+        .strategy("redisson")
+        .faults("none");
+    let story = story(design.set("requests", 6).set("rooms", 2), "uniqueness");
+    assert_eq!(
+        story.to_string().matches("releases user:").count(),
+        2,
+        "{story}"
+    );
+}
+
 struct Careless;
 
 impl Lock for Careless {

@@ -1,6 +1,6 @@
 //! Joins a line to the one just before it, where it only finishes that one's thought.
 
-use locklab_models::notes::Life;
+use locklab_models::notes::{Life, Outcome};
 
 use super::{Line, MOMENT, Run};
 use crate::story::beat::Kind;
@@ -10,7 +10,7 @@ use crate::story::words::listed;
 
 pub(super) fn join_neighbours(run: Run<'_>, lines: Vec<Line>) -> Vec<Line> {
     let mut kept: Vec<Line> = Vec::new();
-    for line in lines {
+    for mut line in lines {
         let beat = run.beat(&line);
         let Some(last) = kept
             .last_mut()
@@ -30,6 +30,12 @@ pub(super) fn join_neighbours(run: Run<'_>, lines: Vec<Line>) -> Vec<Line> {
             }
         };
         if finishes && before.same_actor(beat) {
+            // Otherwise it would read as the commit's own failure.
+            if matches!(beat.kind, Kind::Life(Life::Answered(Outcome::Failed(_))))
+                && last.text.ends_with("COMMIT")
+            {
+                line.text = format!("in a later step, {}", line.text);
+            }
             last.append(line);
         } else if line.mark == Mark::Loss
             && (last.mark, &last.text) == (line.mark, &line.text)

@@ -6,7 +6,7 @@ use locklab_models::notes::{Life, Mishap, Outcome, Phase};
 
 use super::{Line, Run};
 use crate::story::beat::{Beat, Episode, Kind};
-use crate::story::exchange::{Sort, is_housekeeping};
+use crate::story::exchange::{Exchange, Sort, is_housekeeping};
 use crate::story::words::listed;
 
 /// What a property is about.
@@ -71,9 +71,14 @@ pub(super) fn drop_asides(run: Run<'_>, focus: Focus, mut lines: Vec<Line>) -> V
                 .find(|later| later.exchange().is_some() || later.locking().is_some())
                 .is_some_and(|next| next.locking().is_some())
         };
-        let locks_again = || {
+        let works_on = || {
+            let is_work =
+                |call: &Exchange| call.sort != Sort::Closing && !is_housekeeping(&call.call);
             let mut later = run.beats[line.actor + 1..].iter().filter(is_own);
-            later.any(|later| matches!(later.phase(), Some(Phase::Wanted { .. })))
+            later.any(|later| {
+                !matches!(later.episode, Some(Episode::Release(_)))
+                    && later.exchange().is_some_and(is_work)
+            })
         };
         let follows_an_error = || {
             (run.beats[..line.actor].iter().rfind(is_own))
@@ -98,7 +103,7 @@ pub(super) fn drop_asides(run: Run<'_>, focus: Focus, mut lines: Vec<Line>) -> V
                 Phase::Asleep => matches!(focus, Focus::Wakeups | Focus::Unknown),
                 Phase::Releasing => {
                     focus != Focus::Data
-                        || locks_again()
+                        || works_on()
                         || line.label.is_empty() && !is_last_act
                         || frees(run, line) && is_wanted_after(&locking.key, line.beat)
                 }
