@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use locklab::script::CaseError;
 use locklab::script::mysql::{Case, Seen, describe};
 use locklab_sim::Choices;
 
@@ -11,17 +12,17 @@ fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases/mysql")
 }
 
-fn read(path: &Path) -> Case {
+fn read(path: &Path) -> Result<Case, CaseError> {
     Case::parse(&fs::read_to_string(path).unwrap())
-        .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
 fn unmet(case: &Case, seen: &[Seen]) -> Option<String> {
-    let line = case
+    let lines = case
         .judge(seen)
         .into_iter()
-        .find(|line| !line.judged || !line.unmet.is_empty())?;
-    Some(format!("{line:?}"))
+        .filter(|line| !line.judged || !line.unmet.is_empty());
+    let lines: Vec<_> = lines.map(|line| format!("\n  {line:?}")).collect();
+    (!lines.is_empty()).then(|| lines.concat())
 }
 
 #[test]
@@ -35,10 +36,8 @@ fn every_recorded_case_agrees() {
     assert!(paths.len() >= 90);
     let failures: Vec<_> = (paths.iter())
         .filter_map(|path| {
-            let case = read(path);
-            let problem = case
-                .play()
-                .map_or_else(|error| Some(error.message), |seen| unmet(&case, &seen))?;
+            let played = read(path).and_then(|case| Ok(unmet(&case, &case.play()?)));
+            let problem = played.unwrap_or_else(|error| Some(error.message))?;
             Some(format!("{}: {problem}", path.display()))
         })
         .collect();
@@ -47,7 +46,7 @@ fn every_recorded_case_agrees() {
 
 /// Every way in which a race ends, over many seeds.
 fn outcomes(race: &str, decide: impl Fn(&[Seen]) -> Vec<String>) -> BTreeSet<String> {
-    let case = read(&folder().join(format!("races/{race}.toml")));
+    let case = read(&folder().join(format!("races/{race}.toml"))).unwrap();
     let play = |seed| {
         case.play_on(&mut case.model(Choices::seeded(seed)))
             .unwrap()

@@ -113,6 +113,11 @@ impl Live {
 }
 
 impl Database {
+    /// Its name on the server.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub(super) fn monitor<T: FromRow + Send + 'static>(
         &mut self,
         sql: &str,

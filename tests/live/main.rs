@@ -2,6 +2,8 @@
 
 mod cases;
 mod designs;
+mod differential_mysql;
+mod differential_mysql_moves;
 mod differential_redis;
 mod safety;
 

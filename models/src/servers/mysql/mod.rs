@@ -16,6 +16,8 @@ mod setup;
 mod show;
 mod sql;
 mod statement;
+#[cfg(test)]
+mod tests;
 
 pub use error::{ErrorCode, SqlError};
 pub use message::{Committed, Params, Query, Reply, Row, RowChange, Rows};

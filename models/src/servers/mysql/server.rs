@@ -221,7 +221,15 @@ impl Mysql {
 
     fn end_statement(&mut self, id: TrxId, run: &Run, reply: Reply, cx: &mut Cx<'_>) {
         match reply {
-            Reply::Error(ErrorCode::DEADLOCK) => self.roll_back(id),
+            Reply::Error(ErrorCode::DEADLOCK) if !self.session(id).settings.spans_statements() => {
+                self.roll_back(id)
+            }
+            Reply::Error(ErrorCode::DEADLOCK) => {
+                // The server keeps the lost transaction's isolation level for the next one.
+                let current = self.session(id).settings.current;
+                self.roll_back(id);
+                self.session_mut(id).settings.current = current;
+            }
             Reply::Error(_) => self.db.undo_to(id, run.mark),
             Reply::Done { matched: 1.., .. } if run.query.work => {
                 self.db[id].works.extend(run.call.by)

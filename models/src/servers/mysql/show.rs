@@ -80,10 +80,15 @@ impl Mysql {
         waits.collect()
     }
 
-    /// The explicit row locks that are held. A row's open writer also has an implicit one.
+    /// The explicit row locks that are held or awaited. A row's open writer also has an implicit one.
     pub fn row_locks(&self) -> Vec<(ConnId, RowLock)> {
+        let awaited = self.open_sessions().into_iter().filter_map(|id| {
+            let wait = self.db[id].wait?;
+            Some((id, self.row_lock(&self.db[wait.at], wait.lock)))
+        });
         let mut locks: Vec<_> = self
             .held()
+            .chain(awaited)
             .map(|(owner, lock)| (self.session(owner).conn, lock))
             .collect();
         locks.sort();

@@ -35,8 +35,17 @@ pub struct Scan {
     /// Those still to be searched, the current one last.
     ranges: Ranges,
     position: Position,
+    progress: Progress,
     /// It has moved since others last had the chance to run.
     moved: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Hash)]
+struct Progress {
+    /// InnoDB has handed the server a row of this range.
+    fetched: bool,
+    /// The current entry's lock is new, which must be remembered while its row is waited for.
+    took_entry: bool,
 }
 
 /// A row that passed the filter, and its clustered entry.
@@ -69,6 +78,7 @@ impl Scan {
             mode,
             ranges,
             position: Position::Start,
+            progress: Progress::default(),
             moved: false,
         }
     }
@@ -100,7 +110,12 @@ impl Scan {
                 db.give_way()?;
             }
             let at = self.locate(db, trx, range);
-            let visit = match self.visit(db, trx, scope, range, at) {
+            let mut progress = self.progress;
+            progress.took_entry &=
+                matches!(&self.position, Position::At(key) if *key == db[at].key);
+            let visited = self.visit(db, trx, scope, range, at, &mut progress);
+            self.progress = progress;
+            let visit = match visited {
                 Ok(visit) => visit,
                 Err(stop) => {
                     self.position = Position::At(db[at].key.clone());
@@ -110,6 +125,7 @@ impl Scan {
             self.moved = true;
             if visit.ends_range {
                 self.ranges.pop();
+                self.progress = Progress::default();
                 self.position = Position::Start;
             } else {
                 self.position = Position::After(db[at].key.clone());
@@ -153,6 +169,7 @@ impl Scan {
         scope: &Scope<'_>,
         range: &Range,
         at: EntryId,
+        progress: &mut Progress,
     ) -> Result<Visit, Stop> {
         let (path, backward) = (self.path(), self.goes_back(range));
         let clustered = db.schema.indexes[path.index].clustered;
@@ -170,7 +187,7 @@ impl Scan {
         // InnoDB sees for itself that an entry is past the end only in these cases. In the others
         // it locks the entry and hands it to the server, which then stops.
         let matches_prefix = range.kind != RangeKind::Span
-            && (!backward || matches!(self.position, Position::Start));
+            && (!backward || !progress.fetched && !path.read_by_optimizer);
         if beyond && (entry.is_end() || matches_prefix || (clustered && !backward && gaps)) {
             if gaps {
                 db.try_lock(trx, at, Lock::new(self.mode.exclusive, Extent::Gap));
@@ -180,8 +197,13 @@ impl Scan {
         let deleted = entry.newest().deleted;
         let on_bound = |bound: &[u8]| clustered && !backward && entry.key[..] == *bound;
         let record_only = !gaps || (unique && !deleted) || on_bound(&range.low);
-        let is_last = (unique && !deleted)
-            || on_bound(&range.high[..range.high.len() - 1]) && (gaps || unique);
+        // A range stops at its exact upper bound, unless the end marker is next.
+        let on_top = on_bound(&range.high[..range.high.len() - 1]);
+        let is_last = if unique {
+            clustered || !deleted
+        } else {
+            on_top && gaps && !db[entry.next].is_end()
+        };
         let passed = Visit {
             found: None,
             ends_range: is_last,
@@ -208,11 +230,12 @@ impl Scan {
             }
         }
         let Some(answer) = self.lock(db, trx, at, lock)? else {
-            return Ok(if clustered { passed } else { Visit::NEXT });
+            return Ok(Visit::NEXT);
         };
-        let mut taken = [(answer == Answer::Granted).then_some(at), None];
+        progress.took_entry |= answer == Answer::Granted;
+        let mut taken = [progress.took_entry.then_some(at), None];
         let release = |db: &mut InnoDb, taken: [Option<EntryId>; 2]| {
-            if !gaps && db[db[at].home].writer() != Some(trx) {
+            if !gaps {
                 taken
                     .into_iter()
                     .flatten()
@@ -223,14 +246,11 @@ impl Scan {
             release(db, taken);
             return Ok(passed);
         }
-        if let Some(pushed) = &path.pushed {
-            if beyond {
-                return Ok(Visit::END);
-            }
-            if !scope.on(&db[at].newest().row).passes(pushed)? {
-                release(db, taken);
-                return Ok(passed);
-            }
+        if let Some(pushed) = &path.pushed
+            && (beyond || !scope.on(&db[at].newest().row).passes(pushed)?)
+        {
+            release(db, taken);
+            return Ok(if beyond { Visit::END } else { passed });
         }
         let (home, mut source) = (db[at].home, at);
         if !clustered && (self.mode.exclusive || !path.covering) {
@@ -242,9 +262,12 @@ impl Scan {
             taken[1] = (answer == Answer::Granted).then_some(home);
             source = home;
         }
+        progress.fetched = true;
         let row = &db[source].newest().row;
         if beyond || !scope.on(row).passes(&path.filter)? {
-            release(db, taken);
+            if !(path.read_by_optimizer || beyond && backward) {
+                release(db, taken);
+            }
             return Ok(if beyond { Visit::END } else { passed });
         }
         Ok(Visit {

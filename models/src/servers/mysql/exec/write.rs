@@ -7,6 +7,7 @@ use crate::servers::mysql::innodb::entry::EntryId;
 use crate::servers::mysql::innodb::lock::{Extent, Lock};
 use crate::servers::mysql::innodb::transaction::{Effect, TrxId};
 use crate::servers::mysql::innodb::{InnoDb, Stop};
+use crate::servers::mysql::plan::ranges::past;
 use crate::servers::mysql::plan::schema::{ForeignKey, Index, IndexId, TableId};
 use crate::servers::mysql::sql::collation::Key;
 use crate::servers::mysql::sql::tree::Action;
@@ -29,6 +30,8 @@ struct Write {
     new: Option<Row>,
     index: IndexId,
     step: Step,
+    /// How many of the index's foreign keys have had their children checked, and the last child met.
+    children: (usize, Option<Key>),
     /// The row's clustered entry.
     home: Derived<EntryId>,
     /// The foreign key whose cascade this is.
@@ -89,6 +92,7 @@ impl Write {
             new,
             index: db[home].index,
             step: Step::MarkOld,
+            children: (0, None),
             home: Derived(home),
             cause,
         }
@@ -134,7 +138,8 @@ impl Write {
                     continue;
                 }
                 (Step::CheckChildren, ..) => {
-                    if let Some(cascade) = self.check_children(db, trx, index)? {
+                    let checked = self.check_children(db, trx, index);
+                    if let Some(cascade) = checked.inspect_err(|_| self.children = (0, None))? {
                         return Ok(Some(cascade));
                     }
                     self.step = Step::CheckKeys;
@@ -165,7 +170,7 @@ impl Write {
                 .filter(|foreign| Some(**foreign) != self.cause)
             {
                 if let Some(key) = index.prefix(&row, foreign.width)
-                    && find_referenced(db, trx, foreign.parent, &key)?.is_none()
+                    && find_referenced(db, trx, foreign.parent, &key, &key)?.is_none()
                 {
                     return Err(ErrorCode::NO_PARENT_ROW.into());
                 }
@@ -233,7 +238,7 @@ impl Write {
 
     /// Returns the write for the first child that must follow its parent.
     fn check_children(
-        &self,
+        &mut self,
         db: &mut InnoDb,
         trx: TrxId,
         index: &Index,
@@ -241,14 +246,22 @@ impl Write {
         let Some(old) = &self.old else {
             return Ok(None);
         };
-        for foreign in &index.children {
+        for (nth, foreign) in index.children.iter().enumerate().skip(self.children.0) {
+            if nth > self.children.0 {
+                self.children = (nth, None);
+            }
             if (self.new.as_ref()).is_some_and(|new| !index.differs(old, new, foreign.width)) {
                 continue;
             }
             let Some(key) = index.prefix(old, foreign.width) else {
                 continue;
             };
-            let Some(child) = find_referenced(db, trx, foreign.child, &key)? else {
+            let from = self
+                .children
+                .1
+                .as_ref()
+                .map_or_else(|| key.clone(), |met| past(met));
+            let Some(child) = find_referenced(db, trx, foreign.child, &key, &from)? else {
                 continue;
             };
             let action = if self.new.is_some() {
@@ -262,8 +275,10 @@ impl Write {
             let (home, child_index) = (db[child].home, &db.schema.indexes[foreign.child]);
             db.intend(trx, child_index.table, true);
             db.lock(trx, home, Lock::WRITE)?;
+            self.children.1 = Some(db[child].key.clone());
+            // A cascade that is still under way has taken it.
             if db[home].newest().deleted {
-                continue;
+                return self.check_children(db, trx, index);
             }
             let mut row = db[home].newest().row.to_vec();
             for (to, from) in child_index
@@ -287,6 +302,7 @@ impl Write {
                 Some(*foreign),
             )));
         }
+        self.children = (0, None);
         Ok(None)
     }
 }
@@ -297,11 +313,12 @@ fn find_referenced(
     trx: TrxId,
     index: IndexId,
     key: &Key,
+    from: &Key,
 ) -> Result<Option<EntryId>, Stop> {
     db.intend(trx, db.schema.indexes[index].table, false);
     db[trx].checking_keys = true;
     let gaps = db[trx].locks_gaps();
-    let mut at = db.seek(index, key);
+    let mut at = db.seek(index, from);
     while db[at].key.starts_with(key) {
         let deleted = db[at].newest().deleted;
         db.lock(

@@ -5,7 +5,9 @@ use smallvec::SmallVec;
 use super::entry::{Entry, EntryId};
 use super::transaction::TrxId;
 use super::{InnoDb, Stop};
+use crate::servers::mysql::Value;
 use crate::servers::mysql::plan::schema::{IndexId, TableId};
+use crate::servers::mysql::sql::types::{Limit, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Extent {
@@ -226,6 +228,38 @@ impl InnoDb {
     pub(super) fn add_grant(&mut self, at: EntryId, grant: Grant) {
         self[at].granted.push(grant);
         self[grant.owner].locked.push(at);
+    }
+
+    /// A record that changes its size is moved within its page. Its locks are parked and brought
+    /// back, and each of the two moves leaves a waiter with one more lock structure.
+    pub(super) fn note_rewrite(&mut self, at: EntryId) {
+        let entry = &self[at];
+        let ([.., old, new], false) = (&entry.versions[..], entry.waiting.is_empty()) else {
+            return;
+        };
+        let size = |value: &Value| match value {
+            Value::Null => None,
+            Value::Text(text) => Some(text.len()),
+            _ => Some(0),
+        };
+        let index = entry.index;
+        let columns = &self.schema.tables[self.schema.indexes[index].table].columns;
+        let resized =
+            (columns.iter().zip(old.row.iter().zip(new.row.iter()))).any(|(column, (old, new))| {
+                match column.kind {
+                    Type::Text {
+                        limit: Limit::Chars(_) | Limit::Bytes(_),
+                        ..
+                    } => size(old) != size(new),
+                    _ => old.is_null() != new.is_null(),
+                }
+            });
+        if resized && self.schema.indexes[index].clustered {
+            for (waiter, lock) in self.waiters(at).collect::<Vec<_>>() {
+                self.new_lock_set(waiter, index, lock);
+                self.new_lock_set(waiter, index, lock);
+            }
+        }
     }
 
     /// Every lock that is held or awaited on an entry, in the order of InnoDB's queue.

@@ -64,16 +64,23 @@ impl InnoDb {
         let mut contended = SmallVec::<[EntryId; 4]>::new();
         while let Some(at) = self[trx].locked.pop() {
             let entry = &mut self[at];
-            let before = entry.granted.len();
-            entry.granted.retain(|held| held.owner != trx);
-            if entry.granted.len() < before && !entry.waiting.is_empty() {
+            if entry.waiting.is_empty() {
+                entry.granted.retain(|held| held.owner != trx);
+            } else {
                 contended.push(at);
             }
         }
         // The order in which they were locked is not part of the state.
         contended.sort_by_key(|at| (self[*at].index, &self[*at].key));
         for at in contended {
-            self.hand_on(at, trx);
+            // The newest goes first, so a reader can slip in between an upgrade and its shared lock.
+            while let Some(newest) = (self[at].granted.iter().filter(|held| held.owner == trx))
+                .map(|held| held.age)
+                .max()
+            {
+                self[at].granted.retain(|held| held.age != newest);
+                self.hand_on(at, trx);
+            }
         }
     }
 

@@ -107,6 +107,7 @@ impl InnoDb {
             deleted,
             stamp: Stamp::Open(trx),
         });
+        self.note_rewrite(entry);
         let by = self[trx].by;
         self[trx].undo.push(Undo { entry, effect, by });
     }
@@ -125,11 +126,12 @@ impl InnoDb {
     fn undo(&mut self, trx: TrxId, mark: Mark, keep_inserts_locked: bool) {
         self[trx].works.truncate(mark.works);
         while self[trx].undo.len() > mark.undo
-            && let Some(Undo { entry, .. }) = self[trx].undo.pop()
+            && let Some(Undo { entry, effect, .. }) = self[trx].undo.pop()
         {
-            if keep_inserts_locked && self[entry].versions.len() == 1 {
+            if keep_inserts_locked && effect == Effect::Insert {
                 self.make_explicit(entry);
             }
+            self.note_rewrite(entry);
             self[entry].versions.pop();
             if self[entry].versions.is_empty() || self.purge_has_passed(entry) {
                 self.unlink(entry);

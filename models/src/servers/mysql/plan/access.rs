@@ -37,6 +37,8 @@ pub struct Path {
     pub backward: bool,
     /// It finds one row at most, by a unique key.
     pub single_row: bool,
+    /// A SELECT's single row, or its MIN or MAX, is fetched while planning, by code of its own.
+    pub read_by_optimizer: bool,
 }
 
 #[derive(Debug)]
@@ -163,6 +165,7 @@ impl Path {
             ordered,
             backward,
             single_row,
+            read_by_optimizer: single_row && needs.outputs.is_some(),
         }
     }
 

@@ -181,7 +181,8 @@ fn bind_select(select: &tree::Select, schema: &Schema) -> Result<Select> {
             outputs: needs.outputs.clone(),
             ..needs
         };
-        let search = Search::new(schema, names, &by_end);
+        let mut search = Search::new(schema, names, &by_end);
+        search.access.best.read_by_optimizer = true;
         first_row_only = search.access.best.ordered && search.access.best.covering;
         if first_row_only {
             search

@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::schema::Index;
+use crate::servers::mysql::Value;
 use crate::servers::mysql::sql::collation::Key;
 use crate::servers::mysql::sql::eval::Scope;
 use crate::servers::mysql::sql::tree::{Comparison, Expr, Op};
@@ -128,7 +129,7 @@ impl Bound {
             ),
             (Op::IsNull, [subject]) if subject == field => Some(match negated {
                 true => Bound::NotNull,
-                false => Bound::Same(Expr::Value(Default::default())),
+                false => Bound::Same(Expr::Value(Value::Null)),
             }),
             (Op::NullSafeEqual, [left, value]) if left == field && !negated => {
                 constant(value).map(Bound::Same)
@@ -191,7 +192,7 @@ impl Bound {
             return Some(Vec::new());
         }
         let mut key = Key::new();
-        kind.encode(&value, &mut key).then_some(())?;
+        encode(kind, &value, &mut key, scope)?;
         let after = past(&key);
         let pieces = [
             (how.less, least, &key[..]),
@@ -205,6 +206,14 @@ impl Bound {
                 .collect(),
         ))
     }
+}
+
+/// A value that is an error to compare is left for the filter to report.
+fn encode(kind: &Type, value: &Value, key: &mut Key, scope: &Scope<'_>) -> Option<()> {
+    if matches!(kind, Type::Int { .. } | Type::Decimal { .. } | Type::Real) {
+        scope.check_numeric(value).ok()?;
+    }
+    kind.encode(value, key).then_some(())
 }
 
 fn intersect(left: &[Range], right: &[Range]) -> Vec<Range> {
@@ -251,7 +260,7 @@ pub fn ranges(index: &Index, parts: &[Part], scope: &Scope<'_>) -> Option<Ranges
         if value.is_null() {
             return Some(Ranges::new());
         }
-        (index.parts[width].1.encode(&value, &mut prefix)).then_some(())?;
+        encode(&index.parts[width].1, &value, &mut prefix, scope)?;
         width += 1;
     }
     let mut found: Ranges = smallvec![Range::equal(prefix, equal_on(width))];

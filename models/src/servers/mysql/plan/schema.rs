@@ -120,12 +120,26 @@ impl Schema {
         for definition in definitions {
             schema.add_table(definition)?;
         }
+        let mut references = Vec::new();
         for (table, definition) in definitions.iter().enumerate() {
+            let mut unnamed = 0;
             for constraint in &definition.constraints {
-                if let Constraint::Foreign(reference) = constraint {
-                    schema.add_foreign_key(table, reference)?;
-                }
+                let Constraint::Foreign(reference) = constraint else {
+                    continue;
+                };
+                unnamed += usize::from(reference.name.is_none());
+                let made_up = || format!("{}_ibfk_{unnamed}", definition.name).into();
+                references.push((
+                    reference.name.clone().unwrap_or_else(made_up),
+                    table,
+                    reference,
+                ));
             }
+        }
+        // InnoDB checks foreign keys in the order of their names.
+        references.sort_by(|(left, ..), (right, ..)| left.cmp(right));
+        for (_, table, reference) in references {
+            schema.add_foreign_key(table, reference)?;
         }
         Ok(schema)
     }

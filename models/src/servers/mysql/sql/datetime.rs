@@ -29,7 +29,14 @@ impl DateTime {
 
     /// Reads `2025-01-31`, with or without a time such as `09:30:00.25`.
     pub fn parse(text: &str) -> Option<DateTime> {
-        let civil: civil::DateTime = text.trim().parse().ok()?;
+        let formats = [
+            "%Y-%m-%d %H:%M:%S%.f",
+            "%Y-%m-%dT%H:%M:%S%.f",
+            "%Y-%m-%d %H:%M",
+            "%Y-%m-%d",
+        ];
+        let civil = (formats.into_iter())
+            .find_map(|format| civil::DateTime::strptime(format, text.trim()).ok())?;
         DateTime::from_micros(civil.duration_since(EPOCH).as_micros().try_into().ok()?)
     }
 

@@ -7,7 +7,7 @@ use smol_str::{SmolStrBuilder, StrExt};
 use super::collation::Collation;
 use super::datetime::{DateTime, MICROS_PER_SECOND};
 use super::tree::{Arithmetic, Comparison, Expr, Op};
-use super::value::{Value, round};
+use super::value::{Value, leading_number, round};
 use crate::servers::mysql::ErrorCode;
 
 pub type Outcome = Result<Value, ErrorCode>;
@@ -25,7 +25,7 @@ pub struct Scope<'a> {
     /// A subquery's error counts only if its value is needed.
     pub subqueries: &'a [Outcome],
     pub aggregates: &'a [Value],
-    /// In a write, a division by zero is an error and not NULL.
+    /// In a write, what would be a warning is an error.
     pub strict: bool,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Scope<'a> {
     fn apply(&self, op: Op, args: &[Expr], collation: Collation) -> Outcome {
         let arg = |at: usize| self.value(&args[at]);
         let compare = |left: &Value, how: Comparison, at: usize| {
-            let ordering = left.compare(&arg(at)?, collation);
+            let ordering = self.compare(left, &arg(at)?, collation)?;
             Ok(ordering.map(|ordering| how.holds(ordering)))
         };
         let truths = || args.iter().map(|arg| self.value(arg).map(|v| truth(&v)));
@@ -114,7 +114,7 @@ impl<'a> Scope<'a> {
                 let mut best = arg(0)?;
                 for at in 1..args.len() {
                     let next = arg(at)?;
-                    match next.compare(&best, collation) {
+                    match self.compare(&next, &best, collation)? {
                         None => return Ok(Value::Null),
                         Some(ordering) if ordering == wanted => best = next,
                         Some(_) => {}
@@ -163,11 +163,48 @@ impl<'a> Scope<'a> {
         })
     }
 
+    /// In a write, text that is used as a number must be one.
+    pub fn check_numeric(&self, value: &Value) -> Result<(), ErrorCode> {
+        match value {
+            Value::Text(text)
+                if self.strict && leading_number(text).1 && !text.trim().is_empty() =>
+            {
+                Err(ErrorCode::WRONG_VALUE)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn compare(
+        &self,
+        left: &Value,
+        right: &Value,
+        collation: Collation,
+    ) -> Result<Option<Ordering>, ErrorCode> {
+        match (left, right) {
+            (text @ Value::Text(_), other) | (other, text @ Value::Text(_)) => match other {
+                Value::Int(_) | Value::Decimal(_) => self.check_numeric(text)?,
+                Value::DateTime(_) if text.datetime().is_none() => {
+                    return Err(if self.strict {
+                        ErrorCode::WRONG_VALUE
+                    } else {
+                        ErrorCode::WRONG_DATETIME
+                    });
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        Ok(left.compare(right, collation))
+    }
+
     pub fn calculate(&self, how: Arithmetic, left: &Value, right: &Value) -> Outcome {
         use Arithmetic::{Add, Divide, Multiply, Negate, Quotient, Remainder, Subtract};
         if left.is_null() || right.is_null() {
             return Ok(Value::Null);
         }
+        self.check_numeric(left)?;
+        self.check_numeric(right)?;
         if matches!(how, Divide | Quotient | Remainder) && !right.is_true() {
             return match self.strict {
                 true => Err(ErrorCode::DIVISION_BY_ZERO),

@@ -36,6 +36,9 @@ pub fn lex(text: &str) -> Result<Lexed> {
     if text.len() > BYTES_MAX {
         return Err(SqlError::invalid("a statement may be at most 1 MiB long"));
     }
+    if text.contains("/*!") {
+        return Err(SqlError::unsupported("a versioned comment, `/*!`,"));
+    }
     let mut tokens = Tokenizer::new(&MySqlDialect {}, text)
         .tokenize_with_location()
         .map_err(|error| SqlError::invalid(format!("cannot read this SQL: {error}")))?;
@@ -106,8 +109,7 @@ fn number_placeholders(text: &str, tokens: Vec<TokenWithSpan>) -> Result<Lexed> 
         };
         let start = (offsets.find(|(location, _)| *location == token.span.start))
             .map(|(_, start)| start)
-            .filter(|start| text[*start..].starts_with(&written))
-            .ok_or_else(|| SqlError::unsupported("a placeholder near a versioned comment"))?;
+            .ok_or_else(|| SqlError::invalid("a placeholder cannot stand here"))?;
         let known = (lexed.parameters.iter()).position(|known| *known == name && name != "?");
         let parameter = known.unwrap_or(lexed.parameters.len());
         if parameter == PARAMETERS_MAX {

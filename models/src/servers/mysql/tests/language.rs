@@ -1,0 +1,247 @@
+use std::time::Duration;
+
+use locklab_sim::{Choices, Rig, Server};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
+
+use super::{STOCK, stock};
+use crate::servers::mysql::{ErrorCode, Mysql, Query, Statement, Value};
+
+fn refusal(sql: &str) -> String {
+    let checked = Statement::parse(sql).and_then(|statement| stock().server.check(statement));
+    checked.expect_err(sql).message
+}
+
+#[test]
+fn placeholders_are_numbered_and_shown_with_their_values() {
+    let text = "\u{feff}UPDATE stock /* ? */\r\nSET name = :이름, qty = ? WHERE name <> '가?:x' AND name = :이름 LIMIT ?;";
+    let statement = Statement::parse(text).unwrap();
+    assert_eq!(statement.parameters(), ["이름", "?", "?"]);
+    assert_eq!(
+        Query::new(statement, ["it's \\".into(), Value::Null, 1.into()]).to_string(),
+        "UPDATE stock /* ? */\r\nSET name = 'it''s \\\\', qty = NULL WHERE name <> '가?:x' AND name = 'it''s \\\\' LIMIT 1;"
+    );
+}
+
+#[test]
+fn columns_and_expressions_are_known_without_a_server() {
+    let select = Statement::parse("select s.`qty`, id + 1 AS next, s.* from STOCK s").unwrap();
+    assert_eq!(select.column_names(), ["qty", "next", "*"]);
+    assert_eq!(
+        stock().server.column_names(select).unwrap(),
+        ["qty", "next", "id", "qty", "name"]
+    );
+    let full = Statement::expression(":order >= :limit OR :order IS NULL").unwrap();
+    assert_eq!(full.evaluate(&[2.into(), 3.into()]), Ok(false.into()));
+    assert_eq!(full.evaluate(&[Value::Null, 3.into()]), Ok(true.into()));
+    assert_eq!(full.evaluate(&[]), Err(ErrorCode::WRONG_ARGUMENTS));
+}
+
+#[test]
+fn what_is_outside_the_subset_is_refused_by_name() {
+    for (sql, named) in [
+        ("SELECT * FROM stock a JOIN stock b ON a.id = b.id", "JOIN"),
+        ("SELECT * FROM stock a, stock b", "JOIN"),
+        ("SELECT qty FROM stock GROUP BY qty", "GROUP BY"),
+        ("SELECT DISTINCT qty FROM stock", "DISTINCT"),
+        ("SELECT 1 UNION SELECT 2", "UNION"),
+        ("WITH s AS (SELECT 1) SELECT * FROM s", "WITH"),
+        ("SELECT * FROM stock FORCE INDEX (name)", "FORCE INDEX"),
+        ("SELECT /*+ NO_ICP(stock) */ * FROM stock", "hint"),
+        (
+            "SELECT * FROM stock /*!80000 FOR UPDATE */",
+            "versioned comment",
+        ),
+        ("SELECT * FROM shop.stock", "schema-qualified"),
+        ("SELECT qty INTO OUTFILE 'f' FROM stock", "'f'"),
+        ("SELECT SLEEP(1)", "SLEEP"),
+        ("SELECT @a", "@a"),
+        ("SELECT COUNT(*) OVER () FROM stock", "OVER"),
+        ("SELECT GET_LOCK(name, 0) FROM stock", "GET_LOCK"),
+        ("SELECT id, COUNT(*) FROM stock", "aggregate"),
+        ("SELECT * FROM stock WHERE name LIKE 'a%'", "LIKE"),
+        ("REPLACE INTO stock VALUES (1, 1, 'a')", "REPLACE"),
+        ("INSERT INTO stock SELECT * FROM stock", "INSERT ... SELECT"),
+        (
+            "INSERT INTO stock VALUES (1, 1, 'a') RETURNING id",
+            "RETURNING",
+        ),
+        ("UPDATE stock SET qty = (SELECT 1)", "subquery"),
+        ("COMMIT AND CHAIN", "CHAIN"),
+        (
+            "SET GLOBAL TRANSACTION ISOLATION LEVEL SERIALIZABLE",
+            "GLOBAL",
+        ),
+        ("SET @@global.autocommit = 0", "global"),
+        ("LOCK TABLES stock WRITE", "LOCK TABLES"),
+        ("CREATE TABLE t (id INT) ENGINE=MyISAM", "MyISAM"),
+        ("CREATE TEMPORARY TABLE t (id INT)", "TEMPORARY"),
+        ("CREATE TABLE t (s TEXT, KEY (s(9)))", "s(9)"),
+        ("DROP TABLE stock", "after the set-up"),
+        ("SELECT 1; SELECT 2", "one statement"),
+        ("SELECT qty FROM stocks", "the nearest is `stock`"),
+        ("UPDATE stock SET qyt = 1", "the nearest is `qty`"),
+    ] {
+        assert!(refusal(sql).contains(named), "{sql}: {}", refusal(sql));
+    }
+}
+
+#[test]
+fn a_constraint_added_later_must_hold_for_the_rows_there() {
+    let with = |more: &[&str]| {
+        Mysql::with_setup(STOCK.iter().chain(more))
+            .err()
+            .map(|error| (error.code, error.setup_index))
+    };
+    let unique = "CREATE UNIQUE INDEX u ON stock (qty)";
+    assert_eq!(with(&[unique]), None);
+    assert_eq!(
+        with(&["UPDATE stock SET qty = 1", unique]),
+        Some((ErrorCode::DUPLICATE_KEY, Some(3)))
+    );
+    let foreign = "ALTER TABLE stock ADD FOREIGN KEY (qty) REFERENCES stock (id)";
+    assert_eq!(with(&[foreign]), Some((ErrorCode::NO_PARENT_ROW, Some(2))));
+}
+
+#[test]
+fn nesting_is_limited() {
+    let shapes = [
+        ("(", ")"),
+        ("- ", ""),
+        ("NOT ", ""),
+        ("1 + ", ""),
+        ("ABS(", ")"),
+        ("(SELECT ", ")"),
+        ("", " IS NULL"),
+        ("CASE WHEN ", " THEN 1 END"),
+        ("LEAST(1, 2) + ", ""),
+    ];
+    for (before, after) in shapes {
+        let nested = |depth| {
+            format!(
+                "SELECT {}1{} FROM stock",
+                before.repeat(depth),
+                after.repeat(depth)
+            )
+        };
+        assert!(
+            refusal(&nested(20_000)).contains("too deeply"),
+            "{before}{after}"
+        );
+        // Whatever is accepted must also run within a thread's stack.
+        let accepted = (1..200).map_while(|depth| Statement::parse(&nested(depth)).ok());
+        let (depth, deepest) = accepted.enumerate().last().unwrap();
+        assert!(depth >= 8, "{before}{after}");
+        stock().send(0, Query::new(deepest, []));
+    }
+}
+
+const TABLES: [&str; 4] = [
+    "CREATE TABLE a ( id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY , n DECIMAL ( 5 , 2 ) DEFAULT 1 , s VARCHAR ( 4 ) UNIQUE , d DATETIME ( 3 ) , e ENUM ( 'x' , 'y' ) , KEY ( n , d ) , KEY ( e ) , CHECK ( n <> 3 ) ) AUTO_INCREMENT = 2",
+    "CREATE TABLE b ( id TINYINT , n BIGINT UNSIGNED , s INT GENERATED ALWAYS AS ( id + 1 ) STORED , FOREIGN KEY ( n ) REFERENCES a ( id ) ON DELETE CASCADE )",
+    "INSERT INTO a VALUES ( 1 , 1.5 , '가' , NOW ( 3 ) , 'x' ) , ( NULL , 2 , 'b' , NULL , NULL )",
+    "INSERT INTO b ( id , n ) VALUES ( 1 , 1 ) , ( 2 , 2 )",
+];
+
+const STATEMENTS: [&str; 12] = [
+    "SELECT id , n * 2 FROM a WHERE n BETWEEN 1 AND ? AND d IS NOT NULL OR s IN ( 'b' , ? ) ORDER BY n DESC , 1 LIMIT 1 , 2 FOR UPDATE",
+    "SELECT SUM( n / ? ) , COUNT( DISTINCT s , e ) , MAX( d + INTERVAL ? DAY ) FROM a WHERE e = 'x' FOR SHARE",
+    "SELECT ( SELECT MIN( id ) FROM b ) % ? , CASE ? WHEN 1 THEN CONCAT( 'a' , 2 ) END , EXISTS ( SELECT * FROM a )",
+    "SELECT * FROM a WHERE n = ? AND d > ? ORDER BY d DESC FOR UPDATE",
+    "INSERT IGNORE INTO a ( id , n , s ) VALUES ( ? , ? , 'b' ) , ( 0 , 1 , ? ) ON DUPLICATE KEY UPDATE n = GREATEST( n , VALUES( n ) )",
+    "INSERT INTO b ( id , n ) VALUES ( ? , 1 )",
+    "UPDATE a SET id = id + ? , n = - n DIV 2 , d = ? WHERE id <> 1 ORDER BY s LIMIT 2",
+    "DELETE FROM a WHERE id >= ? AND NOT s = 'c'",
+    "SELECT GET_LOCK( ? , ? )",
+    "SET innodb_lock_wait_timeout = ?",
+    "BEGIN",
+    "ROLLBACK",
+];
+
+const ODD_WORDS: [&str; 22] = [
+    "",
+    "0",
+    "-1",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "79228162514264337593543950335",
+    "0.0000000000000000000000000001",
+    "1e400",
+    "NULL",
+    "DEFAULT",
+    "''",
+    "'9999-12-31 23:59:59.9999'",
+    "'",
+    "`",
+    "(",
+    ")",
+    "*",
+    "?",
+    ":x",
+    "\0",
+    "한",
+    "/*",
+];
+
+/// A statement with a few of its words replaced.
+fn damaged(texts: &'static [&'static str]) -> impl Strategy<Value = String> {
+    let words: Vec<_> = (TABLES.iter().chain(&STATEMENTS))
+        .flat_map(|text| text.split(' '))
+        .collect();
+    let edit = (
+        any::<Index>(),
+        prop_oneof![select(&ODD_WORDS[..]), select(words)],
+    );
+    (select(texts), prop::collection::vec(edit, 0..3)).prop_map(|(text, edits)| {
+        let mut words: Vec<_> = text.split(' ').collect();
+        edits
+            .into_iter()
+            .for_each(|(at, word)| *at.get_mut(&mut words) = word);
+        words.join(" ")
+    })
+}
+
+fn odd_value() -> impl Strategy<Value = Value> {
+    let values = ODD_WORDS.iter().chain(&["1", "2", "'b'", "1.5"]);
+    select(
+        values
+            .filter_map(|word| Statement::expression(word).ok()?.evaluate(&[]).ok())
+            .collect::<Vec<_>>(),
+    )
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_damaged_set_up_is_an_error_or_a_server(sql in damaged(&TABLES), at in 0..4_usize) {
+        let mut setup = TABLES;
+        setup[at] = &sql;
+        if let Err(error) = Mysql::with_setup(setup) {
+            prop_assert!(error.setup_index >= Some(at) && !error.message.is_empty());
+        }
+    }
+
+    #[test]
+    fn every_damaged_statement_is_refused_or_answered(
+        steps in prop::collection::vec((0..3_u32, damaged(&STATEMENTS), odd_value(), odd_value()), 1..24),
+        seed: u64,
+    ) {
+        let mut rig = Rig::new(Mysql::with_setup(TABLES).unwrap(), Choices::seeded(seed));
+        let mut sent = 0;
+        for (conn, sql, first, rest) in steps {
+            let Ok(statement) = Statement::parse(&sql) else { continue };
+            let params = std::iter::once(first).chain(std::iter::repeat(rest));
+            let query = Query::new(statement, params.take(statement.parameters().len()));
+            prop_assert!(!query.to_string().is_empty());
+            rig.server.peek(&query, rig.now());
+            rig.send(conn, query);
+            sent += 1;
+        }
+        rig.server.show(rig.now());
+        rig.wait(Duration::from_secs(1 << 40));
+        // Only a GET_LOCK with no limit can still be waiting.
+        prop_assert!(rig.take_sent().len() == sent || rig.server.lock_waits().iter().any(|wait| wait.wants.contains("named")));
+    }
+}

@@ -1,0 +1,309 @@
+//! Generated interleavings give the same replies, waits and row locks on the model and on MySQL.
+//!
+//! The real server settles each race one way. The test follows every state of the model that fits
+//! what the server has shown so far, and fails when none is left.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use locklab::live::Live;
+use locklab::script::mysql::{Stage, describe};
+use locklab_models::servers::mysql::{ErrorCode, Mysql, Reply, Statement};
+use locklab_sim::{Choices, Rig};
+use mysql_async::prelude::Queryable;
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+
+use crate::differential_mysql_moves::{DISCONNECT, Interleaving, interleavings};
+
+/// How many seeds try the races of each step. If the first quarter all go the plain way, it has none.
+const SEEDS: u64 = 48;
+/// The same, before a step counts as a difference.
+const SEEDS_TO_BE_SURE: u64 = 3000;
+const DIFFERENCES_MAX: usize = 8;
+/// The connection whose snapshot holds purge back.
+const PIN: u32 = 15;
+
+/// Each transaction's row locks, in words.
+type Locks = BTreeSet<BTreeSet<String>>;
+
+/// What one step showed.
+#[derive(Debug, PartialEq)]
+struct Observed {
+    replies: BTreeMap<u32, Reply>,
+    locks: Option<Locks>,
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    statements: usize,
+    waits: usize,
+    deadlocks: usize,
+    /// Differences that did not show again when the interleaving was rerun.
+    fleeting: usize,
+}
+
+/// Reads `data_locks`, which is outside the SQL subset that a live run may send.
+struct Monitor(tokio::runtime::Runtime, mysql_async::Conn);
+
+impl Monitor {
+    fn open() -> Monitor {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        let options = mysql_async::Opts::from_url(&crate::url("LOCKLAB_MYSQL")).unwrap();
+        let options = mysql_async::OptsBuilder::from_opts(options).prefer_socket(false);
+        let conn = runtime.block_on(mysql_async::Conn::new(options)).unwrap();
+        Monitor(runtime, conn)
+    }
+
+    /// Held and awaited alike, since 8.4.2 reports some held locks of a waiting transaction as awaited.
+    fn locks(&mut self, database: &str) -> Locks {
+        let sql = format!("SELECT engine_transaction_id, CONCAT_WS(' ', object_name, index_name, lock_mode, lock_data)
+            FROM performance_schema.data_locks
+            WHERE object_schema = '{database}' AND lock_type = 'RECORD'");
+        by_owner::<u64>(self.0.block_on(self.1.query(sql)).unwrap())
+    }
+}
+
+/// An insert intention blocks nobody, and a wait of a microsecond leaves one behind.
+fn by_owner<Owner: Ord>(locks: Vec<(Owner, String)>) -> Locks {
+    let mut owners = BTreeMap::<_, BTreeSet<_>>::new();
+    for (owner, lock) in locks
+        .into_iter()
+        .filter(|(_, lock)| !lock.contains("INSERT_INTENTION"))
+    {
+        // A lock on the end of an index is a gap lock, whichever way it is listed.
+        owners
+            .entry(owner)
+            .or_default()
+            .insert(lock.replace(",GAP supremum", " supremum"));
+    }
+    owners.into_values().collect()
+}
+
+fn model_locks(model: &Mysql) -> Locks {
+    let locks = model.row_locks().into_iter().map(|(conn, lock)| {
+        let entry = lock
+            .entry
+            .as_ref()
+            .map_or("supremum pseudo-record".into(), ToString::to_string);
+        (
+            conn,
+            format!(
+                "{} {} {} {}",
+                lock.table,
+                lock.index,
+                lock.mode(),
+                entry.trim_matches(['(', ')'])
+            ),
+        )
+    });
+    by_owner(locks.collect())
+}
+
+fn play<S: Stage>(stage: &mut S, conn: u32, sql: &str) -> Result<BTreeMap<u32, Reply>, S::Error> {
+    match sql {
+        DISCONNECT => stage.disconnect(conn)?,
+        _ => stage.send(conn, Statement::parse(sql).unwrap())?,
+    }
+    Ok(stage.settle()?.into_iter().collect())
+}
+
+fn play_model(
+    model: &Mysql,
+    choices: Choices,
+    conn: u32,
+    sql: &str,
+    pinned: bool,
+) -> (Mysql, Observed) {
+    let mut rig = Rig::new(model.clone(), choices);
+    let replies = play(&mut rig, conn, sql).unwrap();
+    let locks = pinned.then(|| model_locks(&rig.server));
+    (rig.server, Observed { replies, locks })
+}
+
+/// The states that can follow these and show what the server did.
+fn successors(models: &[Mysql], seeds: u64, conn: u32, sql: &str, real: &Observed) -> Vec<Mysql> {
+    let mut next = BTreeMap::new();
+    for model in models {
+        let mut tried = BTreeSet::new();
+
+        for seed in 0..=seeds {
+            if seed == seeds / 4 && tried.len() == 1 {
+                break;
+            }
+            let choices = if seed == 0 {
+                Choices::plain()
+            } else {
+                Choices::seeded(seed).recording()
+            };
+            let mut rig = Rig::new(model.clone(), choices);
+            let replies = play(&mut rig, conn, sql).unwrap();
+            let tape: Vec<_> = (rig.choices.take_tape().iter())
+                .map(|choice| (choice.label.clone(), choice.nth, choice.value))
+                .collect();
+
+            if tried.insert(tape)
+                && replies == real.replies
+                && real
+                    .locks
+                    .as_ref()
+                    .is_none_or(|locks| *locks == model_locks(&rig.server))
+            {
+                let state = BuildHasherDefault::<DefaultHasher>::new().hash_one(&rig.server);
+                next.insert(state, rig.server);
+            }
+        }
+    }
+    next.into_values().collect()
+}
+
+fn name(conn: u32) -> char {
+    char::from(b'A' + conn as u8)
+}
+
+/// A step as a case file writes it.
+fn written(conn: u32, sql: &str, replies: &BTreeMap<u32, Reply>) -> String {
+    let mut step = format!("{{ on = \"{}\", ", name(conn));
+    match sql {
+        DISCONNECT => write!(step, "disconnect = true"),
+        _ => write!(
+            step,
+            "sql = {sql:?}, expect = {:?}",
+            describe(replies.get(&conn))
+        ),
+    }
+    .unwrap();
+    for (other, reply) in replies.iter().filter(|(other, _)| **other != conn) {
+        write!(
+            step,
+            ", wakes.{} = {:?}",
+            name(*other),
+            describe(Some(reply))
+        )
+        .unwrap();
+    }
+    step + " },"
+}
+
+/// On a difference, returns its move's place, and the server's side as a case file.
+fn compare(
+    live: &Live,
+    monitor: &mut Monitor,
+    case: &Interleaving,
+    tally: &mut Tally,
+) -> Result<(), (usize, String)> {
+    let setup: Vec<_> = case
+        .setup
+        .iter()
+        .map(|sql| Statement::parse(sql).unwrap())
+        .collect();
+    let mut server = live.database(&setup).unwrap();
+    let mut models = vec![Mysql::with_setup(&case.setup).unwrap()];
+    let pin = case
+        .pinned
+        .then(|| (PIN, "START TRANSACTION WITH CONSISTENT SNAPSHOT".to_owned()));
+    let mut blocked = BTreeSet::new();
+    let mut story = format!("setup = {:?}\nstep = [\n", case.setup);
+    for (nth, (conn, sql)) in pin.iter().chain(&case.moves).enumerate() {
+        if blocked.contains(conn) {
+            continue;
+        }
+        let real = Observed {
+            replies: play(&mut server, *conn, sql)
+                .map_err(|error| (nth, format!("{story}# {} {sql}: {error}", name(*conn))))?,
+            locks: case.pinned.then(|| monitor.locks(server.name())),
+        };
+        writeln!(story, "  {}", written(*conn, sql, &real.replies)).unwrap();
+        tally.statements += 1;
+        blocked.extend((sql != DISCONNECT).then_some(*conn));
+        blocked.retain(|conn| !real.replies.contains_key(conn));
+        tally.waits += usize::from(blocked.contains(conn));
+        tally.deadlocks += (real.replies.values())
+            .filter(|reply| **reply == Reply::Error(ErrorCode::DEADLOCK))
+            .count();
+        let mut attempts = [SEEDS, SEEDS_TO_BE_SURE]
+            .into_iter()
+            .map(|seeds| successors(&models, seeds, *conn, sql, &real));
+        let Some(next) = attempts.find(|next| !next.is_empty()) else {
+            let (_, model) = play_model(&models[0], Choices::plain(), *conn, sql, case.pinned);
+            let [ours, theirs] = [model.locks, real.locks].map(Option::unwrap_or_default);
+            let only = |these: &Locks, those: &Locks| {
+                let mut others: Vec<_> = those.difference(these).flatten().collect();
+                let mut locks: Vec<_> = these.difference(those).flatten().collect();
+                locks.retain(|lock| {
+                    others
+                        .iter()
+                        .position(|other| other == lock)
+                        .map(|at| others.remove(at))
+                        .is_none()
+                });
+                format!("{locks:?}")
+            };
+            return Err((
+                nth,
+                format!(
+                    "{story}]\n# model: {}\n# only the model has: {}\n# only the server has: {}\n",
+                    written(*conn, sql, &model.replies),
+                    only(&ours, &theirs),
+                    only(&theirs, &ours),
+                ),
+            ));
+        };
+        models = next;
+    }
+    Ok(())
+}
+
+#[test]
+fn generated_interleavings_agree() {
+    let live = Live::new(Some(&crate::url("LOCKLAB_MYSQL")), None).unwrap();
+    let monitor = RefCell::new(Monitor::open());
+    let seed = std::env::var("LOCKLAB_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut runner = TestRunner::new(Config {
+        rng_seed: RngSeed::Fixed(seed),
+        max_shrink_iters: Config::default().max_shrink_iters.min(300),
+        failure_persistence: None,
+        ..Config::default()
+    });
+    let compare = |case: &Interleaving, tally: &mut Tally| {
+        compare(&live, &mut monitor.borrow_mut(), case, tally)
+    };
+    let (mut tally, mut differences) = (Tally::default(), 0);
+    for nth in 0..crate::generated_cases(25) {
+        let tree = interleavings().new_tree(&mut runner).unwrap();
+        let Err((nth_move, first)) = compare(&tree.current(), &mut tally) else {
+            continue;
+        };
+        // Threads can interleave inside a step more finely than the model does.
+        let again = |mut case: Interleaving| {
+            case.moves.truncate(nth_move + 1);
+            let twice = compare(&case, &mut Tally::default())
+                .or_else(|_| compare(&case, &mut Tally::default()));
+            twice.map_err(|(_, story)| TestCaseError::fail(story))
+        };
+        match runner.run_one(tree, again) {
+            Ok(_) => {
+                tally.fleeting += 1;
+                eprintln!("# interleaving {nth} differed once\n{first}");
+            }
+            Err(TestError::Fail(shrunk, _) | TestError::Abort(shrunk)) => {
+                differences += 1;
+                eprintln!("# interleaving {nth} differs\n{shrunk}");
+            }
+        }
+        if differences == DIFFERENCES_MAX {
+            break;
+        }
+    }
+    eprintln!("{tally:?}");
+    assert_eq!(differences, 0);
+    assert!(
+        tally.waits > 0 && tally.deadlocks > 0,
+        "nothing was contended"
+    );
+}
