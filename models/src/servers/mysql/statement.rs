@@ -61,6 +61,11 @@ impl Statement {
         Statement::intern(text, Form::Expression)
     }
 
+    /// The text of each statement of a script.
+    pub fn split(script: &str) -> Vec<&str> {
+        parse::split(script)
+    }
+
     fn intern(text: &str, form: Form) -> Result<Statement, SqlError> {
         type Known = FxHashMap<(&'static str, Form), Statement>;
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);

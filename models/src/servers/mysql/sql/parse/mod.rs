@@ -19,6 +19,7 @@ use sqlparser::dialect::MySqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
+pub use self::tokens::split;
 use super::tree::{Aggregate, Command, Item, Select};
 use crate::servers::mysql::SqlError;
 

@@ -139,6 +139,32 @@ fn offsets(text: &str) -> impl Iterator<Item = (Location, usize)> {
     })
 }
 
+/// Cuts a script at its semicolons. Text that cannot be read stays whole, for the parser to refuse.
+pub fn split(script: &str) -> Vec<&str> {
+    let Ok(tokens) = Tokenizer::new(&MySqlDialect {}, script).tokenize_with_location() else {
+        return vec![script];
+    };
+    let mut offsets = offsets(script);
+    let mut offset_of = |token: &TokenWithSpan| {
+        let found = offsets.find(|(location, _)| *location == token.span.start);
+        found.map_or(script.len(), |(_, offset)| offset)
+    };
+    let (mut statements, mut start, mut has_words) = (Vec::new(), 0, false);
+    for token in &tokens {
+        match token.token {
+            Token::SemiColon => {
+                let end = script.len().min(offset_of(token) + 1);
+                statements.extend(has_words.then(|| script[start..end].trim()));
+                (start, has_words) = (end, false);
+            }
+            Token::Whitespace(_) => {}
+            _ => has_words = true,
+        }
+    }
+    statements.extend(has_words.then(|| script[start..].trim()));
+    statements
+}
+
 /// No tree is taller than the tokens between two commas, plus the tallest bracket among them.
 fn bound_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     #[derive(Default)]
