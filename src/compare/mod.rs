@@ -16,6 +16,9 @@ pub(crate) use text::COST_HEADINGS;
 
 use crate::{Design, Error, Progress, Sampling, Verdict};
 
+/// The one row of a scenario file that has no lock step.
+const AS_WRITTEN: &str = "as written";
+
 /// What to compare, and how hard to look. Runs use rayon's current pool.
 #[derive(Clone)]
 pub struct Comparing<'a> {

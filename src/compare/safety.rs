@@ -4,7 +4,7 @@ use locklab_sim::{Fault, Faults};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Comparing;
+use super::{AS_WRITTEN, Comparing};
 use crate::text::shell_line;
 use crate::{Design, Error, Progress, Report, Sampling, Verdict};
 
@@ -175,7 +175,7 @@ impl Layout {
             let cells = faults
                 .iter()
                 .map(|fault| searches(design, *fault, comparing));
-            let name = design.strategy_name().unwrap_or_default().to_owned();
+            let name = design.strategy_name().unwrap_or(AS_WRITTEN).to_owned();
             Ok((name, cells.collect::<Result<_, Error>>()?))
         };
         let rows = designs.iter().map(row).collect::<Result<_, Error>>()?;

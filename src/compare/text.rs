@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use locklab_sim::{Fault, Spoken};
 
-use super::{Cell, Comparison, Costs, SafetyRow, SafetyTable};
+use super::{AS_WRITTEN, Cell, Comparison, Costs, SafetyRow, SafetyTable};
 use crate::Verdict;
 use crate::text::{columns, printable};
 
@@ -45,7 +45,7 @@ impl Costs {
         };
         let caveat = if self.complete { "" } else { " (cut short)" };
         [
-            format!("{}{caveat}", self.strategy.as_deref().unwrap_or_default()),
+            format!("{}{caveat}", self.strategy.as_deref().unwrap_or(AS_WRITTEN)),
             count(self.served),
             count(self.refused),
             count(self.failed),

@@ -18,12 +18,16 @@ impl Design {
         let all: Vec<&str> = match self.target.clone()? {
             _ if !names.is_empty() => names.iter().map(|name| name.trim()).collect(),
             Target::Catalogue(entry) => entry.strategies().collect(),
+            Target::File(file) if !file.takes_a_lock() => Vec::new(),
             _ => LOCKS.iter().map(|lock| lock.name).collect(),
         };
         let first = |(nth, name): &(usize, &&str)| !all[..*nth].contains(name);
-        let designs: Vec<Design> = (all.iter().enumerate().filter(first))
+        let mut designs: Vec<Design> = (all.iter().enumerate().filter(first))
             .map(|(_, name)| self.clone().strategy(name))
             .collect();
+        if designs.is_empty() {
+            designs.push(self.clone());
+        }
         let faults = self.faults.clone()?.unwrap_or(Faults::ALL);
         let mut unused = self.given.clone();
         for design in &designs {

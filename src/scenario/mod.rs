@@ -89,7 +89,7 @@ impl Design {
             )));
         }
         let text = text.trim_start_matches('\u{feff}');
-        let located = |flaw: Flaw| Error::new(flaw.message).at(name, text, flaw.bytes);
+        let located = |flaw: Flaw| flaw.in_file(name, text);
         let file = Arc::new(ScenarioFile::parse(name, text).map_err(located)?);
         let mut design = Design::of(name, Ok(Target::File(file.clone())));
         design
@@ -112,14 +112,13 @@ impl Design {
 impl ScenarioFile {
     fn parse(name: &str, text: &str) -> Result<ScenarioFile, Flaw> {
         let mut written = syntax::File::parse(text)?;
-        at_most(SETUP_MAX, "set-up statements", &written.setup)?;
+        let setup = written.statements(text, SETUP_MAX)?;
         at_most(KINDS_MAX, "kinds of request", &written.request)?;
         at_most(INVARIANTS_MAX, "invariants", &written.invariant)?;
-        let mysql =
-            Mysql::with_setup(written.setup.iter().map(Spanned::get_ref)).map_err(|error| {
-                let statement = error.setup_index.map(|nth| written.setup[nth].span());
-                Flaw::new(statement.unwrap_or_default(), error)
-            })?;
+        let mysql = Mysql::with_setup(setup.iter().map(Spanned::get_ref)).map_err(|error| {
+            let statement = error.setup_index.map(|nth| setup[nth].span());
+            Flaw::new(statement.unwrap_or_default(), error)
+        })?;
 
         let mut terms = steps::Terms::take_from(&mut written.settings)?;
         let mut kinds: Vec<Kind> = Vec::new();
@@ -150,14 +149,18 @@ impl ScenarioFile {
             name: name.to_owned(),
             text: text.to_owned(),
             settings: written.settings.iter().map(setting).collect(),
-            setup: written.setup,
+            setup,
             kinds,
             invariants,
         })
     }
 
     fn error(&self, bytes: Range<usize>, message: impl ToString) -> Error {
-        Error::new(message).at(&self.name, &self.text, bytes)
+        Flaw::new(bytes, message).in_file(&self.name, &self.text)
+    }
+
+    pub fn takes_a_lock(&self) -> bool {
+        self.lock_steps().next().is_some()
     }
 
     fn lock_steps(&self) -> impl Iterator<Item = &steps::LockStep> {

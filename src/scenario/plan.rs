@@ -23,7 +23,7 @@ impl ScenarioFile {
         strategy: Option<Strategy>,
         faults: Faults,
     ) -> Result<Blueprint, Error> {
-        if strategy.is_some() && self.lock_steps().next().is_none() {
+        if strategy.is_some() && !self.takes_a_lock() {
             return Err(Error::new(format!(
                 "{} has no lock step, so it would ignore a strategy",
                 self.name

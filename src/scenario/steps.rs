@@ -295,6 +295,7 @@ impl<'a> Reader<'a> {
 
     fn sql(&mut self, text: &Text) -> Result<Action, Flaw> {
         let flaw = |error: &dyn ToString| Flaw::of(text, error.to_string());
+        (self.names.check_sql(text.get_ref())).map_err(|error| flaw(&error))?;
         let statement = Statement::parse(text.get_ref()).map_err(|error| flaw(&error))?;
         let sets_a_timeout = statement.text().to_lowercase().contains("_timeout");
         if !statement.writes() && statement.column_names().is_empty() && !sets_a_timeout {
@@ -321,20 +322,20 @@ impl<'a> Reader<'a> {
     }
 
     fn expression(&self, text: &Text) -> Result<Bound, Flaw> {
-        let statement =
-            Statement::expression(text.get_ref()).map_err(|error| Flaw::of(text, error))?;
-        let nulls = vec![Value::Null; statement.parameters().len()];
-        let complaint = match self.mysql.check(statement) {
-            Err(error) if error.code == ErrorCode::UNKNOWN_COLUMN => {
-                format!("{error}. A variable has a colon before it, as :count")
+        let bound = || {
+            self.names.check_sql(text.get_ref())?;
+            let statement = Statement::expression(text.get_ref()).map_err(|error| error.message)?;
+            self.mysql.check(statement).map_err(|error| error.message)?;
+            let nulls = vec![Value::Null; statement.parameters().len()];
+            if statement.evaluate(&nulls) == Err(ErrorCode::UNSUPPORTED) {
+                return Err(
+                    "a condition sees only variables. Read the value in an `sql` step first"
+                        .to_owned(),
+                );
             }
-            Err(error) => error.to_string(),
-            Ok(()) if statement.evaluate(&nulls) == Err(ErrorCode::UNSUPPORTED) => {
-                "a condition sees only variables. Read the value in an `sql` step first".to_owned()
-            }
-            Ok(()) => return (self.names.bind(statement)).map_err(|error| Flaw::of(text, error)),
+            self.names.bind(statement)
         };
-        Err(Flaw::of(text, complaint))
+        bound().map_err(|complaint| Flaw::of(text, complaint))
     }
 
     fn redis(
@@ -367,8 +368,15 @@ impl<'a> Reader<'a> {
     ) -> Result<Action, Flaw> {
         let written = step.get_ref();
         let names = LOCKS.iter().map(|entry| entry.name);
-        let lock = (LOCKS.iter().find(|entry| entry.name == name.get_ref()))
-            .ok_or_else(|| Flaw::of(name, Error::unknown("lock", name.get_ref(), names)))?;
+        let lock = (LOCKS.iter().find(|entry| entry.name == name.get_ref())).ok_or_else(|| {
+            Flaw::of(
+                name,
+                format!(
+                    "{} `locklab list` explains them all",
+                    Error::unknown("lock", name.get_ref(), names)
+                ),
+            )
+        })?;
         let key =
             (written.key.as_ref()).ok_or_else(|| Flaw::of(step, "a lock step needs a `key`"))?;
         let lease = self.terms.read(1, &written.lease)?;

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use locklab_models::servers::mysql::Value;
+use locklab_models::servers::mysql::{Statement, Value};
 use serde::Deserialize;
 use toml::Spanned;
+
+use crate::Error;
+use crate::text::printable;
 
 pub(super) type Text = Spanned<String>;
 
@@ -24,6 +27,24 @@ impl Flaw {
 
     pub fn of<T>(part: &Spanned<T>, message: impl ToString) -> Flaw {
         Flaw::new(part.span(), message)
+    }
+
+    /// The error quotes the file, whose control characters must not reach a terminal.
+    pub fn in_file(self, name: &str, text: &str) -> Error {
+        let is_harmful = |c: char| c.is_control() && !"\t\r\n".contains(c);
+        let masked = |c: char| {
+            if is_harmful(c) {
+                "?".repeat(c.len_utf8())
+            } else {
+                c.into()
+            }
+        };
+        let lines: Vec<_> = self.message.lines().map(printable).collect();
+        Error::new(lines.join("\n")).at(
+            name,
+            &text.chars().map(masked).collect::<String>(),
+            self.bytes,
+        )
     }
 }
 
@@ -44,7 +65,7 @@ pub(super) struct File {
     #[serde(rename = "about")]
     _about: Option<String>,
     #[serde(default)]
-    pub setup: Vec<Text>,
+    setup: Vec<Text>,
     #[serde(default)]
     pub settings: Settings,
     #[serde(default)]
@@ -58,9 +79,56 @@ pub(super) type Settings = BTreeMap<Text, Spanned<Scalar>>;
 impl File {
     pub fn parse(text: &str) -> Result<File, Flaw> {
         toml::from_str(text).map_err(|error| {
-            let message = error.message().replace("unknown field", "unknown key");
-            Flaw::new(error.span().unwrap_or_default(), message.trim())
+            let bytes = error.span().unwrap_or_default();
+            let message = error.message().trim().replace(" field `", " key `");
+            // Text that is copied from a web page has these, and they look like the plain ones.
+            let is_a_lookalike =
+                |c: &char| !c.is_ascii() && (c.is_whitespace() || "“”‘’\u{200b}".contains(*c));
+            let line = text
+                .as_bytes()
+                .iter()
+                .take(bytes.start)
+                .filter(|byte| **byte == b'\n')
+                .count();
+            match text
+                .lines()
+                .nth(line)
+                .unwrap_or_default()
+                .chars()
+                .find(is_a_lookalike)
+            {
+                Some(c) => Flaw::new(
+                    bytes,
+                    format!(
+                        "{message}. This line has U+{:04X}, which is no plain space or quote",
+                        c as u32
+                    ),
+                ),
+                None => Flaw::new(bytes, message),
+            }
         })
+    }
+
+    /// The set-up's statements, of which one string may hold many. `text` is the whole file.
+    pub fn statements(&self, text: &str, limit: usize) -> Result<Vec<Text>, Flaw> {
+        let mut statements = Vec::new();
+        for script in &self.setup {
+            let Range { mut start, end } = script.span();
+            for statement in Statement::split(script.get_ref())
+                .into_iter()
+                .take(limit + 1)
+            {
+                // With escapes in it, it is not found as it is written.
+                let first_line = statement.lines().next().unwrap_or_default();
+                let found = text[start..end].find(first_line);
+                let bytes =
+                    found.map_or(start..end, |at| start + at..start + at + first_line.len());
+                start = if found.is_some() { bytes.end } else { start };
+                statements.push(Spanned::new(bytes, statement.to_owned()));
+            }
+            at_most(limit, "set-up statements", &statements)?;
+        }
+        Ok(statements)
     }
 }
 
@@ -68,7 +136,7 @@ impl File {
 #[serde(deny_unknown_fields, expecting = "a [[request]] table")]
 pub(super) struct Request {
     pub name: Text,
-    pub count: Spanned<i64>,
+    pub count: Spanned<Scalar>,
     #[serde(default)]
     pub with: BTreeMap<Text, Spanned<Vec<Scalar>>>,
     pub steps: Spanned<Vec<Spanned<Step>>>,

@@ -76,6 +76,21 @@ impl Names {
             })
     }
 
+    /// In quotes, or after MyBatis's `#`, which starts a comment, `{name}` would pass unnoticed.
+    pub fn check_sql(&self, text: &str) -> Result<(), String> {
+        let text = text.to_lowercase();
+        match self
+            .0
+            .iter()
+            .find(|name| text.contains(&format!("{{{name}}}")))
+        {
+            Some(name) => Err(format!(
+                "in SQL a variable is written :{name}, with no braces and no quotes"
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub fn bind(&self, statement: Statement) -> Result<Bound, String> {
         let variables = statement.parameters().iter().map(|name| self.get(name));
         let variables = variables.collect::<Result<_, _>>()?;
@@ -87,6 +102,9 @@ impl Names {
 
     /// `{name}` is a variable. Any other brace stands for itself, as in JSON or a cluster's hash tag.
     pub fn template(&self, text: &str) -> Result<Template, String> {
+        if let Some(name) = text.strip_prefix(':').filter(|name| self.get(name).is_ok()) {
+            return Err(format!("outside SQL a variable is written {{{name}}}"));
+        }
         let (mut parts, mut written) = (Vec::new(), 0);
         for (open, _) in text.match_indices('{') {
             let rest = &text[open + 1..];

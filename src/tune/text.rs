@@ -92,7 +92,7 @@ impl Tuned {
             true => writeln!(f),
             false => writeln!(
                 f,
-                "\nUnder stalls of any length these held here: {}.",
+                "\nUnder stalls that outlast a lease, these held here: {}.",
                 self.alternatives.join(", ")
             ),
         }

@@ -65,7 +65,8 @@ impl Trial {
             due: None,
             resting_until: Time::default(),
             wins: BTreeMap::new(),
-            claims: Vec::new(),
+            wanted: BTreeMap::new(),
+            holds: Vec::new(),
             abandoned: Vec::new(),
         };
         let run = locklab_sim::run(
@@ -91,13 +92,13 @@ pub(super) struct Aim {
     pub aftermath: Duration,
 }
 
-/// A request that wants a lock, or holds it.
-struct Claim {
+/// A request that believes that it holds a lock.
+struct Hold {
     by: RequestId,
     key: SmolStr,
+    /// What the server calls it.
     entry: SmolStr,
     since: Time,
-    won: bool,
     lapsed: bool,
 }
 
@@ -107,7 +108,9 @@ struct Watch<'t> {
     due: Option<(Strike, Duration)>,
     resting_until: Time,
     wins: BTreeMap<SmolStr, u64>,
-    claims: Vec<Claim>,
+    /// The entry that each request has last asked for, and when.
+    wanted: BTreeMap<RequestId, (SmolStr, Time)>,
+    holds: Vec<Hold>,
     /// The entries of crashed holders, each with when it was left.
     abandoned: Vec<(SmolStr, Time)>,
 }
@@ -115,29 +118,27 @@ struct Watch<'t> {
 impl Watch<'_> {
     fn locking(&mut self, by: RequestId, Locking { key, phase }: &Locking, event: &Event<'_>) {
         let at = event.at;
-        let own = || (self.claims.iter()).rposition(|claim| claim.by == by && claim.key == *key);
         match phase {
-            Phase::Wanted { entry, .. } => self.claims.push(Claim {
-                by,
-                key: key.clone(),
-                entry: entry.clone(),
-                since: at,
-                won: false,
-                lapsed: false,
-            }),
-            Phase::Won { .. } if let Some(own) = own() => {
-                let is_a_rival = |claim: &Claim| claim.won && claim.key == *key && claim.by != by;
-                self.trial.overlaps += u64::from(self.claims.iter().any(is_a_rival));
-                let claim = &mut self.claims[own];
-                self.trial.longest_wait = self.trial.longest_wait.max(at - claim.since);
-                (claim.won, claim.since) = (true, at);
+            Phase::Wanted { entry, .. } => drop(self.wanted.insert(by, (entry.clone(), at))),
+            Phase::Won { .. } if let Some((entry, since)) = self.wanted.remove(&by) => {
+                let is_a_rival = |hold: &Hold| hold.key == *key && hold.by != by;
+                self.trial.overlaps += u64::from(self.holds.iter().any(is_a_rival));
+                self.trial.longest_wait = self.trial.longest_wait.max(at - since);
                 *self.wins.entry(key.clone()).or_default() += 1;
                 self.take_aim(key, event.node, at);
+                self.holds.push(Hold {
+                    by,
+                    key: key.clone(),
+                    entry,
+                    since: at,
+                    lapsed: false,
+                });
             }
-            Phase::Missed | Phase::Releasing if let Some(own) = own() => {
-                let claim = self.claims.remove(own);
-                if claim.won {
-                    self.trial.longest_hold = self.trial.longest_hold.max(at - claim.since);
+            Phase::Releasing => {
+                let is_its = |hold: &Hold| hold.by == by && hold.key == *key;
+                if let Some(nth) = self.holds.iter().rposition(is_its) {
+                    let held = at - self.holds.remove(nth).since;
+                    self.trial.longest_hold = self.trial.longest_hold.max(held);
                 }
             }
             _ => {}
@@ -158,12 +159,8 @@ impl Watch<'_> {
     }
 
     fn expired(&mut self, name: &SmolStr, at: Time) {
-        for claim in self
-            .claims
-            .iter_mut()
-            .filter(|claim| claim.won && claim.entry == *name)
-        {
-            self.trial.lapses += u64::from(!std::mem::replace(&mut claim.lapsed, true));
+        for hold in self.holds.iter_mut().filter(|hold| hold.entry == *name) {
+            self.trial.lapses += u64::from(!std::mem::replace(&mut hold.lapsed, true));
         }
         for (_, since) in self.abandoned.extract_if(.., |(entry, _)| entry == name) {
             self.trial.longest_block = self.trial.longest_block.max(at - since);
@@ -188,10 +185,9 @@ impl Observer for Watch<'_> {
                 }
             }
             (What::Killed, Some(dead)) => {
-                let held = (self.claims.extract_if(.., |claim| claim.by == dead))
-                    .filter(|claim| claim.won);
+                let held = self.holds.extract_if(.., |hold| hold.by == dead);
                 self.abandoned
-                    .extend(held.map(|claim| (claim.entry, event.at)));
+                    .extend(held.map(|hold| (hold.entry, event.at)));
             }
             _ => {}
         }

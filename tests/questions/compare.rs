@@ -161,3 +161,15 @@ fn what_no_strategy_would_use_is_refused() {
         assert!(output.stderr.contains(complaint), "{}", output.stderr);
     }
 }
+
+#[test]
+fn a_file_with_no_lock_step_is_one_row() {
+    let output = locklab("compare examples/payment-dedupe.toml --faults crash,restart --seeds 100");
+    let expected = "as written  VIOLATED  charged-once: by restart\n";
+    assert!(
+        output.stdout.contains(expected),
+        "{}{}",
+        output.stdout,
+        output.stderr
+    );
+}

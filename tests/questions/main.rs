@@ -1,6 +1,10 @@
 //! The user's own questions: does my flow hold, which strategy, which wait and lease?
 
+mod bad_input;
 mod compare;
+mod scenario;
+mod strategies;
+mod tune;
 
 use std::path::Path;
 
