@@ -65,14 +65,15 @@ impl Design {
     /// since only its author knows how many requests can break it.
     pub(crate) fn with_few_requests(&self) -> Result<Design, Error> {
         let mut design = self.clone();
-        for key in ["arrival", "rate", "requests"] {
+        for key in ["arrival", "rate"] {
             design.given.remove(key);
             design.defaults.remove(key);
         }
         if !matches!(self.target, Ok(Target::Catalogue(_))) {
+            design.given.remove("requests");
             return Ok(design);
         }
-        let built = self.assemble(Faults::NONE)?;
+        let built = design.assemble(Faults::NONE)?;
         let requests = built.blueprint.setup.requests.max(FEW_REQUESTS);
         for (key, size, count) in built.sizes {
             let lowered = match size {
@@ -80,7 +81,7 @@ impl Design {
                 Size::Room => count.min(FEW_SEATS),
                 Size::Scarce => continue,
             };
-            if lowered < count || self.given.contains_key(&key) {
+            if lowered < count {
                 design = design.set(&key, lowered);
             }
         }

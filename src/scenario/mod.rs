@@ -1,13 +1,15 @@
 //! Scenario files: a user's own flow, in TOML. `docs/scenario-files.md` is the reference.
 //!
-//! The text is read (`syntax`), checked and resolved (`steps`, `variables`), tried once
+//! The text is read (`syntax`), checked and resolved (`reader`, into `steps`), tried once
 //! (`rehearsal`), and then planned (`plan`) and run (`serve`) like any other workload.
 
 mod plan;
+mod reader;
 mod rehearsal;
 mod serve;
 mod steps;
 mod syntax;
+mod terms;
 mod variables;
 
 use std::ops::Range;
@@ -120,7 +122,7 @@ impl ScenarioFile {
             Flaw::new(statement.unwrap_or_default(), error)
         })?;
 
-        let mut terms = steps::Terms::take_from(&mut written.settings)?;
+        let mut terms = terms::Terms::take_from(&mut written.settings)?;
         let mut kinds: Vec<Kind> = Vec::new();
         for request in &written.request {
             let (request, name) = (request.get_ref(), &request.get_ref().name);

@@ -15,6 +15,9 @@ use crate::Error;
 /// A lock, or the strategy `none`.
 type Strategy = Option<Arc<dyn AnyLock>>;
 
+/// A lock, with the name that its steps give.
+type Named = (&'static str, Arc<dyn AnyLock>);
+
 impl ScenarioFile {
     /// `strategy` takes the place of the lock in every lock step.
     pub fn blueprint(
@@ -89,7 +92,7 @@ impl ScenarioFile {
         &self,
         settings: &Settings,
         strategy: Option<Strategy>,
-    ) -> Result<Vec<(&'static str, Arc<dyn AnyLock>)>, PlanError> {
+    ) -> Result<Vec<Named>, PlanError> {
         let mut locks = Vec::new();
         for entry in self.lock_steps().map(|step| step.lock) {
             if locks.iter().all(|(name, _)| *name != entry.name) {

@@ -48,6 +48,14 @@ impl Flaw {
     }
 }
 
+/// Reads a value as a setting of the same kind is read.
+pub(super) fn parsed<T>(
+    part: &Spanned<impl ToString>,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<T, Flaw> {
+    parse(part.get_ref().to_string().trim()).map_err(|expected| Flaw::of(part, expected))
+}
+
 pub(super) fn at_most<T>(limit: usize, what: &str, parts: &[Spanned<T>]) -> Result<(), Flaw> {
     match parts.get(limit) {
         Some(extra) => Err(Flaw::of(

@@ -352,3 +352,16 @@ fn a_story_is_not_shrunk_to_too_few_requests_for_its_invariant() {
     let design = flow(steps, "finally = '(SELECT MAX(v) FROM t) = 3'");
     assert_eq!(design.faults("none").assert_breaks("it").requests, 3);
 }
+
+#[test]
+fn the_example_in_the_manual_breaks_as_it_says() {
+    let page = include_str!("../../docs/scenario-files.md");
+    let example = page
+        .split("```")
+        .find_map(|block| block.strip_prefix("toml"))
+        .unwrap();
+    assert_eq!(
+        verdict(Design::scenario("manual", example), "none", "quota", 50),
+        Verdict::Violated
+    );
+}
