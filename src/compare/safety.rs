@@ -8,6 +8,9 @@ use super::{AS_WRITTEN, Comparing};
 use crate::text::shell_line;
 use crate::{Design, Error, Progress, Report, Sampling, Verdict};
 
+/// The cell with no fault has this many times the seeds: what it misses would be blamed on a fault.
+pub(super) const FAULTLESS_SHARE: u64 = 5;
+
 /// What breaks each strategy: first with no fault, then under each kind alone.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -17,7 +20,7 @@ pub struct SafetyTable {
     pub faults: Vec<Option<Fault>>,
     /// Those that decide the verdict of any strategy.
     pub properties: Vec<String>,
-    /// Each cell's seeds, with the number of requests in each run of them.
+    /// Each fault's seeds, with the requests in each run. With no fault there are five times as many.
     pub samples: Vec<Sample>,
     pub rows: Vec<SafetyRow>,
 }
@@ -204,10 +207,11 @@ fn searches(
     }
     let few = full.with_few_requests()?;
     let differ = (&few.given, &few.defaults) != (&full.given, &full.defaults);
-    let seeds = few.affordable(comparing.seeds)?;
+    let more = |seeds: u64| seeds.saturating_mul(if fault.is_none() { FAULTLESS_SHARE } else { 1 });
+    let seeds = few.affordable(more(comparing.seeds))?;
     let mut searches = vec![(few, seeds)];
     if differ && comparing.full_size_seeds > 0 {
-        searches.push((full, comparing.full_size_seeds));
+        searches.push((full, more(comparing.full_size_seeds)));
     }
     Ok(searches)
 }
@@ -272,7 +276,7 @@ impl Design {
                 }
             }
             let size = |((_, seeds), (_, report)): (&(_, u64), &(_, Report))| Sample {
-                seeds: *seeds,
+                seeds: seeds.div_ceil(FAULTLESS_SHARE),
                 requests: report.requests,
             };
             table.samples = cells[0].iter().zip(&found[0]).map(size).collect();

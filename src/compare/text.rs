@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use locklab_sim::{Fault, Spoken};
 
+use super::safety::FAULTLESS_SHARE;
 use super::{AS_WRITTEN, Cell, Comparison, Costs, SafetyRow, SafetyTable};
 use crate::Verdict;
 use crate::text::{columns, printable};
@@ -93,7 +94,8 @@ impl SafetyTable {
                 counted(sample.requests.into(), "request")
             )
         });
-        sizes.collect::<Vec<_>>().join(" and ")
+        let sizes = sizes.collect::<Vec<_>>().join(" and ");
+        format!("{sizes} ({FAULTLESS_SHARE} times as many with no fault)")
     }
 
     /// A verdict, what it is about, and under which faults.

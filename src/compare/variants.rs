@@ -1,6 +1,6 @@
 //! The designs that `compare` and `tune` derive from the user's.
 
-use locklab_models::settings::Size;
+use locklab_models::settings::{self, Size};
 use locklab_sim::Faults;
 
 use crate::catalogue::LOCKS;
@@ -78,7 +78,9 @@ impl Design {
         for (key, size, count) in built.sizes {
             let lowered = match size {
                 Size::Load => (count * FEW_REQUESTS).div_ceil(requests),
-                Size::Room => count.min(FEW_SEATS),
+                Size::Room if key == settings::CAPACITY.name => count.min(FEW_SEATS),
+                // So few requests meet only if they all want the same thing.
+                Size::Room => 1,
                 Size::Scarce => continue,
             };
             if lowered < count {
