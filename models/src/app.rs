@@ -1,9 +1,10 @@
 //! One thread of the modelled application, with the clients that its code uses.
 
 use std::cell::{Cell, OnceCell};
+use std::hash::Hash;
 use std::rc::Rc;
 
-use locklab_sim::{Addr, Host, NodeId, RequestId, Server};
+use locklab_sim::{Addr, Host, Mark, NodeId, RequestId, Server};
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::clients::{RedisClient, Thread};
@@ -90,6 +91,13 @@ impl App {
     /// Runs a Redis command, resending it if its reply does not come.
     pub async fn redis(&self, command: Command) -> Result<Reply> {
         self.redis_client().send(command).await
+    }
+
+    /// As [`Host::forget_since`], for code that has used Redis since `mark` but not MySQL. It keeps
+    /// this thread's own state beside `kept`.
+    #[track_caller]
+    pub fn forget_since(&self, mark: Mark, kept: impl Hash) {
+        (self.host).forget_since(mark, (self.redis.get(), self.tokens_made.get(), kept));
     }
 
     /// Says whose request this is and what it asks for, so that checkers can tell contention.

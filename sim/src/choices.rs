@@ -51,6 +51,8 @@ pub struct Choice {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Branch {
     pub taken: u64,
+    /// The value to try after this one.
+    pub next: u64,
     pub last: u64,
 }
 
@@ -144,12 +146,10 @@ impl Choices {
         }
     }
 
-    /// Tries no further alternative at the branch at `depth`, provided that none was taken since.
-    pub(crate) fn forgo_alternatives(&mut self, depth: usize) {
-        if let Source::Path { path, next } = &mut self.source
-            && *next == depth + 1
-        {
-            path[depth].last = path[depth].taken;
+    /// The search is not to try the values below `value` at the branch at `depth`.
+    pub(crate) fn skip_alternatives_below(&mut self, depth: usize, value: usize) {
+        if let Source::Path { path, .. } = &mut self.source {
+            path[depth].next = path[depth].next.max(value as u64);
         }
     }
 
@@ -189,6 +189,7 @@ impl Choices {
                 if *next == path.len() {
                     path.push(Branch {
                         taken: 0,
+                        next: 1,
                         last: max,
                     });
                 }

@@ -27,7 +27,7 @@ pub use message::{DynHash, Message, Note, shape_of};
 #[cfg(madsim)]
 pub use on_madsim::run_on_madsim;
 pub use process::{
-    Command, Conn, Failure, Host, Inbound, Job, Options, Process, Semaphore, Ticket,
+    Command, Conn, Failure, Host, Inbound, Job, Mark, Options, Process, Semaphore, Ticket,
 };
 pub use rig::{Rig, Sent};
 pub use rng::Rng;

@@ -18,6 +18,9 @@ use crate::{Design, Error};
 /// About 1.2 GB of fingerprints, at the moment when their table grows.
 const STATES_MAX: usize = 25_000_000;
 
+/// The most detours of a cheap pass.
+const DETOURS_MAX: u32 = 3;
+
 /// The bounds of an exhaustive search.
 #[derive(Clone)]
 pub struct Exploring<'a> {
@@ -128,30 +131,34 @@ impl Design {
 }
 
 impl Search<'_> {
-    /// Searches with no fault, then one, and so on: the cheap passes find most violations.
+    /// Depth-first search can spend all its time in one corner. So cheap passes come first, with few
+    /// faults and few detours; they find most violations. The last pass covers everything.
     fn deepen(&mut self, built: &mut Built) {
-        let most = if built.blueprint.setup.faults.is_empty() {
-            0
-        } else {
-            self.bounds.max_faults
-        };
-        for faults in 0..=most {
+        let has_faults = !built.blueprint.setup.faults.is_empty();
+        let most = self.bounds.max_faults * u32::from(has_faults);
+        let cheap = (0..=DETOURS_MAX)
+            .flat_map(|detours| (0..=most).map(move |faults| (faults, Some(detours))));
+        for (faults, detours) in cheap.chain([(most, None)]) {
             if !self.tally.problems.is_empty() {
                 break;
             }
             built.blueprint.setup.max_faults = faults;
-            let stopped = unless_it_panics(|| self.pass(built));
+            let stopped = unless_it_panics(|| self.pass(built, detours));
             let stopped =
                 stopped.unwrap_or_else(|message| Some(format!("a model panicked: {message}")));
             self.tally.problems.extend(stopped);
+            if self.tally.problems.is_empty() && faults == most {
+                self.exploration.detours_covered = detours;
+            }
         }
         built.blueprint.setup.max_faults = self.bounds.max_faults;
         self.exploration.complete = self.tally.problems.is_empty();
     }
 
     /// Returns why it stopped short, if the tally does not know already.
-    fn pass(&mut self, built: &Built) -> Option<String> {
-        let mut explorer = Explorer::new(&built.blueprint, self.bounds.reductions);
+    fn pass(&mut self, built: &Built, detours: Option<u32>) -> Option<String> {
+        let mut explorer =
+            Explorer::new(&built.blueprint, self.bounds.reductions).with_detours(detours);
         while self.tally.problems.is_empty() {
             if let Some(reason) = self.reason_to_stop(built) {
                 return Some(reason);

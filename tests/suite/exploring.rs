@@ -145,7 +145,10 @@ fn the_reductions_lose_no_outcome_of_the_real_models() {
         ..Reductions::ALL
     };
     let cases = [
-        (joins("none", "none"), only_partial_order),
+        (
+            joins("for-update", "none").set("instances", 1),
+            only_partial_order,
+        ),
         (
             joins("monitor", "none")
                 .set("placement", "inside")
@@ -153,7 +156,10 @@ fn the_reductions_lose_no_outcome_of_the_real_models() {
             Reductions::NONE,
         ),
         (joins("none", "cancel"), only_fingerprints),
-        (joins("redisson", "pause"), only_fingerprints),
+        (
+            joins("setnx", "throw").set("wait", "20ms"),
+            only_fingerprints,
+        ),
         (joins("pubsub-no-recheck", "none"), only_fingerprints),
     ];
     for (design, fewer) in cases {

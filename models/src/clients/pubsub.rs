@@ -104,7 +104,7 @@ impl<'a> Subscription<'a> {
                 service.channels.remove(&channel);
                 entry.wake.drain(host);
                 entry.confirmed.drain(host);
-                let _ends_with_the_connection = conn.post(host, command!["UNSUBSCRIBE", channel]);
+                conn.tidy(host, command!["UNSUBSCRIBE", channel]);
             }
         });
     }

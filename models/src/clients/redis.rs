@@ -1,6 +1,7 @@
 //! A Redis client with Redisson's defaults for time-outs and retries.
 
 use std::cell::Cell;
+use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use locklab_sim::{Addr, Conn, Failure, Host, NodeId, Span};
@@ -98,6 +99,12 @@ impl RedisClient {
         let _best_effort = self.open(&mut lent.value).post(&self.host, command);
     }
 
+    /// See [`Conn::tidy`].
+    pub fn tidy(&self, command: Command) {
+        let mut lent = Lent::from(&self.conn);
+        self.open(&mut lent.value).tidy(&self.host, command);
+    }
+
     fn open<'c>(&self, slot: &'c mut Option<Conn<Redis>>) -> &'c mut Conn<Redis> {
         let host = &self.host;
         let from_pool = || {
@@ -113,6 +120,13 @@ impl RedisClient {
             .or_else(from_pool)
             .filter(|conn| conn.is_open(host));
         slot.insert(conn.unwrap_or_else(|| host.connect(self.server)))
+    }
+}
+
+/// Its one piece of state: which connection it has.
+impl Hash for RedisClient {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        Lent::from(&self.conn).value.hash(hasher);
     }
 }
 

@@ -39,6 +39,7 @@ pub enum Waiting {
     Spin,
 }
 
+#[derive(Hash)]
 enum Attempt {
     /// With the fencing token, if the lock gives one.
     Won(Option<i64>),
@@ -117,6 +118,7 @@ impl Redisson {
                 phase,
             })
         };
+        let mark = host.mark();
         let result = async {
             if !subscription.confirmed(left().unwrap_or_default()).await? {
                 return Ok(first);
@@ -126,6 +128,7 @@ impl Redisson {
                 _ => self.try_once(app, claim).await?,
             };
             while let (Attempt::Refused(ttl), Some(limit)) = (&attempt, left()) {
+                app.forget_since(mark, (ttl, limit));
                 note(Phase::Asleep);
                 let slept = subscription
                     .sleep(ttl.map_or(limit, |ttl| ttl.max(MILLISECOND).min(limit)))
@@ -173,7 +176,7 @@ impl Redisson {
         };
         app.redis(script).await?;
         reached_a_replica(app.redis_client(), app.stack().replicas).await?;
-        app.redis_client().post(command!["DEL", latch]);
+        app.redis_client().tidy(command!["DEL", latch]);
         Ok(())
     }
 }
@@ -207,6 +210,7 @@ impl Lock for Redisson {
     type Guard = Option<i64>;
 
     async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<Option<i64>>> {
+        let mark = app.host().mark();
         let deadline = app.host().now().wall + claim.wait;
         let mut attempt = self.try_once(app, claim).await?;
         if matches!(attempt, Attempt::Refused(_)) && app.host().now().wall < deadline {
@@ -218,6 +222,7 @@ impl Lock for Redisson {
                 }
             };
         }
+        app.forget_since(mark, &attempt);
         Ok(match attempt {
             Attempt::Won(token) => Some(token),
             Attempt::Refused(_) => None,

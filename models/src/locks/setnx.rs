@@ -44,13 +44,17 @@ impl Lock for Setnx {
 
     async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
         let (host, token) = (app.host(), app.token());
+        let before = host.mark();
         let deadline = host.now().wall + claim.wait;
+        let trying = host.mark();
         while !self.try_once(app, claim, &token).await? {
             if host.now().wall >= deadline {
                 return Ok(None);
             }
+            app.forget_since(trying, ());
             host.sleep(host.jitter("backoff", self.backoff)).await?;
         }
+        app.forget_since(before, ());
         Ok(Some(token))
     }
 

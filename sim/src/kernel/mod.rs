@@ -60,7 +60,9 @@ pub fn run(
 ) -> Run {
     match schedule {
         Schedule::Timed => with_kernel(system, schedule, false, choices, observer, timed::run),
-        Schedule::Ordered => ordered::run(system, choices, observer, None),
+        Schedule::Ordered => {
+            ordered::run(system, choices, observer, &mut ordered::Memory::default())
+        }
     }
 }
 

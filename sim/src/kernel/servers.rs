@@ -15,7 +15,7 @@ pub(super) struct ServerNode {
     /// Its next deadline, in true time.
     pub due: Option<Time>,
     /// When it last took a request. Each deadline that it has was set by then.
-    pub asked_at: Time,
+    asked_at: Time,
 }
 
 impl ServerNode {

@@ -31,12 +31,20 @@ impl<S> Hash for Conn<S> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Unanswered {
+    serial: u32,
+    pub ticket: Ticket,
+    /// It was sent by [`Conn::tidy`].
+    pub inert: bool,
+}
+
 struct Link {
     server: NodeId,
     open: bool,
     /// Whether it has more than one handle, so that the order of sends is a race.
     shared: bool,
-    unanswered: SmallVec<[(u32, Ticket); 1]>,
+    unanswered: SmallVec<[Unanswered; 1]>,
     listeners: VecDeque<Ticket>,
     unread: VecDeque<Box<dyn Message>>,
 }
@@ -64,9 +72,9 @@ impl Links {
         &mut self.links[(conn.serial - self.first_serial) as usize]
     }
 
-    pub fn ticket_of(&self, call: Call) -> Option<Ticket> {
+    pub fn unanswered(&self, call: Call) -> Option<Unanswered> {
         let mut unanswered = self.links[self.index(call.conn)?].unanswered.iter();
-        Some(unanswered.find(|(serial, _)| *serial == call.serial)?.1)
+        unanswered.find(|open| open.serial == call.serial).copied()
     }
 
     pub fn hash_state(&self, waits: &Waits, hasher: &mut impl Hasher) {
@@ -79,8 +87,8 @@ impl Links {
                 link.unread.len(),
             )
                 .hash(hasher);
-            for (serial, ticket) in &link.unanswered {
-                (serial, waits.identity(*ticket)).hash(hasher);
+            for open in &link.unanswered {
+                (open.serial, open.inert, waits.identity(open.ticket)).hash(hasher);
             }
             for ticket in &link.listeners {
                 waits.identity(*ticket).hash(hasher);
@@ -101,9 +109,9 @@ impl State {
         let link = self.links.of(conn);
         match inbound {
             Inbound::Reply(call, reply) => {
-                let mut serials = link.unanswered.iter().map(|(serial, _)| *serial);
+                let mut serials = link.unanswered.iter().map(|open| open.serial);
                 if let Some(at) = serials.position(|serial| serial == call.serial) {
-                    let (_, ticket) = link.unanswered.remove(at);
+                    let ticket = link.unanswered.remove(at).ticket;
                     self.complete(ticket, Ok(Some(reply)));
                 }
             }
@@ -127,7 +135,7 @@ impl State {
         link.open = false;
         let callers = std::mem::take(&mut link.unanswered).into_iter();
         let listeners = std::mem::take(&mut link.listeners);
-        for ticket in callers.map(|(_, ticket)| ticket).chain(listeners) {
+        for ticket in callers.map(|open| open.ticket).chain(listeners) {
             self.complete(ticket, Err(Failure::Reset));
         }
     }
@@ -172,26 +180,38 @@ impl<S: Server> Conn<S> {
 
     /// Sends a request and waits for its reply, for however long.
     pub async fn call(&mut self, host: &Host, request: S::Request) -> Result<S::Reply, Failure> {
-        let ticket = self.send(host, request)?;
+        let ticket = self.send(host, request, false)?;
         reply_of::<S>(Waiting::new(&host.core, ticket).await?)
     }
 
     /// Sends a request whose reply nobody will read.
     pub fn post(&mut self, host: &Host, request: S::Request) -> Result<(), Failure> {
-        let ticket = self.send(host, request)?;
+        let ticket = self.send(host, request, false)?;
         drop(Waiting::new(&host.core, ticket));
         Ok(())
     }
 
-    fn send(&mut self, host: &Host, request: S::Request) -> Result<Ticket, Failure> {
+    /// As [`Conn::post`], for a client's own tidying up, whose moment of arrival makes no difference
+    /// to anybody else. Exhaustive search delivers it at once.
+    pub fn tidy(&mut self, host: &Host, request: S::Request) {
+        if let Ok(ticket) = self.send(host, request, true) {
+            drop(Waiting::new(&host.core, ticket));
+        }
+    }
+
+    fn send(&mut self, host: &Host, request: S::Request, inert: bool) -> Result<Ticket, Failure> {
         let state = &mut *host.core.state.borrow_mut();
         if !state.touch(self.id).open {
             return Err(Failure::Reset);
         }
         let ticket = state.begin(Kind::Message, host.request());
         let link = state.links.of(self.id);
-        let serial = link.unanswered.last().map_or(0, |(last, _)| last + 1);
-        link.unanswered.push((serial, ticket));
+        let serial = link.unanswered.last().map_or(0, |last| last.serial + 1);
+        link.unanswered.push(Unanswered {
+            serial,
+            ticket,
+            inert,
+        });
         state.commands.push(Command::Send {
             call: Call {
                 conn: self.id,

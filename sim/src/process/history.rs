@@ -47,6 +47,12 @@ impl Families {
         })
     }
 
+    /// A family's history, if it has one task only.
+    pub fn of_lone_task(&mut self, family: FamilyId) -> Option<&mut u128> {
+        let family = self.get(family).filter(|family| family.tasks == 1)?;
+        Some(&mut family.history)
+    }
+
     pub fn task_began(&mut self, family: FamilyId) {
         if let Some(family) = self.get(family) {
             family.tasks += 1;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::waits::{Kind, Waiting};
 use super::{Command, Core, Failure};
 use crate::choices::{Choices, Series};
+use crate::fingerprint::fingerprint;
 use crate::ids::{NodeId, RequestId};
 use crate::message::Note;
 use crate::time::{Now, Span};
@@ -22,6 +23,10 @@ pub struct Host {
     pub(super) core: Rc<Core>,
     by: Option<RequestId>,
 }
+
+/// See [`Host::mark`].
+#[derive(Clone, Copy)]
+pub struct Mark(Option<u128>);
 
 impl Host {
     pub(super) fn new(core: Rc<Core>, by: Option<RequestId>) -> Host {
@@ -147,6 +152,26 @@ impl Host {
     /// Noise, such as a backoff's random part. Exhaustive search takes the least.
     pub fn jitter(&self, label: &'static str, span: Span) -> Duration {
         self.draw(label, |choices, series| choices.jitter(series, span))
+    }
+
+    /// Marks a place in the calling task's code, for [`Host::forget_since`].
+    pub fn mark(&self) -> Mark {
+        let state = &mut *self.core.state.borrow_mut();
+        Mark(state.families.of_lone_task(state.running.family).copied())
+    }
+
+    /// Tells exhaustive search that, of all that this task has learned since `mark`, nothing but
+    /// `kept` bears on what it does next. A retry loop that forgets its failed tries is searched far
+    /// faster. It is never needed, and a `kept` that leaves something out can hide a violation.
+    #[track_caller]
+    pub fn forget_since(&self, mark: Mark, kept: impl Hash) {
+        let state = &mut *self.core.state.borrow_mut();
+        let family = state.running.family;
+        if let (Mark(Some(earlier)), Some(history)) = (mark, state.families.of_lone_task(family))
+            && !state.waits.has_any_of(family)
+        {
+            *history = fingerprint((earlier, std::panic::Location::caller(), kept));
+        }
     }
 
     /// Tells the checkers and the story.

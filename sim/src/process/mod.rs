@@ -18,7 +18,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use conn::{Conn, Inbound};
-pub use host::Host;
+pub use host::{Host, Mark};
 pub use semaphore::Semaphore;
 pub use waits::{Failure, Ticket};
 
@@ -209,10 +209,22 @@ impl Process {
         std::mem::take(&mut self.core.state.borrow_mut().reached_out)
     }
 
+    /// Whether the arrival of this call, or of its reply, can make no difference to anybody.
+    pub(crate) fn is_inert(&self, call: Call, toward_server: bool) -> bool {
+        let open = self.core.state.borrow().links.unanswered(call);
+        open.is_some_and(|open| {
+            if toward_server {
+                open.inert
+            } else {
+                !self.awaits(open.ticket)
+            }
+        })
+    }
+
     /// Whether the reply to `call` is the only thing, timers aside, that can move its family on.
     pub(crate) fn waits_only_for(&self, call: Call, due: &[Ticket]) -> bool {
         let state = self.core.state.borrow();
-        let ticket = state.links.ticket_of(call);
+        let ticket = state.links.unanswered(call).map(|open| open.ticket);
         let Some(family) = ticket.and_then(|ticket| Some(state.waits.pending(ticket)?.family))
         else {
             return false;

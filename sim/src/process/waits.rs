@@ -119,6 +119,10 @@ impl Waits {
             })
     }
 
+    pub fn has_any_of(&self, family: FamilyId) -> bool {
+        (self.slots.iter()).any(|wait| wait.serial != 0 && wait.family == family)
+    }
+
     fn vacate(&mut self, ticket: Ticket) -> Option<Outcome> {
         let wait = &mut self.slots[ticket.slot as usize];
         wait.serial = 0;

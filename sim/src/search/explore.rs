@@ -37,14 +37,22 @@ pub struct Explorer<'a> {
 
 impl<'a> Explorer<'a> {
     pub fn new(system: &'a dyn System, reductions: Reductions) -> Explorer<'a> {
+        let mut memory = Memory::default();
+        memory.seen = reductions.fingerprints.then(Default::default);
+        memory.partial_order = reductions.partial_order;
+        let path = None;
         Explorer {
             system,
-            memory: Memory {
-                seen: reductions.fingerprints.then(Default::default),
-                partial_order: reductions.partial_order,
-            },
-            path: None,
+            memory,
+            path,
         }
+    }
+
+    /// Keeps to the schedules that depart at most `count` times from the plain order of steps, in
+    /// which each request runs on until it must wait. These are few, and have most violations.
+    pub fn with_detours(mut self, count: Option<u32>) -> Explorer<'a> {
+        self.memory.max_detours = count;
+        self
     }
 
     /// Runs the next schedule under a fresh observer, or returns `None` if all have been run.
@@ -53,17 +61,17 @@ impl<'a> Explorer<'a> {
         let path = match self.path.take() {
             None => Vec::new(),
             Some(mut path) => {
-                while path.pop_if(|branch| branch.taken >= branch.last).is_some() {}
+                while path.pop_if(|branch| branch.next > branch.last).is_some() {}
                 let Some(branch) = path.last_mut() else {
                     self.path = Some(path);
                     return None;
                 };
-                branch.taken += 1;
+                (branch.taken, branch.next) = (branch.next, branch.next + 1);
                 path
             }
         };
         let mut choices = Choices::following(path);
-        let run = ordered::run(self.system, &mut choices, observer, Some(&mut self.memory));
+        let run = ordered::run(self.system, &mut choices, observer, &mut self.memory);
         self.path = Some(choices.into_path());
         Some(run)
     }
@@ -71,7 +79,7 @@ impl<'a> Explorer<'a> {
     /// The choices of the last run, for a replay under [`Schedule::Ordered`](crate::Schedule).
     pub fn tape(&self) -> Vec<Choice> {
         let mut choices = Choices::following(self.path.clone().unwrap_or_default()).recording();
-        ordered::run(self.system, &mut choices, &mut (), None);
+        ordered::run(self.system, &mut choices, &mut (), &mut Memory::default());
         choices.take_tape()
     }
 
