@@ -61,5 +61,7 @@ fn every_replica_that_can_be_promoted_must_acknowledge() {
 fn redissons_own_check_is_satisfied_by_one() {
     sentinel()
         .strategy("redisson")
+        .set("work", "3s")
+        .seeds(10_000)
         .assert_breaks("mutual-exclusion");
 }

@@ -43,7 +43,7 @@ fn a_violation_needs_no_seed_and_its_story_replays() {
 
 #[test]
 fn fencing_holds_in_every_schedule_and_its_flawed_twin_does_not() {
-    let report = joins("redisson-fenced", "pause")
+    let report = joins("redisson-fenced", "slow")
         .property("no-lost-update")
         .explore_within(&alone())
         .unwrap();
@@ -51,7 +51,7 @@ fn fencing_holds_in_every_schedule_and_its_flawed_twin_does_not() {
         (report.verdict, report.exploration.unwrap().complete),
         (Verdict::Held, true)
     );
-    let flawed = joins("redisson-fenced-write-only", "pause").property("no-lost-update");
+    let flawed = joins("redisson-fenced-write-only", "slow").property("no-lost-update");
     assert_eq!(
         flawed.explore_within(&alone()).unwrap().verdict,
         Verdict::Violated
