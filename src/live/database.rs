@@ -22,10 +22,13 @@ const DETECTOR: Duration = Duration::from_millis(1500);
 const GIVE_UP: Duration = Duration::from_secs(20);
 
 /// Row locks and named locks have separate deadlock detectors, so their waiters get separate names.
+/// A waiter's thread is read from its table lock: a row lock that was moved names the mover's.
 const WAITS: &str = "
-    SELECT requesting_thread_id, CONCAT('trx ', requesting_engine_transaction_id),
+    SELECT t.thread_id, CONCAT('trx ', requesting_engine_transaction_id),
            CONCAT('trx ', blocking_engine_transaction_id)
     FROM performance_schema.data_lock_waits
+    JOIN performance_schema.data_locks t
+      ON t.engine_transaction_id = requesting_engine_transaction_id AND t.lock_type = 'TABLE'
     UNION ALL
     SELECT w.owner_thread_id, CONCAT('thread ', w.owner_thread_id), CONCAT('thread ', h.owner_thread_id)
     FROM performance_schema.metadata_locks w

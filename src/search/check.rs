@@ -71,7 +71,8 @@ impl Design {
         let mut report = tally.report(self, &built, sampling.engine);
         let properties = report.properties.par_iter_mut().zip(told).enumerate();
         properties.try_for_each(|(nth, (property, story))| {
-            let wanted = sampling.stories && (property.decides || !sampling.stop_early);
+            let wanted = sampling.stories
+                && (property.decides || self.named.is_empty() && !sampling.stop_early);
             match (property.seed, sampling.engine.reruns()) {
                 (Some(seed), Reruns::ByChoices) if wanted => {
                     self.explain_seed(&built, property, seed, sampling.progress)
@@ -123,16 +124,7 @@ impl Design {
         failing: Specimen,
         progress: &Progress,
     ) {
-        let shrink = || {
-            smallest(
-                self,
-                built,
-                &property.name,
-                property.seed,
-                failing,
-                progress,
-            )
-        };
+        let shrink = || smallest(self, built, property, failing, progress);
         match unless_it_panics(shrink) {
             Ok(Some(counterexample)) => {
                 property.story = Some(counterexample.story.clone());

@@ -1,6 +1,7 @@
 //! The searches over a design, from runs to a [`Report`](crate::Report).
 
 mod check;
+mod cost;
 mod explore;
 mod guarded;
 mod shrink;

@@ -5,25 +5,25 @@
 //! then that run's choices are shrunk. Budgets count runs, so the result is the same everywhere.
 
 use locklab_models::settings::{Size, Values};
-use locklab_properties::Judge;
-use locklab_sim::{
-    Choice, Choices, Event, Faults, Observer, RequestId, Schedule, View, What, shrink,
-};
+use locklab_sim::{Choice, Choices, Faults, Schedule, shrink};
 
 use super::Progress;
+use super::cost::{Cost, Costing};
 use super::sizes::{Resize, candidates};
 use crate::built::Built;
-use crate::{Counterexample, Design};
+use crate::{Counterexample, Design, PropertyReport};
 
 /// A story with this many requests can still be followed.
 const FEW_REQUESTS: u32 = 4;
 /// Seeds for each scenario: a quick look at all, then a longer one if that found nothing small.
 const ROUNDS: [u64; 2] = [256, 4096];
-/// The best of this many failing runs is shrunk.
-const RUNNERS_UP: usize = 6;
-/// The messages that seeking, and then shrinking choices, may spend.
-const SEEKING_MESSAGES: u64 = 12_000_000;
-const SHRINKING_MESSAGES: u64 = 1_500_000;
+/// Of this many failing runs the cheapest few are shrunk, since each has its own dead ends.
+const RUNNERS_UP: usize = 12;
+const FINALISTS: usize = 3;
+/// The messages that each stage of seeking may spend; shrinking choices gets a quarter of it.
+/// A hazard that was not asked about gets less.
+const MESSAGES: u64 = 6_000_000;
+const MESSAGES_UNASKED: u64 = 300_000;
 
 /// A failing run.
 #[derive(Clone)]
@@ -33,60 +33,6 @@ pub(super) struct Specimen {
     pub max_faults: u32,
 }
 
-/// What happened up to the breach: faults first, since each needs explaining.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Cost {
-    strikes: u32,
-    /// A call counts twice while another is blocked: waits make a story harder to follow.
-    calls: u32,
-    /// Requests that arrive before one with an earlier letter.
-    out_of_turn: u32,
-}
-
-struct Costing<'a> {
-    judge: Judge<'a>,
-    cost: Cost,
-    kinds: Faults,
-    unanswered: u32,
-    arrived: u32,
-}
-
-impl Costing<'_> {
-    fn is_broken(&self) -> bool {
-        self.judge.breaches().any(|breach| breach.is_some())
-    }
-}
-
-impl Observer for Costing<'_> {
-    fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
-        match event.what {
-            What::Served(..) if !self.is_broken() => {
-                self.unanswered += 1;
-                self.cost.calls += self.unanswered.min(2);
-            }
-            What::Replied(..) => self.unanswered = self.unanswered.saturating_sub(1),
-            What::Arrived => {
-                self.cost.out_of_turn += u32::from(event.by != Some(RequestId(self.arrived)));
-                self.arrived += 1;
-            }
-            What::Struck(strike) if !self.is_broken() => {
-                self.cost.strikes += 1;
-                self.kinds = self.kinds.with(strike.kind());
-            }
-            _ => {}
-        }
-        self.judge.observe(event, view);
-    }
-
-    fn finish(&mut self, view: &dyn View) {
-        self.judge.finish(view);
-    }
-
-    fn wants_traffic(&self) -> bool {
-        true
-    }
-}
-
 /// A scenario in which the property is broken.
 struct Found {
     design: Design,
@@ -94,6 +40,8 @@ struct Found {
     schedule: Schedule,
     tape: Vec<Choice>,
     cost: Cost,
+    /// Other failing runs of it.
+    rivals: Vec<(Vec<Choice>, Cost)>,
 }
 
 struct Shrinker<'a> {
@@ -103,6 +51,7 @@ struct Shrinker<'a> {
     /// Seeds of the smaller scenarios start here.
     first_seed: u64,
     messages: u64,
+    budget: u64,
     progress: &'a Progress,
 }
 
@@ -110,18 +59,23 @@ struct Shrinker<'a> {
 pub(super) fn smallest(
     design: &Design,
     original: &Built,
-    property: &str,
-    seed: Option<u64>,
+    property: &PropertyReport,
     failing: Specimen,
     progress: &Progress,
 ) -> Option<Counterexample> {
+    let seed = property.seed;
     let first_seed = seed.unwrap_or(0).wrapping_mul(ROUNDS[1]);
     let mut shrinker = Shrinker {
         design,
         original,
-        property,
+        property: &property.name,
         first_seed,
         messages: 0,
+        budget: if property.decides {
+            MESSAGES
+        } else {
+            MESSAGES_UNASKED
+        },
         progress,
     };
     let mut built = shrinker.build(design, original.blueprint.setup.faults)?;
@@ -137,6 +91,7 @@ pub(super) fn smallest(
         schedule: failing.schedule,
         tape: failing.tape,
         cost,
+        rivals: Vec::new(),
     };
     let mut found = shrinker.seek(kinds, cost.strikes).unwrap_or(first);
     shrinker.shrink_choices(&mut found);
@@ -167,21 +122,15 @@ impl Shrinker<'_> {
         schedule: Schedule,
         choices: &mut Choices,
     ) -> Option<(Cost, Faults)> {
-        let mut costing = Costing {
-            judge: built.judge(),
-            cost: Cost::default(),
-            kinds: Faults::NONE,
-            unanswered: 0,
-            arrived: 0,
-        };
+        let mut costing = Costing::new(built.judge());
         // Even a run of few messages takes some time to set up.
         self.messages +=
             20 + locklab_sim::run(&built.blueprint, schedule, choices, &mut costing).messages;
-        costing.is_broken().then_some((costing.cost, costing.kinds))
+        costing.result()
     }
 
     fn is_spent(&self) -> bool {
-        self.messages > SEEKING_MESSAGES || self.progress.is_stopped()
+        self.messages > self.budget || self.progress.is_stopped()
     }
 
     /// Few requests come first, then few faults, then fewer requests still.
@@ -289,29 +238,40 @@ impl Shrinker<'_> {
                     .map(|(cost, _)| (cost, seed)),
             );
         }
-        let (cost, seed) = failing.into_iter().min()?;
-        let mut choices = Choices::seeded(seed).recording();
-        self.run(&built, Schedule::Timed, &mut choices)?;
+        failing.sort_unstable();
+        let record = |&(cost, seed)| {
+            let mut choices = Choices::seeded(seed).recording();
+            locklab_sim::run(&built.blueprint, Schedule::Timed, &mut choices, &mut ());
+            (choices.take_tape(), cost)
+        };
+        let mut rivals: Vec<_> = failing.iter().take(FINALISTS).map(record).collect();
+        let (tape, cost) = (!rivals.is_empty()).then(|| rivals.remove(0))?;
         Some(Found {
             design,
             built,
             schedule: Schedule::Timed,
-            tape: choices.take_tape(),
+            tape,
             cost,
+            rivals,
         })
     }
 
     fn shrink_choices(&mut self, found: &mut Found) {
         self.messages = 0;
-        let tape = std::mem::take(&mut found.tape);
-        (found.tape, found.cost) = shrink(tape, found.cost, 3000, |candidate| {
-            if self.messages > SHRINKING_MESSAGES || self.progress.is_stopped() {
-                return None;
+        let first = (found.tape.clone(), found.cost);
+        for (tape, cost) in std::iter::once(first).chain(std::mem::take(&mut found.rivals)) {
+            let (tape, cost) = shrink(tape, cost, 3000, |candidate| {
+                if self.messages > self.budget / 4 || self.progress.is_stopped() {
+                    return None;
+                }
+                let mut choices = Choices::replaying(candidate);
+                let (cost, _) = self.run(&found.built, found.schedule, &mut choices)?;
+                Some((choices.take_tape(), cost))
+            });
+            if cost <= found.cost {
+                (found.tape, found.cost) = (tape, cost);
             }
-            let mut choices = Choices::replaying(candidate);
-            let (cost, _) = self.run(&found.built, found.schedule, &mut choices)?;
-            Some((choices.take_tape(), cost))
-        });
+        }
     }
 
     /// If the same choices fail with one process, the second plays no part.
@@ -326,13 +286,8 @@ impl Shrinker<'_> {
         if let Some((cost, _)) = self.run(&built, found.schedule, &mut choices)
             && cost <= found.cost
         {
-            *found = Found {
-                design,
-                built,
-                schedule: found.schedule,
-                tape: choices.take_tape(),
-                cost,
-            };
+            (found.design, found.built, found.tape, found.cost) =
+                (design, built, choices.take_tape(), cost);
         }
     }
 }

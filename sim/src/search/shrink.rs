@@ -26,6 +26,7 @@ pub fn shrink<C: Ord + Copy>(
         shrinker.remove_stretches();
         shrinker.lower_together();
         shrinker.swap_owners();
+        shrinker.raise_values();
         shrinker.lower_values();
         if shrinker.budget == 0 || (shrinker.cost, weight(&shrinker.tape)) == before {
             return (shrinker.tape, shrinker.cost);
@@ -98,6 +99,18 @@ impl<C: Ord + Copy, F: FnMut(&[Choice]) -> Option<(Vec<Choice>, C)>> Shrinker<C,
                 choice.value -= least.unwrap_or(0);
             }
             self.improves(&candidate);
+        }
+    }
+
+    /// A pause that is a little longer can let the next request finish undisturbed.
+    fn raise_values(&mut self) {
+        for at in 0..self.tape.len() {
+            let mut candidate = self.tape.clone();
+            if let Some(choice) = candidate.get_mut(at).filter(|choice| choice.value >= 1000) {
+                let step = 10_u64.pow(choice.value.ilog10() - 1);
+                choice.value = (choice.value / step + 1).saturating_mul(step);
+                self.improves(&candidate);
+            }
         }
     }
 

@@ -1,0 +1,77 @@
+//! How hard a failing run is to follow, up to its breach.
+
+use locklab_properties::Judge;
+use locklab_sim::{Event, Faults, Observer, RequestId, View, What};
+
+/// Faults come first, since each needs explaining.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Cost {
+    pub strikes: u32,
+    /// Calls, with more for one made while another is blocked, and most for a change of speaker.
+    reading: u32,
+    /// Requests that arrive before one with an earlier letter.
+    out_of_turn: u32,
+}
+
+pub(super) struct Costing<'a> {
+    judge: Judge<'a>,
+    cost: Cost,
+    kinds: Faults,
+    unanswered: u32,
+    arrived: u32,
+    speaker: Option<RequestId>,
+}
+
+impl<'a> Costing<'a> {
+    pub fn new(judge: Judge<'a>) -> Costing<'a> {
+        Costing {
+            judge,
+            cost: Cost::default(),
+            kinds: Faults::NONE,
+            unanswered: 0,
+            arrived: 0,
+            speaker: None,
+        }
+    }
+
+    fn is_broken(&self) -> bool {
+        self.judge.breaches().any(|breach| breach.is_some())
+    }
+
+    /// If the run broke a property, its cost and the kinds of fault that had struck by then.
+    pub fn result(&self) -> Option<(Cost, Faults)> {
+        self.is_broken().then_some((self.cost, self.kinds))
+    }
+}
+
+impl Observer for Costing<'_> {
+    fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
+        match event.what {
+            What::Served(..) if !self.is_broken() => {
+                let changes_speaker = std::mem::replace(&mut self.speaker, event.by) != event.by;
+                self.cost.reading +=
+                    1 + u32::from(self.unanswered > 0) + 3 * u32::from(changes_speaker);
+                self.unanswered += 1;
+            }
+            What::Replied(..) => self.unanswered = self.unanswered.saturating_sub(1),
+            What::Arrived => {
+                self.cost.out_of_turn += u32::from(event.by != Some(RequestId(self.arrived)));
+                self.arrived += 1;
+            }
+            What::Struck(strike) if !self.is_broken() => {
+                self.cost.strikes += 1;
+                self.kinds = self.kinds.with(strike.kind());
+            }
+            _ => {}
+        }
+        self.judge.observe(event, view);
+    }
+
+    fn finish(&mut self, view: &dyn View) {
+        self.judge.finish(view);
+    }
+
+    fn wants_traffic(&self) -> bool {
+        true
+    }
+}
