@@ -23,7 +23,7 @@ pub enum Fact<'a> {
     /// An entry that stands for a lock changed hands. [`Scene::custodies`] has not taken it in yet.
     Handover(&'a Handover),
     Committed(&'a Committed),
-    /// Arrivals, ends, faults and all other notes.
+    /// Arrivals, ends, faults and all other notes but the pool's.
     Other(&'a Event<'a>),
 }
 

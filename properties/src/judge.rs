@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use locklab_models::custody::Custody;
-use locklab_models::notes::{Life, Locking, Mishap, Phase};
+use locklab_models::notes::{Life, Locking, Mishap, Phase, Pooling};
 use locklab_models::servers::mysql::Committed;
 use locklab_models::{Blueprint, Stack};
 use locklab_sim::{Event, Observer, Strike, View, What};
@@ -140,6 +140,8 @@ impl Observer for Judge<'_> {
                 return;
             }
             What::Struck(Strike::Crash(node)) => self.custodies.forget(node),
+            // The commonest notes, and no property turns on them.
+            What::Noted(note) if note.downcast::<Pooling>().is_some() => return,
             What::Noted(note) => {
                 if let Some(custody) = note.downcast::<Custody>() {
                     if let Some(handover) = self.custodies.handover(event.node, custody) {

@@ -12,15 +12,18 @@ impl Rng {
         Rng(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
 
+    #[inline]
     pub fn bits(&mut self) -> u64 {
         self.0.next_u64()
     }
 
     /// Uniform in `0..=max`.
+    #[inline]
     pub fn up_to(&mut self, max: u64) -> u64 {
         ((u128::from(self.bits()) * (u128::from(max) + 1)) >> 64) as u64
     }
 
+    #[inline]
     pub fn one_in(&mut self, n: u64) -> bool {
         self.up_to(n.saturating_sub(1)) == 0
     }

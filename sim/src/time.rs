@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 const MICROS_MAX: u64 = 1 << 58;
 
 /// A duration in microseconds, the resolution of all simulated time.
+#[inline]
 pub fn micros(duration: Duration) -> u64 {
     let whole = duration.as_secs().saturating_mul(1_000_000);
     whole
@@ -40,6 +41,7 @@ macro_rules! instant {
         impl Add<Duration> for $name {
             type Output = Self;
 
+            #[inline]
             fn add(self, duration: Duration) -> Self {
                 Self(self.0.saturating_add(micros(duration)))
             }
@@ -49,6 +51,7 @@ macro_rules! instant {
         impl Sub for $name {
             type Output = Duration;
 
+            #[inline]
             fn sub(self, earlier: Self) -> Duration {
                 Duration::from_micros(self.0.saturating_sub(earlier.0))
             }

@@ -42,10 +42,15 @@ impl Report {
 
     /// What a property's verdict rests on.
     pub(crate) fn detail(&self, property: &PropertyReport) -> String {
-        let (runs, contended) = (self.runs, property.contended_runs);
+        let runs = format!(
+            "{} seed{}",
+            self.runs,
+            if self.runs == 1 { "" } else { "s" }
+        );
+        let contended = property.contended_runs;
         match (property.verdict, &self.exploration) {
             (Verdict::Held, Some(_)) => "in every schedule within the bounds".to_owned(),
-            (Verdict::Held, None) => format!("in {runs} seeds, contended in {contended}"),
+            (Verdict::Held, None) => format!("in {runs}, contended in {contended}"),
             (Verdict::Undecided, _) => property.reason.clone().unwrap_or_default(),
             (Verdict::Violated, exploration) => {
                 let needs = property.story.as_ref().map(|story| {
@@ -56,7 +61,7 @@ impl Report {
                 });
                 let share = exploration
                     .is_none()
-                    .then(|| format!("in {} of {runs} seeds", property.failing_runs));
+                    .then(|| format!("in {} of {runs}", property.failing_runs));
                 share
                     .into_iter()
                     .chain(needs)

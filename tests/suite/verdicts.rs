@@ -91,3 +91,19 @@ fn a_story_leaves_out_faults_that_it_does_not_need() {
         .assert_breaks("capacity");
     assert_eq!(story.size(), "2 requests, 0 faults");
 }
+
+/// A refusal whose reply is lost is still a refusal, and no lost write.
+#[test]
+fn a_durable_queue_loses_no_acknowledged_request() {
+    for strategy in ["timestamp-queue", "partitioned-queue-idempotent"] {
+        let design = Design::new("first-come")
+            .strategy(strategy)
+            .faults("crash,drop,throw");
+        design
+            .set("requests", 5)
+            .set("capacity", 2)
+            .property("no-lost-ack")
+            .seeds(300)
+            .assert_holds();
+    }
+}

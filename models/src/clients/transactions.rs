@@ -152,7 +152,10 @@ impl App {
         body: impl AsyncFnOnce() -> Result<T>,
     ) -> Result<T> {
         let scope = self.begin(propagation, None).await?;
-        let result = body().await;
+        let mut result = body().await;
+        if result.is_ok() && self.thread.with_transaction(|open| open.has_work) == Some(true) {
+            result = self.end_work().await.and(result);
+        }
         self.finish(scope, result).await
     }
 

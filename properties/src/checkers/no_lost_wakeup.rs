@@ -137,7 +137,13 @@ impl NoLostWakeup {
 impl Checker for NoLostWakeup {
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
         match fact {
-            Fact::Locking(request, Locking { phase, .. }) => self.follow(request, phase, scene),
+            Fact::Locking(
+                request,
+                Locking {
+                    phase: phase @ (Phase::Wanted { .. } | Phase::Asleep | Phase::Awake),
+                    ..
+                },
+            ) => self.follow(request, phase, scene),
             Fact::Handover(handover) => {
                 let quiet = self
                     .changed_at

@@ -1,6 +1,6 @@
 //! What is due when.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::network::Pipe;
@@ -24,48 +24,35 @@ pub(super) enum Step {
     Heal(u32),
 }
 
-struct Entry {
-    at: Time,
-    /// Breaks ties in the order of scheduling.
-    order: u32,
-    step: Step,
-}
+/// A time, the order of scheduling that breaks ties, and 32 bits that name the step. As one
+/// integer it is compared without a branch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key(u128);
 
-impl Entry {
-    #[inline]
-    fn key(&self) -> u128 {
-        u128::from(self.at.as_micros()) << 32 | u128::from(self.order)
+impl Key {
+    fn at(self) -> Time {
+        Time::from_micros((self.0 >> 64) as u64)
+    }
+
+    fn order(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    fn name(self) -> u32 {
+        self.0 as u32
     }
 }
-
-impl Ord for Entry {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.key().cmp(&self.key())
-    }
-}
-
-impl PartialOrd for Entry {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Entry {
-    fn eq(&self, other: &Self) -> bool {
-        self.key() == other.key()
-    }
-}
-
-impl Eq for Entry {}
 
 /// Deliveries are few and soon; timers are many, far off and mostly given up. Apart, each
 /// delivery sifts through a small heap.
 #[derive(Default)]
 pub(super) struct Agenda {
-    deliveries: BinaryHeap<Entry>,
-    others: BinaryHeap<Entry>,
+    /// Named by their pipes.
+    deliveries: BinaryHeap<Reverse<Key>>,
+    /// Named by their places in `steps`.
+    others: BinaryHeap<Reverse<Key>>,
+    steps: Vec<Step>,
+    vacant: Vec<u32>,
     scheduled: u32,
     /// The size of `others` at which sweeping out dead timers pays.
     sweep_at: usize,
@@ -75,33 +62,46 @@ impl Agenda {
     #[inline]
     pub fn push(&mut self, at: Time, step: Step) {
         self.scheduled = self.scheduled.wrapping_add(1);
-        let order = self.scheduled;
-        let heap = match step {
-            Step::Deliver(_) => &mut self.deliveries,
-            _ => &mut self.others,
-        };
-        heap.push(Entry { at, order, step });
+        let when = u128::from(at.as_micros()) << 64 | u128::from(self.scheduled) << 32;
+        let key = |name: u32| Reverse(Key(when | u128::from(name)));
+        if let Step::Deliver(pipe) = step {
+            return (self.deliveries).push(key(pipe.link << 1 | u32::from(pipe.toward_server)));
+        }
+        let place = self.vacant.pop().unwrap_or_else(|| {
+            self.steps.push(step);
+            self.steps.len() as u32 - 1
+        });
+        self.steps[place as usize] = step;
+        self.others.push(key(place));
     }
 
     #[inline]
     pub fn pop(&mut self) -> Option<(Time, Step)> {
-        let heap = if self.deliveries.peek() > self.others.peek() {
-            &mut self.deliveries
-        } else {
-            &mut self.others
-        };
-        heap.pop().map(|entry| (entry.at, entry.step))
+        if self.deliveries.peek() > self.others.peek() {
+            let Reverse(key) = self.deliveries.pop()?;
+            let (link, toward_server) = (key.name() >> 1, key.name() & 1 == 1);
+            return Some((
+                key.at(),
+                Step::Deliver(Pipe {
+                    link,
+                    toward_server,
+                }),
+            ));
+        }
+        let Reverse(key) = self.others.pop()?;
+        self.vacant.push(key.name());
+        Some((key.at(), self.steps[key.name() as usize]))
     }
 
     /// The timers, live or not, in the order in which they were set.
     pub fn timers(&self) -> Vec<(Time, NodeId, Ticket)> {
-        let mut entries: Vec<&Entry> = self.others.iter().collect();
-        entries.sort_unstable_by_key(|entry| entry.order);
-        let timer = |entry: &Entry| match entry.step {
-            Step::Timer(node, ticket) => Some((entry.at, node, ticket)),
+        let mut keys: Vec<Key> = self.others.iter().map(|key| key.0).collect();
+        keys.sort_unstable_by_key(|key| key.order());
+        let timer = |key: Key| match self.steps[key.name() as usize] {
+            Step::Timer(node, ticket) => Some((key.at(), node, ticket)),
             _ => None,
         };
-        entries.into_iter().filter_map(timer).collect()
+        keys.into_iter().filter_map(timer).collect()
     }
 
     #[inline]
@@ -110,7 +110,11 @@ impl Agenda {
     }
 
     pub fn sweep(&mut self, mut is_live: impl FnMut(Time, Step) -> bool) {
-        self.others.retain(|entry| is_live(entry.at, entry.step));
+        self.others.retain(|Reverse(key)| {
+            let live = is_live(key.at(), self.steps[key.name() as usize]);
+            self.vacant.extend((!live).then_some(key.name()));
+            live
+        });
         self.sweep_at = 2 * self.others.len();
     }
 }

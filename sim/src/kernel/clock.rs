@@ -19,7 +19,7 @@ impl Clock {
     pub fn read(self, time: Time) -> Now {
         let mut elapsed = time.as_micros();
         if self.drift_ppm != 0 {
-            elapsed = (i128::from(elapsed) * self.rate() / MILLION) as u64;
+            elapsed = self.drifted(elapsed);
         }
         let wall = Wall::START.as_micros().saturating_add(elapsed);
         Now {
@@ -34,6 +34,17 @@ impl Clock {
         if self.drift_ppm == 0 {
             return now + duration;
         }
+        self.after_drifting(now, duration)
+    }
+
+    // Kept out of line, or their divisions are made for true clocks too.
+    #[inline(never)]
+    fn drifted(self, elapsed: u64) -> u64 {
+        (i128::from(elapsed) * self.rate() / MILLION) as u64
+    }
+
+    #[inline(never)]
+    fn after_drifting(self, now: Time, duration: Duration) -> Time {
         let target = i128::from(self.read(now).mono.as_micros()) + i128::from(micros(duration));
         let time = (target * MILLION + self.rate() - 1) / self.rate();
         now.max(Time::from_micros(u64::try_from(time).unwrap_or(u64::MAX)))

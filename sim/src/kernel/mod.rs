@@ -113,6 +113,8 @@ struct Point {
 
 struct Kernel<'a> {
     setup: &'a Setup,
+    /// The least and the most.
+    latency_micros: (u64, u64),
     schedule: Schedule,
     program: Rc<dyn Program>,
     choices: Rc<RefCell<Choices>>,
@@ -156,6 +158,7 @@ impl<'a> Kernel<'a> {
         let process = |node| Process::new(node, choices.clone(), options);
         Kernel {
             setup,
+            latency_micros: (micros(setup.latency.min), micros(setup.latency.max)),
             schedule,
             program: system.program(),
             processes: setup.processes().map(process).collect(),
@@ -359,15 +362,20 @@ impl<'a> Kernel<'a> {
             self.network.enqueue(pipe, packet, self.now());
             return;
         }
-        let earliest = self.now() + self.latency(pipe, service);
+        let latency = self.latency(pipe, service);
+        let earliest = Time::from_micros(self.now().as_micros().saturating_add(latency));
         let due = self.network.enqueue(pipe, packet, earliest);
         self.agenda.push(due, Step::Deliver(pipe));
     }
 
+    /// In microseconds.
     #[inline]
-    fn latency(&mut self, pipe: Pipe, service: Span) -> Duration {
-        let least = micros(self.setup.latency.min) + micros(service.min);
-        let width = (micros(self.setup.latency.max) + micros(service.max)).saturating_sub(least);
+    fn latency(&mut self, pipe: Pipe, service: Span) -> u64 {
+        let (mut least, mut most) = self.latency_micros;
+        if !service.max.is_zero() {
+            (least, most) = (least + micros(service.min), most + micros(service.max));
+        }
+        let width = most.saturating_sub(least);
         let link = self.network.link(pipe.link);
         let series = Series::new("latency", owner(link.id.client, link.last_by));
         let hold_up = if pipe.toward_server {
@@ -379,7 +387,7 @@ impl<'a> Kernel<'a> {
             let held_up = hold_up > 0 && rng.one_in(HOLD_UP_ODDS);
             rng.up_to(width) + if held_up { rng.up_to(hold_up) } else { 0 }
         });
-        Duration::from_micros(least + extra)
+        least + extra
     }
 }
 

@@ -38,6 +38,7 @@ impl Word {
 }
 
 impl From<SmolStr> for Word {
+    #[inline]
     fn from(text: SmolStr) -> Word {
         let number = match text.as_bytes() {
             [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => text.parse().ok(),
@@ -54,6 +55,7 @@ impl From<&SmolStr> for Word {
 }
 
 impl From<&str> for Word {
+    #[inline]
     fn from(text: &str) -> Word {
         SmolStr::new(text).into()
     }

@@ -30,33 +30,29 @@ impl TimestampQueue {
             return Ok(());
         };
         for member in rows.iter().filter_map(|row| row[0].as_int()) {
-            let decide = async |app: &App| {
-                let scope = app.begin(Propagation::Required, None).await?;
-                let decision = self.decide(app).await;
-                app.finish(scope, decision).await?
+            let admit = async |app: &App| {
+                let body = async || {
+                    // Taking the row first keeps a round that overlaps a crashed one from admitting twice.
+                    take_request(app, member).await?;
+                    self.0.join(app).await
+                };
+                app.transaction(Propagation::Required, body).await
             };
-            let outcome = app.settle(RequestId(member as u32 - 1), decide).await;
-            if matches!(outcome, Outcome::Failed(_) | Outcome::Unknown(_)) {
-                break;
+            match app.settle(RequestId(member as u32 - 1), admit).await {
+                Outcome::Succeeded => {}
+                Outcome::Refused(_) => take_request(app, member).await?,
+                Outcome::Failed(error) | Outcome::Unknown(error) => return Err(error),
             }
         }
         Ok(())
     }
+}
 
-    /// A refusal is the inner error, since it too must be committed.
-    async fn decide(&self, app: &App) -> Result<Result<()>> {
-        // Taking the row first keeps a round that overlaps a crashed one from deciding it twice.
-        let take = sql!("DELETE FROM join_request WHERE member_id = ?");
-        if matches!(
-            app.sql(take, [app.number().into()]).await?,
-            Reply::Done { matched: 0, .. }
-        ) {
-            return Err(Error::other("it was already decided"));
-        }
-        match self.0.join(app).await {
-            Err(error) if !matches!(error, Error::Refused(_)) => Err(error),
-            decision => Ok(decision),
-        }
+async fn take_request(app: &App, member: i64) -> Result<()> {
+    let take = sql!("DELETE FROM join_request WHERE member_id = ?");
+    match app.sql(take, [member.into()]).await? {
+        Reply::Done { matched: 0, .. } => Err(Error::other("it was already decided")),
+        _ => Ok(()),
     }
 }
 

@@ -9,6 +9,7 @@ mod sets;
 mod strings;
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use self::Action::{Read, Write};
 use self::Arity::{AtLeast, Exactly};
@@ -184,10 +185,27 @@ static SPECS: &[Spec] = &[
     spec("ZSCORE", Exactly(3), Names::First, Read(rankings::zscore)),
 ];
 
+/// A name of up to 16 bytes, in capitals, as a number that sorts as the name does.
+const fn name_key(name: &str) -> Option<u128> {
+    let (bytes, mut padded, mut at) = (name.as_bytes(), [0; 16], 0);
+    while at < bytes.len() {
+        if at == padded.len() || bytes[at] == 0 {
+            return None;
+        }
+        padded[at] = bytes[at].to_ascii_uppercase();
+        at += 1;
+    }
+    Some(u128::from_be_bytes(padded))
+}
+
 pub(super) fn find(name: &str) -> Option<&'static Spec> {
-    let capitals = || name.bytes().map(|byte| byte.to_ascii_uppercase());
-    let at = SPECS.binary_search_by(|spec| spec.name.bytes().cmp(capitals()));
-    Some(&SPECS[at.ok()?])
+    static KEYS: LazyLock<Vec<u128>> = LazyLock::new(|| {
+        SPECS
+            .iter()
+            .filter_map(|spec| name_key(spec.name))
+            .collect()
+    });
+    Some(&SPECS[KEYS.binary_search(&name_key(name)?).ok()?])
 }
 
 /// Every command that the model knows, by name, with where its keys and channels stand.
