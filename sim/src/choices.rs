@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::rng::Rng;
 use crate::time::{Span, micros};
 
+/// A thread may be held up between two steps: once in this many times, for up to this long.
+pub(crate) const HOLD_UP_ODDS: u64 = 16;
+pub(crate) const HOLD_UP_MICROS: u64 = 5_000;
+
 /// A series of like choices. Series are counted apart, so that removing one request or one retry
 /// leaves the meaning of all other choices alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -221,6 +225,16 @@ impl Choices {
             return [span.min, span.max][self.pick(series, 2)];
         }
         self.jitter(series, span)
+    }
+
+    /// How long a thread is held up, if it is. In exhaustive search it always yields, for no time.
+    pub(crate) fn hold_up(&mut self, series: Series) -> Option<Duration> {
+        if self.coarse {
+            return Some(Duration::ZERO);
+        }
+        let draw = |rng: &mut Rng| u64::from(rng.one_in(HOLD_UP_ODDS)) * rng.up_to(HOLD_UP_MICROS);
+        let micros = self.choose(series, HOLD_UP_MICROS, draw);
+        (micros > 0).then(|| Duration::from_micros(micros))
     }
 
     /// Noise, such as a backoff's random part. Exhaustive search takes the least.

@@ -7,9 +7,6 @@ use locklab::{Comparing, Design};
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/strategies.md");
 const MARKER: &str = "<!-- The rest is generated. -->\n";
 
-/// It breaks in under 1 seed of 100, and only at full size. Its cell is violated all the same.
-const TOO_RARE: &str = "duplicate-join,named-lock-unpinned,,none,no-leaked-lock,violated";
-
 fn table(workload: &str, comparing: &Comparing<'_>) -> SafetyTable {
     Design::new(workload).safety_table(comparing).unwrap()
 }
@@ -126,7 +123,6 @@ fn assert_agrees_with_expected_verdicts(page: &str) {
             }
         }
     }
-    wrong.retain(|row| row != TOO_RARE);
     assert!(
         compared > 80 && wrong.is_empty(),
         "of {compared}: {wrong:#?}"

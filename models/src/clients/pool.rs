@@ -38,6 +38,11 @@ impl App {
     /// Borrows a connection, waiting for up to the pool's time-out.
     pub async fn borrow(&self, pool: Pool) -> Result<Connection> {
         let (host, stack) = (self.host(), self.stack());
+        let last = &self.thread.last_connection[pool as usize];
+        if last.get().is_some() {
+            // Another thread can take the connection that this one has just returned.
+            host.hold_up().await?;
+        }
         let permits = host.shared(|pools: &mut Pools| {
             let permits = &mut pools.0[pool as usize].permits;
             *permits.get_or_insert_with(|| Semaphore::new(host, stack.pool as usize))
@@ -54,7 +59,6 @@ impl App {
             }
             granted?;
         }
-        let last = &self.thread.last_connection[pool as usize];
         let idle = host.shared(|pools: &mut Pools| {
             let idle = &mut pools.0[pool as usize].idle;
             let mine = idle.iter().position(|conn| Some(conn.id()) == last.get());

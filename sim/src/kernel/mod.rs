@@ -21,7 +21,7 @@ use self::clock::Clock;
 use self::network::{Network, Packet, Pipe};
 use self::servers::{ServerNode, Servers};
 use self::strikes::Hold;
-use crate::choices::{Choices, Series};
+use crate::choices::{Choices, HOLD_UP_MICROS, HOLD_UP_ODDS, Series};
 use crate::event::{Ending, Event, Observer, What};
 use crate::fault::{Fault, Faults};
 use crate::ids::{Call, NodeId, RequestId};
@@ -88,10 +88,6 @@ fn with_kernel(
         strikes: kernel.strikes,
     }
 }
-
-/// A thread may be held up between two steps: one send in this many is, for up to this long.
-pub(crate) const HOLD_UP_ODDS: u64 = 16;
-pub(crate) const HOLD_UP_MICROS: u64 = 5_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Stage {

@@ -72,6 +72,14 @@ impl Host {
         self.timer(Kind::Sleep, duration).await.map(drop)
     }
 
+    /// A place with no wait of its own where the thread may be held up, so that others get ahead.
+    pub async fn hold_up(&self) -> Result<(), Failure> {
+        match self.draw("held up", Choices::hold_up) {
+            Some(duration) => self.sleep(duration).await,
+            None => Ok(()),
+        }
+    }
+
     /// Gives `work` up, by dropping it, if it has not ended within `limit`.
     pub async fn timeout<T>(
         &self,
