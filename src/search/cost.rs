@@ -50,7 +50,7 @@ impl Observer for Costing<'_> {
             What::Served(..) if !self.is_broken() => {
                 let changes_speaker = std::mem::replace(&mut self.speaker, event.by) != event.by;
                 self.cost.reading +=
-                    1 + u32::from(self.unanswered > 0) + 3 * u32::from(changes_speaker);
+                    1 + u32::from(self.unanswered > 0) + 5 * u32::from(changes_speaker);
                 self.unanswered += 1;
             }
             What::Replied(..) => self.unanswered = self.unanswered.saturating_sub(1),

@@ -18,7 +18,7 @@ const FEW_REQUESTS: u32 = 4;
 /// Seeds for each scenario: a quick look at all, then a longer one if that found nothing small.
 const ROUNDS: [u64; 2] = [256, 4096];
 /// Of this many failing runs the cheapest few are shrunk, since each has its own dead ends.
-const RUNNERS_UP: usize = 12;
+const RUNNERS_UP: usize = 24;
 const FINALISTS: usize = 3;
 /// The messages that each stage of seeking may spend; shrinking choices gets a quarter of it.
 /// A hazard that was not asked about gets less.
@@ -228,9 +228,11 @@ impl Shrinker<'_> {
             seeds
         };
         let mut failing = Vec::new();
-        for nth in 0..seeds {
+        for nth in 0..seeds * 4 {
             let seed = self.first_seed.wrapping_add(nth);
-            if failing.len() == RUNNERS_UP || self.is_spent() {
+            // Only a scenario that has failed earns more than its seeds.
+            let is_barren = nth >= seeds && failing.is_empty();
+            if is_barren || failing.len() == RUNNERS_UP || self.is_spent() {
                 break;
             }
             failing.extend(

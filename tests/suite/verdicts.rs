@@ -51,20 +51,26 @@ fn violated_rows_break_with_a_small_story_that_replays() {
 
 /// So that any 2,000 seeds find each.
 #[test]
-#[ignore = "takes minutes; CI runs it"]
-fn violated_rows_fail_in_one_seed_of_200() {
-    let seeds = effort("LOCKLAB_SHARE_SEEDS", 20_000);
+#[ignore = "slow; CI runs it"]
+fn violated_rows_fail_in_100_of_20000_seeds() {
     let rare = rows("violated").into_iter().filter_map(|row| {
-        let report = row
-            .design()
-            .sample(&Sampling {
+        let (mut seeds, mut failing) = (0, 0);
+        while seeds < 20_000 && failing < 100 {
+            let sampling = Sampling {
                 stories: false,
-                ..Sampling::of(0..seeds)
-            })
-            .unwrap();
-        let failing = report.property(&row.property).unwrap().failing_runs;
-        println!("{failing:>6} {:?}", row.design());
-        (failing * 200 < seeds).then(|| format!("{failing}: {row:?}"))
+                ..Sampling::of(seeds..seeds + 200)
+            };
+            failing += row
+                .design()
+                .sample(&sampling)
+                .unwrap()
+                .property(&row.property)
+                .unwrap()
+                .failing_runs;
+            seeds += 200;
+        }
+        println!("{failing} of {seeds}: {:?}", row.design());
+        (failing < 100).then(|| format!("{failing}: {row:?}"))
     });
     assert_eq!(rare.collect::<Vec<_>>().join("\n"), "");
 }

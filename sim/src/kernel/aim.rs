@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::fault::{Fault, Faults};
 use crate::rng::Rng;
-use crate::system::Setup;
+use crate::system::{Arrivals, Setup};
 
 #[derive(Default)]
 pub(crate) struct Aim {
@@ -48,7 +48,7 @@ impl Aim {
             mix,
             left: rng.among(&[1, 2, 4, 8]) * u64::from(at_sites),
             odds: rng.among(&[2, 4, 8]),
-            visits: u64::from(requests),
+            visits: rng.among(&[requests.min(3), requests]).into(),
             echoes: rng.one_in(2) && setup.aimed,
             evenly: (!setup.aimed).then_some(VISITS_A_REQUEST * u64::from(requests)),
             ..Aim::default()
@@ -82,6 +82,13 @@ impl Aim {
     pub fn echo(&self, rng: &mut Rng) -> bool {
         self.echoes && !rng.one_in(4)
     }
+}
+
+/// Which requests are slow in a run in which all others are quick: one bit for each of 64.
+/// Some races need one thread to lose several steps in a row, which independent jitter rarely does.
+pub(super) fn stragglers(rng: &mut Rng, setup: &Setup) -> Option<u64> {
+    let wanted = setup.aimed && setup.arrivals == Arrivals::Aimed && rng.one_in(4);
+    wanted.then(|| rng.bits() & (rng.bits() | rng.bits()))
 }
 
 fn one_of(rng: &mut Rng, kinds: Faults) -> Fault {

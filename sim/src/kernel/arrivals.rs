@@ -28,10 +28,12 @@ struct Pattern {
     group_at: u64,
     /// How many requests in 8 are held back.
     held_eighths: u64,
+    /// The first few are not.
+    never_held: u32,
 }
 
 impl Pattern {
-    fn draw(rng: &mut Rng, faults_ahead: bool) -> Pattern {
+    fn draw(rng: &mut Rng, requests: u32, faults_ahead: bool) -> Pattern {
         let (window, group, spread) = match rng.up_to(7) {
             0..2 => (0, 1, 0),
             2..6 => (rng.scale(2_000, WINDOW_MICROS_MAX), 1, 0),
@@ -47,7 +49,8 @@ impl Pattern {
             group,
             spread,
             group_at: 0,
-            held_eighths: u64::from(holds_back) * rng.among(&[2, 4, 5, 6]),
+            held_eighths: u64::from(holds_back) * rng.among(&[2, 4, 5, 6, 8]),
+            never_held: rng.among(&[1, 2, 3]).min(requests.saturating_sub(1)).max(1),
         }
     }
 
@@ -101,7 +104,9 @@ impl Waiting {
         let mut waiting = Waiting::default();
         let choices = engine.choices();
         let choices = &mut *choices.borrow_mut();
-        let drawn = choices.rng().map(|rng| Pattern::draw(rng, faults_ahead));
+        let drawn = choices
+            .rng()
+            .map(|rng| Pattern::draw(rng, engine.setup().requests, faults_ahead));
         let mut pattern = drawn.unwrap_or_default();
         pattern.held_eighths *= u64::from(engine.setup().aimed);
         for request in (0..engine.setup().requests).map(RequestId) {
@@ -114,7 +119,9 @@ impl Waiting {
                 Arrivals::Slots(slots) => choices.jitter(series, slots[request.index()]),
                 Arrivals::Aimed => {
                     let held = choices.choose(Series::new("held back", request.0), 1, |rng| {
-                        u64::from(request.0 > 0 && rng.up_to(7) < pattern.held_eighths)
+                        u64::from(
+                            request.0 >= pattern.never_held && rng.up_to(7) < pattern.held_eighths,
+                        )
                     });
                     if held == 1 {
                         waiting.held_back.push_back(request);

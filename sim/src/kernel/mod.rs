@@ -111,6 +111,8 @@ struct Kernel<'a> {
     setup: &'a Setup,
     /// The least and the most.
     latency_micros: (u64, u64),
+    /// See [`aim::stragglers`].
+    stragglers: Option<u64>,
     schedule: Schedule,
     program: Rc<dyn Program>,
     choices: Rc<RefCell<Choices>>,
@@ -155,6 +157,7 @@ impl<'a> Kernel<'a> {
         Kernel {
             setup,
             latency_micros: (micros(setup.latency.min), micros(setup.latency.max)),
+            stragglers: None,
             schedule,
             program: system.program(),
             processes: setup.processes().map(process).collect(),
@@ -380,8 +383,17 @@ impl<'a> Kernel<'a> {
             0
         };
         let extra = (self.choices.borrow_mut()).choose(series, width + hold_up, |rng| {
-            let held_up = hold_up > 0 && rng.one_in(HOLD_UP_ODDS);
-            rng.up_to(width) + if held_up { rng.up_to(hold_up) } else { 0 }
+            match self
+                .stragglers
+                .map(|slow| slow >> (series.owner % 64) & 1 == 1)
+            {
+                Some(true) => width - rng.up_to(width / 4) + rng.up_to(hold_up),
+                Some(false) => rng.up_to(width / 4),
+                None if hold_up > 0 && rng.one_in(HOLD_UP_ODDS) => {
+                    rng.up_to(width) + rng.up_to(hold_up)
+                }
+                None => rng.up_to(width),
+            }
         });
         least + extra
     }

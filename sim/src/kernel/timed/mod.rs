@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Kernel;
 use super::agenda::Step;
-use super::aim::Aim;
+use super::aim::{self, Aim};
 use super::arrivals::Waiting;
 use crate::choices::Series;
 use crate::event::Ending;
@@ -24,9 +24,10 @@ struct Timed<'k, 'a> {
 
 pub(super) fn run(kernel: &mut Kernel<'_>) -> Ending {
     let setup = kernel.setup;
-    let draw = |rng: &mut Rng| Aim::draw(rng, setup);
-    let aim = kernel.choices.borrow_mut().rng().map(draw);
-    let aim = aim.unwrap_or_default();
+    let draw = |rng: &mut Rng| (Aim::draw(rng, setup), aim::stragglers(rng, setup));
+    let odds = kernel.choices.borrow_mut().rng().map(draw);
+    let (aim, stragglers) = odds.unwrap_or_default();
+    kernel.stragglers = stragglers;
     let mut timed = Timed {
         waiting: Waiting::plan(kernel, !aim.mix.is_empty()),
         kernel,
