@@ -31,8 +31,28 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     }
 }
 
+/// Refuses an `option` that would write over one of the files that its command uses.
+pub(crate) fn spare(used: &[&Path], option: &str, path: &Path) -> Result<(), Error> {
+    let is_it = |other: &&Path| {
+        other
+            .canonicalize()
+            .is_ok_and(|other| path.canonicalize().is_ok_and(|real| real == other))
+    };
+    if used.iter().any(is_it) {
+        let path = path.display();
+        return Err(Error::new(format!(
+            "{option} would replace {path}, which this command also uses; name another file"
+        )));
+    }
+    Ok(())
+}
+
 /// Replaces `path` in one step.
 pub(crate) fn write_whole(path: &Path, text: &str) -> Result<(), Error> {
+    // Renaming would put a file in the place of a device or a pipe.
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(failed("write", path, "it is not a regular file"));
+    }
     let write = || Ok::<_, std::io::Error>(staged(path, text)?.persist(path)?);
     write()
         .map(drop)

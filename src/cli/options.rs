@@ -118,16 +118,7 @@ impl PageOptions {
         let Some(path) = &self.html else {
             return Ok(());
         };
-        if let Ok(real) = path.canonicalize()
-            && spared
-                .iter()
-                .any(|other| other.canonicalize().is_ok_and(|other| other == real))
-        {
-            return Err(Error::new(format!(
-                "--html would replace {}, which this command also uses; name another file",
-                path.display()
-            )));
-        }
+        files::spare(spared, "--html", path)?;
         files::write_whole(path, &page()?)
     }
 }

@@ -138,6 +138,7 @@ pub(super) fn deliver(
         .and_then(|violation| violation.story.as_ref());
     show(options.show.format(), report, &text, story)?;
     if let Some(path) = &options.save {
+        crate::files::spare(&[design.name.as_ref()], "--save", path)?;
         match report
             .violation()
             .and_then(|violation| violation.counterexample.as_ref())

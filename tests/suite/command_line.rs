@@ -233,3 +233,23 @@ fn version_and_completions_are_there() {
     );
     assert!(locklab("completions bash").out.contains("--max-faults"));
 }
+
+#[test]
+fn saving_replaces_neither_the_scenario_nor_what_is_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let scenario = include_str!("../../examples/coupon-lock-inside.toml");
+    std::fs::write(folder.path().join("flow.toml"), scenario).unwrap();
+    for place in ["./flow.toml", "."] {
+        let mut check = command(&format!(
+            "check flow.toml --faults none --seeds 20 --save {place}"
+        ));
+        assert_eq!(
+            check.current_dir(&folder).output().unwrap().status.code(),
+            Some(2)
+        );
+    }
+    assert_eq!(
+        std::fs::read_to_string(folder.path().join("flow.toml")).unwrap(),
+        scenario
+    );
+}

@@ -63,3 +63,24 @@ fn a_newer_format_is_refused_by_name() {
     let error = Counterexample::from_json(r#"{"format": 2, "anything": []}"#).unwrap_err();
     assert!(error.to_string().contains("format 2"), "{error}");
 }
+
+/// These files are never rewritten. The models may change, and make them undecided; the reader may not.
+#[test]
+fn files_of_format_1_open_whole() {
+    for text in [
+        include_str!("../data/format-1/catalogue.json"),
+        include_str!("../data/format-1/scenario-file.json"),
+    ] {
+        let saved = Counterexample::from_json(text).unwrap();
+        assert_eq!(
+            serde_json::to_value(&saved).unwrap(),
+            serde_json::from_str::<serde_json::Value>(text).unwrap()
+        );
+        assert!(
+            saved
+                .replay()
+                .to_string()
+                .contains(saved.story.steps.last().unwrap())
+        );
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use locklab_models::notes::{Life, Mishap, Outcome, Phase};
 
-use super::{Line, Run};
+use super::{Line, MOMENT, Run};
 use crate::story::beat::{Beat, Episode, Kind};
 use crate::story::exchange::{Exchange, Sort, is_housekeeping};
 use crate::story::words::listed;
@@ -57,6 +57,12 @@ pub(super) fn drop_asides(run: Run<'_>, focus: Focus, mut lines: Vec<Line>) -> V
         }
     }
     let is_wanted_after = |name, nth| last_tries.get(name).is_some_and(|last| *last > nth);
+    // Without its release, a holder would seem to keep its lock for all that time.
+    let is_long_before_the_end = |beat: &Beat| {
+        run.beats
+            .last()
+            .is_some_and(|last| last.at - beat.at >= MOMENT)
+    };
     let is_scarce = run
         .beats
         .iter()
@@ -105,7 +111,9 @@ pub(super) fn drop_asides(run: Run<'_>, focus: Focus, mut lines: Vec<Line>) -> V
                     focus != Focus::Data
                         || works_on()
                         || line.label.is_empty() && !is_last_act
-                        || frees(run, line) && is_wanted_after(&locking.key, line.beat)
+                        || frees(run, line)
+                            && (is_wanted_after(&locking.key, line.beat)
+                                || is_long_before_the_end(beat))
                 }
                 _ => true,
             },
