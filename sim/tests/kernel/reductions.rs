@@ -197,3 +197,12 @@ fn each_reduction_saves_runs() {
     assert!(runs(true, false) < runs(false, false));
     assert!(runs(true, true) <= runs(true, false));
 }
+
+/// Two orders leave the same value in the cell, and differ only in what the first two requests read.
+/// Generated programs rarely have the three writers that this takes.
+#[test]
+fn what_a_task_read_from_shared_memory_tells_states_apart() {
+    let toy = toy(vec![vec![Op::SharedMemory, Op::Sleep]; 3], 1, None);
+    let outcomes = |reductions| outcomes(&toy, reductions, 200_000).unwrap().0;
+    assert_eq!(outcomes(Reductions::ALL), outcomes(Reductions::NONE));
+}
