@@ -206,3 +206,13 @@ fn what_a_task_read_from_shared_memory_tells_states_apart() {
     let outcomes = |reductions| outcomes(&toy, reductions, 200_000).unwrap().0;
     assert_eq!(outcomes(Reductions::ALL), outcomes(Reductions::NONE));
 }
+
+/// A pause brings requests that arrived at different times to one moment, after the counter has
+/// forgotten them. Only their first reading of the clock is then left to differ.
+#[test]
+fn what_a_task_read_from_the_clock_tells_states_apart() {
+    let reader = vec![Op::ReadClock, Op::Call(0), Op::ReadClock];
+    let toy = toy(vec![reader, vec![Op::Sleep; 3]], 2, Some(Fault::Pause));
+    let outcomes = |reductions| outcomes(&toy, reductions, 200_000).unwrap().0;
+    assert_eq!(outcomes(Reductions::ALL), outcomes(Reductions::NONE));
+}
