@@ -6,6 +6,7 @@ use std::sync::Arc;
 use locklab_sim::{AnyServer, Choice, Choices, Erased, Host, Job, Program, Series, Setup, System};
 
 use crate::app::App;
+use crate::clients::Pool;
 use crate::lock::Profile;
 use crate::notes::Life;
 use crate::promise::Promise;
@@ -93,6 +94,8 @@ impl Program for Deployed {
     fn boot(self: Rc<Self>, host: Host) -> Option<Job> {
         Some(Box::pin(async move {
             let app = App::new(host, self.clone());
+            // Made now, so that no request's timing decides its name.
+            app.permits(Pool::Work);
             self.0.workload.background(&app).await;
         }))
     }

@@ -40,6 +40,15 @@ impl<'a> Fact<'a> {
         }
     }
 
+    /// Whether it is a request's answer, the end of its task or of its queued work, or its death.
+    pub fn ends_a_request(&self) -> bool {
+        match self {
+            Fact::Life(_, life) => matches!(life, Life::Answered(_) | Life::Settled(_)),
+            Fact::Other(event) => matches!(event.what, What::Ended | What::Killed),
+            _ => false,
+        }
+    }
+
     /// The request that this fact reports dead in a crash.
     pub fn killed(&self) -> Option<RequestId> {
         match self {
@@ -68,6 +77,12 @@ pub struct Scene<'a> {
 ///
 /// `Hash` must cover all that a later finding depends on: exhaustive search merges equal states.
 pub trait Checker: Clone + Hash + Send + Sync + 'static {
+    /// Which facts it is shown. Exhaustive search tries all orders of these, and skips others, so a
+    /// checker that reads the ledger or the custodies must heed the facts that change what it reads.
+    fn heeds(&self, _fact: Fact<'_>) -> bool {
+        true
+    }
+
     fn observe(&mut self, _fact: Fact<'_>, _scene: &Scene<'_>) -> Result<(), Breach> {
         Ok(())
     }

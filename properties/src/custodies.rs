@@ -33,11 +33,14 @@ pub struct Custodies {
 }
 
 impl Custodies {
-    pub fn watch(&mut self, entry: &SmolStr, quorum: usize) {
-        if !self.entries.contains_key(entry) {
+    /// Returns whether it was not watched yet.
+    pub fn watch(&mut self, entry: &SmolStr, quorum: usize) -> bool {
+        let is_new = !self.entries.contains_key(entry);
+        if is_new {
             let copies = Vec::new();
             self.entries.insert(entry.clone(), Entry { quorum, copies });
         }
+        is_new
     }
 
     /// What a server's note means, if it concerns a watched entry.

@@ -6,7 +6,8 @@ use locklab_models::custody::Custody;
 use locklab_models::notes::{Life, Locking, Mishap, Phase, Pooling};
 use locklab_models::servers::mysql::Committed;
 use locklab_models::{Blueprint, Stack};
-use locklab_sim::{Event, Observer, Strike, View, What};
+use locklab_sim::{Event, NodeId, Observer, RequestId, Strike, View, What};
+use smol_str::SmolStr;
 
 use crate::checker::{Breach, Checker, Fact, Scene};
 use crate::custodies::Custodies;
@@ -16,6 +17,7 @@ use crate::property::Property;
 /// A [`Checker`] of any type.
 pub(crate) trait AnyChecker: Send + Sync {
     fn fresh(&self) -> Box<dyn AnyChecker>;
+    fn heeds(&self, fact: Fact<'_>) -> bool;
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach>;
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach>;
     fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool;
@@ -27,8 +29,15 @@ impl<C: Checker> AnyChecker for C {
         Box::new(self.clone())
     }
 
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        Checker::heeds(self, fact)
+    }
+
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
-        Checker::observe(self, fact, scene)
+        match Checker::heeds(self, fact) {
+            true => Checker::observe(self, fact, scene),
+            false => Ok(()),
+        }
     }
 
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
@@ -42,6 +51,16 @@ impl<C: Checker> AnyChecker for C {
     fn hash_state(&self, mut hasher: &mut dyn Hasher) {
         self.hash(&mut hasher);
     }
+}
+
+/// The parts of a judge's state. Witnesses are none, since they decide no breach.
+#[derive(Hash)]
+enum Part<'a> {
+    Checker(usize),
+    Ledger(RequestId),
+    /// Whether an entry is watched.
+    Watch(&'a SmolStr),
+    Copy(&'a SmolStr, NodeId),
 }
 
 /// What one run says about one property.
@@ -95,6 +114,15 @@ impl<'a> Judge<'a> {
         self.checks.iter().map(finding).collect()
     }
 
+    fn show(&mut self, fact: Fact<'_>, view: &dyn View) {
+        let parts = view.parts();
+        if parts.are_recorded() {
+            let heeding = (0..self.checks.len()).filter(|nth| self.checks[*nth].0.heeds(fact));
+            heeding.for_each(|nth| parts.write(Part::Checker(nth)));
+        }
+        self.ask(view, |checker, scene| checker.observe(fact, scene));
+    }
+
     fn ask(
         &mut self,
         view: &dyn View,
@@ -144,10 +172,10 @@ impl Observer for Judge<'_> {
             What::Noted(note) if note.downcast::<Pooling>().is_some() => return,
             What::Noted(note) => {
                 if let Some(custody) = note.downcast::<Custody>() {
+                    view.parts().read(Part::Watch(&custody.name));
                     if let Some(handover) = self.custodies.handover(event.node, custody) {
-                        self.ask(view, |checker, scene| {
-                            checker.observe(Fact::Handover(&handover), scene)
-                        });
+                        view.parts().write(Part::Copy(&custody.name, event.node));
+                        self.show(Fact::Handover(&handover), view);
                         self.custodies.apply(&handover);
                     }
                     return;
@@ -164,14 +192,24 @@ impl Observer for Judge<'_> {
             },
         ) = fact
         {
-            self.custodies.watch(entry, *quorum);
+            match self.custodies.watch(entry, *quorum) {
+                true => view.parts().write(Part::Watch(entry)),
+                false => view.parts().read(Part::Watch(entry)),
+            }
+        }
+        if let Some(request) = event.by {
+            view.parts().write(Part::Ledger(request));
         }
         self.ledger.record(fact);
-        self.ask(view, |checker, scene| checker.observe(fact, scene));
+        self.show(fact, view);
     }
 
     fn finish(&mut self, view: &dyn View) {
         self.ask(view, |checker, scene| checker.finish(scene));
+    }
+
+    fn names_parts(&self) -> bool {
+        true
     }
 
     fn hash_state(&self, mut hasher: &mut dyn Hasher) {

@@ -54,10 +54,17 @@ pub struct Choice {
 /// One branching of an exhaustive search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Branch {
-    pub taken: u64,
-    /// The value to try after this one.
-    pub next: u64,
-    pub last: u64,
+    taken: u64,
+    last: u64,
+}
+
+impl Branch {
+    /// Takes the next answer of the last branch past `depth` that has one, and drops those after it.
+    pub fn advance(path: &mut Vec<Branch>, depth: usize) -> bool {
+        while path.len() > depth && path.pop_if(|end| end.taken == end.last).is_some() {}
+        let open = path[depth..].last_mut();
+        open.map(|branch| branch.taken += 1).is_some()
+    }
 }
 
 enum Source {
@@ -142,18 +149,11 @@ impl Choices {
         }
     }
 
-    /// How many branches this run has taken, and how many of its path it has yet to take.
-    pub(crate) fn depth(&self) -> (usize, usize) {
+    /// How many branches this run has taken.
+    pub(crate) fn depth(&self) -> usize {
         match &self.source {
-            Source::Path { path, next } => (*next, path.len() - next),
-            _ => (0, 0),
-        }
-    }
-
-    /// The search is not to try the values below `value` at the branch at `depth`.
-    pub(crate) fn skip_alternatives_below(&mut self, depth: usize, value: usize) {
-        if let Source::Path { path, .. } = &mut self.source {
-            path[depth].next = path[depth].next.max(value as u64);
+            Source::Path { next, .. } => *next,
+            _ => 0,
         }
     }
 
@@ -178,22 +178,24 @@ impl Choices {
         }
     }
 
-    fn answer(&mut self, series: Series, max: u64, drawn: Option<u64>) -> u64 {
+    fn answer(&mut self, series: Series, max: u64, given: Option<u64>) -> u64 {
         let Series { label, owner, site } = series;
         let nth = self.record.as_mut().map_or(0, |record| {
             let count = record.counts.entry(series).or_default();
             std::mem::replace(count, *count + 1)
         });
-        let value = match &mut self.source {
-            Source::Seeded(_) => drawn.unwrap_or(0),
-            Source::Tape(answers) => (answers.get(&(owner, site, nth)).into_iter().flatten())
-                .find(|choice| choice.label == label)
-                .map_or(0, |choice| choice.value.min(max)),
-            Source::Path { path, next } => {
+        let value = match (given, &mut self.source) {
+            (Some(value), _) => value,
+            (None, Source::Seeded(_)) => 0,
+            (None, Source::Tape(answers)) => {
+                (answers.get(&(owner, site, nth)).into_iter().flatten())
+                    .find(|choice| choice.label == label)
+                    .map_or(0, |choice| choice.value.min(max))
+            }
+            (None, Source::Path { path, next }) => {
                 if *next == path.len() {
                     path.push(Branch {
                         taken: 0,
-                        next: 1,
                         last: max,
                     });
                 }
@@ -217,6 +219,14 @@ impl Choices {
     pub fn pick(&mut self, series: Series, count: usize) -> usize {
         let max = count.saturating_sub(1) as u64;
         self.choose(series, max, |rng| rng.up_to(max)) as usize
+    }
+
+    /// As [`Choices::pick`], unless the answer is `given`. Then it is only recorded.
+    pub(crate) fn pick_or(&mut self, given: Option<usize>, series: Series, count: usize) -> usize {
+        match given {
+            Some(value) if count > 1 => self.answer(series, 0, Some(value as u64)) as usize,
+            _ => self.pick(series, count),
+        }
     }
 
     /// A duration that matters, such as how long work takes. Exhaustive search tries both ends.

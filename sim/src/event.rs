@@ -4,6 +4,7 @@ use std::hash::Hasher;
 use std::time::Duration;
 
 use crate::fault::Fault;
+use crate::footprint::Parts;
 use crate::ids::{Addr, Call, ConnId, NodeId, RequestId};
 use crate::message::{Message, Note};
 use crate::server::{Exhibit, Server};
@@ -121,6 +122,11 @@ pub trait View {
 
     /// See [`Server::show`].
     fn show(&self, server: NodeId) -> Vec<Exhibit>;
+
+    /// See [`Observer::names_parts`].
+    fn parts(&self) -> Parts<'_> {
+        Parts::default()
+    }
 }
 
 impl dyn View + '_ {
@@ -150,11 +156,21 @@ pub trait Observer {
 
     /// Hashes all that can change what this observer will conclude from later events.
     fn hash_state(&self, _hasher: &mut dyn Hasher) {}
+
+    /// Whether it tells [`View::parts`] all that each event makes it read and write of its own state.
+    /// If not, exhaustive search tries every order of the steps that have events.
+    fn names_parts(&self) -> bool {
+        false
+    }
 }
 
 /// Sees nothing.
 impl Observer for () {
     fn observe(&mut self, _: &Event<'_>, _: &dyn View) {}
+
+    fn names_parts(&self) -> bool {
+        true
+    }
 }
 
 impl<A: Observer, B: Observer> Observer for (A, B) {
@@ -179,5 +195,9 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
     fn hash_state(&self, hasher: &mut dyn Hasher) {
         self.0.hash_state(hasher);
         self.1.hash_state(hasher);
+    }
+
+    fn names_parts(&self) -> bool {
+        self.0.names_parts() && self.1.names_parts()
     }
 }

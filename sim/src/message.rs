@@ -6,12 +6,12 @@ use std::hash::{Hash, Hasher};
 
 /// `Hash` for trait objects. Every `Hash` type has it.
 pub trait DynHash {
-    fn dyn_hash(&self, hasher: &mut dyn Hasher);
+    fn hash_whole(&self) -> u128;
 }
 
 impl<T: Hash> DynHash for T {
-    fn dyn_hash(&self, mut hasher: &mut dyn Hasher) {
-        self.hash(&mut hasher);
+    fn hash_whole(&self) -> u128 {
+        crate::fingerprint::fingerprint(self)
     }
 }
 
@@ -38,6 +38,12 @@ pub const fn shape_of(text: &str) -> u32 {
         at += 1;
     }
     shape
+}
+
+impl Hash for dyn Message {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.hash_whole().hash(hasher);
+    }
 }
 
 impl dyn Message {

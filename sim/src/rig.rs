@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::choices::Choices;
 use crate::fault::{Fault, Faults};
+use crate::footprint::Parts;
 use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::message::Note;
 use crate::server::{Aftermath, Context, Output, Server, Turn};
@@ -54,6 +55,7 @@ impl<S: Server> Rig<S> {
             node: NodeId(0),
             now: self.now(),
             faults: self.faults,
+            parts: Parts::default(),
             choices: &mut self.choices,
             outputs: &mut self.outputs,
         });

@@ -1,12 +1,14 @@
 //! Servers are state machines without I/O, so that every engine can run them.
 
 use std::any::Any;
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
 use std::marker::PhantomData;
 use std::time::Duration;
 
 use crate::choices::{Choices, Series};
 use crate::fault::{Fault, Faults};
+use crate::fingerprint::fingerprint;
+use crate::footprint::Parts;
 use crate::ids::{Call, ConnId, NodeId};
 use crate::message::{Message, Note};
 use crate::time::{Deadline, Now, Span};
@@ -16,6 +18,14 @@ use crate::time::{Deadline, Now, Span};
 pub trait Server: Hash + Send + 'static {
     type Request: Message;
     type Reply: Message;
+
+    /// Whether each turn begins by doing all that [`Server::wake`] would. Then no request can get in
+    /// between a deadline and its effect, and exhaustive search does not try to put one there.
+    const PUNCTUAL: bool = false;
+
+    /// Whether it would act alike if the processes were numbered otherwise. It does not if, say, it
+    /// serves waiters in the order of their [`ConnId`]s.
+    const IMPARTIAL: bool = false;
 
     /// Takes a request. The reply may come now, or from any later call of these methods.
     /// A client may send again on a connection before it has its reply.
@@ -93,6 +103,7 @@ pub struct Turn<'a> {
     pub now: Now,
     /// The kinds of fault that this search allows.
     pub faults: Faults,
+    pub parts: Parts<'a>,
     pub choices: &'a mut Choices,
     pub outputs: &'a mut Vec<Output>,
 }
@@ -133,6 +144,11 @@ impl<'a, S: Server + ?Sized> Context<'a, S> {
         self.0.faults.contains(fault)
     }
 
+    /// See [`Parts::are_all`]. A server need not use it.
+    pub fn parts(&self) -> Parts<'a> {
+        self.0.parts
+    }
+
     /// Settles a race inside the server: one of `0..count`, where 0 is the plain case.
     pub fn pick(&mut self, label: &'static str, count: usize) -> usize {
         let owner = Series::NODES + u32::from(self.0.node.0);
@@ -147,11 +163,13 @@ pub trait AnyServer: Any + Send {
     fn disconnected(&mut self, conn: ConnId, turn: Turn<'_>);
     fn deadline(&self) -> Option<Deadline>;
     fn wake(&mut self, turn: Turn<'_>);
+    fn is_punctual(&self) -> bool;
+    fn is_impartial(&self) -> bool;
     fn peek(&self, request: &dyn Message, now: Now) -> Option<Box<dyn Message>>;
     fn faults(&self) -> Faults;
     fn strike(&mut self, fault: Fault, turn: Turn<'_>) -> Aftermath;
     fn show(&self, now: Now) -> Vec<Exhibit>;
-    fn hash_state(&self, hasher: &mut dyn Hasher);
+    fn fingerprint(&self) -> u128;
 }
 
 /// Wraps a server for an engine. A wrapper keeps the two traits' method names from clashing.
@@ -178,6 +196,14 @@ impl<S: Server> AnyServer for Erased<S> {
         self.0.wake(&mut Context::new(turn));
     }
 
+    fn is_punctual(&self) -> bool {
+        S::PUNCTUAL
+    }
+
+    fn is_impartial(&self) -> bool {
+        S::IMPARTIAL
+    }
+
     fn peek(&self, request: &dyn Message, now: Now) -> Option<Box<dyn Message>> {
         Some(Box::new(self.0.peek(request.downcast()?, now)?))
     }
@@ -194,7 +220,7 @@ impl<S: Server> AnyServer for Erased<S> {
         self.0.show(now)
     }
 
-    fn hash_state(&self, mut hasher: &mut dyn Hasher) {
-        self.0.hash(&mut hasher);
+    fn fingerprint(&self) -> u128 {
+        fingerprint(&self.0)
     }
 }

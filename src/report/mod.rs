@@ -80,9 +80,6 @@ pub struct Exploration {
     pub schedules: u64,
     /// Distinct states that had a choice, in the last pass.
     pub states: u64,
-    /// If the search is not complete: all schedules with up to this many detours from the plain
-    /// order of steps were covered.
-    pub detours_covered: Option<u32>,
     /// Whether every schedule was covered.
     pub complete: bool,
 }

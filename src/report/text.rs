@@ -119,12 +119,10 @@ impl fmt::Display for Report {
             )?;
             let (seeds, schedules, states) =
                 (search.sampled_seeds, search.schedules, search.states);
-            let extent = match (search.complete, search.detours_covered) {
-                (true, _) => "complete".to_owned(),
-                (false, Some(most)) => {
-                    format!("complete only up to {most} detours from the plain order")
-                }
-                (false, None) => "not complete".to_owned(),
+            let extent = if search.complete {
+                "complete"
+            } else {
+                "not complete"
             };
             writeln!(
                 f,

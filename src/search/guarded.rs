@@ -36,7 +36,7 @@ impl Observer for Trace {
         if let What::Served(_, message) | What::Replied(_, message) | What::Pushed(_, message) =
             event.what
         {
-            message.dyn_hash(&mut self.0);
+            message.hash(&mut self.0);
         }
     }
 

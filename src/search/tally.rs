@@ -71,8 +71,10 @@ impl Tally {
         }
         if judged.run.ending == Ending::CutShort {
             let run = seed.map_or("a schedule".to_owned(), |seed| format!("seed {seed}"));
-            self.problems
-                .push(format!("{run} had not ended when its step budget ran out"));
+            let problem = format!("{run} had not ended when its step budget ran out");
+            if !self.problems.contains(&problem) {
+                self.problems.push(problem);
+            }
             self.problem_seed = seed;
         }
     }

@@ -169,6 +169,11 @@ impl Observer for Answers {
     fn hash_state(&self, mut hasher: &mut dyn Hasher) {
         self.0.hash(&mut hasher);
     }
+
+    /// Each client has an entry of its own.
+    fn names_parts(&self) -> bool {
+        true
+    }
 }
 
 /// Each process serves one request as it starts, in place of those that a load balancer would send.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use locklab::model::Blueprint;
 use locklab::model::sim::{
     AnyServer, Call, Choices, Command, ConnId, Faults, Inbound, Message, NodeId, Now, Options,
-    Output, Process, RequestId, System, Turn,
+    Output, Parts, Process, RequestId, System, Turn,
 };
 
 use super::instance::{Outcome, answer_in};
@@ -30,6 +30,7 @@ impl Servers {
             node,
             now: Now::after(Duration::ZERO),
             faults: Faults::NONE,
+            parts: Parts::default(),
             choices: &mut Choices::plain(),
             outputs: &mut outputs,
         };

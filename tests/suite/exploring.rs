@@ -104,6 +104,11 @@ impl Observer for Answers {
     fn hash_state(&self, mut hasher: &mut dyn Hasher) {
         self.0.hash(&mut hasher);
     }
+
+    /// A set is the same in any order.
+    fn names_parts(&self) -> bool {
+        true
+    }
 }
 
 fn outcomes(design: &Design, reductions: Reductions) -> BTreeSet<(BTreeSet<String>, Vec<bool>)> {
@@ -114,6 +119,7 @@ fn outcomes(design: &Design, reductions: Reductions) -> BTreeSet<(BTreeSet<Strin
         .build()
         .unwrap();
     built.blueprint.setup.max_faults = 1;
+    built.retain(|_, decides| decides);
     let mut explorer = Explorer::new(&built.blueprint, reductions);
     let mut outcomes = BTreeSet::new();
     loop {
@@ -134,39 +140,92 @@ fn outcomes(design: &Design, reductions: Reductions) -> BTreeSet<(BTreeSet<Strin
     }
 }
 
-#[test]
-fn the_reductions_lose_no_outcome_of_the_real_models() {
-    let only_partial_order = Reductions {
-        fingerprints: false,
-        ..Reductions::ALL
-    };
-    let only_fingerprints = Reductions {
-        partial_order: false,
-        ..Reductions::ALL
-    };
-    let cases = [
-        (
-            joins("for-update", "none").set("instances", 1),
-            only_partial_order,
-        ),
-        (
-            joins("monitor", "none")
-                .set("placement", "inside")
-                .set("instances", 1),
-            Reductions::NONE,
-        ),
-        (joins("none", "cancel"), only_fingerprints),
-        (
-            joins("setnx", "throw").set("wait", "20ms"),
-            only_fingerprints,
-        ),
-        (joins("pubsub-no-recheck", "none"), only_fingerprints),
-    ];
-    for (design, fewer) in cases {
+const FINGERPRINTS: Reductions = Reductions {
+    fingerprints: true,
+    ..Reductions::NONE
+};
+
+/// Each property is judged by itself, so that no checker keeps steps in order for another.
+fn assert_same_outcomes(design: &Design, properties: &[&str], fewer: Reductions) {
+    for property in properties {
+        let design = design.clone().property(property);
         let all = outcomes(&design, Reductions::ALL);
-        assert!(all.len() > 1, "{design:?}");
+        assert!(!all.is_empty(), "{design:?}");
         assert_eq!(all, outcomes(&design, fewer), "{design:?}");
     }
+}
+
+#[test]
+fn the_reductions_lose_no_outcome_of_the_real_models() {
+    let on_one = |design: Design| design.set("instances", 1);
+    let inside = on_one(joins("monitor", "none").set("placement", "inside"));
+    assert_same_outcomes(&inside, &["no-lost-update"], Reductions::NONE);
+    assert_same_outcomes(
+        &on_one(joins("for-update", "none")),
+        &["capacity"],
+        Reductions::NONE,
+    );
+    assert_same_outcomes(
+        &joins("none", "cancel"),
+        &["no-deadlock", "no-empty-seat"],
+        FINGERPRINTS,
+    );
+    let impatient = joins("setnx", "throw").set("wait", "20ms");
+    assert_same_outcomes(&impatient, &["mutual-exclusion"], FINGERPRINTS);
+    assert_same_outcomes(
+        &joins("pubsub-no-recheck", "none"),
+        &["no-lost-wakeup"],
+        FINGERPRINTS,
+    );
+}
+
+#[test]
+#[ignore = "takes minutes; CI runs it"]
+fn the_search_loses_no_outcome_of_the_real_models_under_faults() {
+    let cases: [(Design, &[&str]); 9] = [
+        (
+            joins("redisson", "pause"),
+            &["mutual-exclusion", "first-come-order"],
+        ),
+        (
+            joins("redisson", "drop"),
+            &["no-lost-wakeup", "no-orphaned-lock"],
+        ),
+        (joins("redisson", "evict"), &["capacity"]),
+        (joins("redisson", "cancel"), &["no-leaked-lock"]),
+        (
+            joins("redisson-fenced-write-only", "slow"),
+            &["no-lost-update"],
+        ),
+        (
+            joins("setnx-bare-delete", "restart").set("wait", "20ms"),
+            &["no-foreign-release"],
+        ),
+        (joins("named-lock", "drop"), &["mutual-exclusion"]),
+        (joins("for-update", "partition,delay"), &["no-lock-timeout"]),
+        (
+            joins("lock-table", "crash").set("wait", "20ms"),
+            &["no-lost-ack"],
+        ),
+    ];
+    for (design, properties) in cases {
+        assert_same_outcomes(&design, properties, FINGERPRINTS);
+    }
+}
+
+#[test]
+#[ignore = "takes half a minute; CI runs it"]
+fn the_search_covers_three_fenced_requests_and_a_pause() {
+    let bounds = Exploring {
+        timeout: Duration::from_secs(1800),
+        ..Exploring::default()
+    };
+    let design = joins("redisson-fenced", "pause")
+        .property("capacity")
+        .set("requests", 3);
+    let report = design.explore_within(&bounds).unwrap();
+    assert_eq!(report.verdict, Verdict::Held);
+    assert!(report.exploration.unwrap().schedules < 1_500_000);
 }
 
 #[test]
@@ -186,10 +245,7 @@ fn the_search_alone_finds_the_violated_rows_that_have_small_stories() {
             timeout: Duration::from_secs(900),
             ..alone()
         };
-        // Known to be missed: two clients' messages to five masters have too many orders.
-        let is_out_of_reach =
-            (row.strategy.as_str(), row.faults.as_str()) == ("redlock", "clock-jump");
-        if found.story.requests > 3 || bounds.max_faults > 2 || is_out_of_reach {
+        if found.story.requests > 3 || bounds.max_faults > 2 {
             return None;
         }
         let report = row

@@ -135,4 +135,9 @@ impl Observer for Fates {
     fn hash_state(&self, mut hasher: &mut dyn Hasher) {
         self.0.hash(&mut hasher);
     }
+
+    /// Each client has an entry of its own.
+    fn names_parts(&self) -> bool {
+        true
+    }
 }

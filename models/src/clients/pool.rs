@@ -17,14 +17,11 @@ pub enum Pool {
 }
 
 #[derive(Default, Hash)]
-struct Pools([Shelf; 2]);
+struct Permits([Option<Semaphore>; 2]);
 
+/// For each pool, oldest first. Connections are opened when first needed.
 #[derive(Default, Hash)]
-struct Shelf {
-    permits: Option<Semaphore>,
-    /// Oldest first. Connections are opened when first needed.
-    idle: Vec<Conn<Mysql>>,
-}
+struct Idle([Vec<Conn<Mysql>>; 2]);
 
 /// A borrowed connection. Dropping it returns it to the pool as it is: named locks stay with it.
 pub struct Connection {
@@ -35,6 +32,14 @@ pub struct Connection {
 }
 
 impl App {
+    /// One for each connection that is not lent out.
+    pub(crate) fn permits(&self, pool: Pool) -> Semaphore {
+        let (host, size) = (self.host(), self.stack().pool as usize);
+        host.ask_shared(|Permits(permits)| {
+            *permits[pool as usize].get_or_insert_with(|| Semaphore::new(host, size))
+        })
+    }
+
     /// Borrows a connection, waiting for up to the pool's time-out.
     pub async fn borrow(&self, pool: Pool) -> Result<Connection> {
         let (host, stack) = (self.host(), self.stack());
@@ -43,10 +48,7 @@ impl App {
             // Another thread can take the connection that this one has just returned.
             host.hold_up().await?;
         }
-        let permits = host.shared(|pools: &mut Pools| {
-            let permits = &mut pools.0[pool as usize].permits;
-            *permits.get_or_insert_with(|| Semaphore::new(host, stack.pool as usize))
-        });
+        let permits = self.permits(pool);
         if !permits.try_acquire(host) {
             host.note(Pooling::Waits);
             let granted = host
@@ -59,13 +61,12 @@ impl App {
             }
             granted?;
         }
-        let idle = host.shared(|pools: &mut Pools| {
-            let idle = &mut pools.0[pool as usize].idle;
+        let conn = host.ask_shared(|Idle(pools)| {
+            let idle = &mut pools[pool as usize];
             let mine = idle.iter().position(|conn| Some(conn.id()) == last.get());
-            (!idle.is_empty()).then(|| idle.remove(mine.unwrap_or(0)))
+            let taken = (!idle.is_empty()).then(|| idle.remove(mine.unwrap_or(0)));
+            (taken.filter(|conn| conn.is_open(host))).unwrap_or_else(|| host.connect(MYSQL))
         });
-        let conn = idle.filter(|conn| conn.is_open(host));
-        let conn = conn.unwrap_or_else(|| host.connect(MYSQL));
         last.set(Some(conn.id()));
         host.note(Pooling::Borrows);
         Ok(Connection {
@@ -107,8 +108,8 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         if let Some(conn) = self.conn.take() {
-            self.host.shared(|pools: &mut Pools| {
-                let idle = &mut pools.0[self.pool as usize].idle;
+            self.host.ask_shared(|Idle(pools)| {
+                let idle = &mut pools[self.pool as usize];
                 idle.insert(idle.partition_point(|older| older.id() < conn.id()), conn);
             });
         }

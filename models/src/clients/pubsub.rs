@@ -17,17 +17,31 @@ const RECONNECT_MAX: Duration = Duration::from_secs(10);
 struct Service {
     /// Set while the listener runs.
     conn: Option<Conn<Redis>>,
+    /// An entry stays when its users have left, and serves the next.
     channels: BTreeMap<SmolStr, Entry>,
     /// Whether the server has confirmed anything on this connection.
     connected: bool,
 }
 
-#[derive(Clone, Copy, Hash)]
+#[derive(Hash)]
 struct Entry {
     users: u32,
+    /// SUBSCRIBEs that have no reply yet. Only the last one's confirms the present users.
+    unanswered: u32,
+    signals: Signals,
+}
+
+#[derive(Clone, Copy, Hash)]
+struct Signals {
     wake: Semaphore,
     /// A turnstile, which opens when the server confirms the subscription.
     confirmed: Semaphore,
+}
+
+impl Service {
+    fn wanted(&self) -> impl Iterator<Item = (&SmolStr, &Entry)> {
+        self.channels.iter().filter(|(_, entry)| entry.users > 0)
+    }
 }
 
 /// One thread's share in its process's subscription to a channel.
@@ -35,49 +49,51 @@ struct Entry {
 pub struct Subscription<'a> {
     host: &'a Host,
     channel: SmolStr,
-    entry: Entry,
+    signals: Signals,
 }
 
 impl<'a> Subscription<'a> {
     /// Joins the subscription, or starts it. Messages can be missed until [`Self::confirmed`].
     pub fn join(host: &'a Host, server: Addr<Redis>, channel: SmolStr) -> Subscription<'a> {
-        let entry = host.shared(|service: &mut Service| {
+        let signals = host.ask_shared(|service: &mut Service| {
             let conn = service.conn.get_or_insert_with(|| {
                 let conn = host.connect(server);
-                host.daemon(listen, (server, conn.share(host)));
+                host.daemon(listen, (server, conn.share()));
                 conn
             });
             let entry = service.channels.entry(channel.clone()).or_insert_with(|| {
                 let (wake, confirmed) = (Semaphore::new(host, 0), Semaphore::new(host, 0));
-                host.daemon(subscribe, (conn.share(host), channel.clone(), confirmed));
                 Entry {
                     users: 0,
-                    wake,
-                    confirmed,
+                    unanswered: 0,
+                    signals: Signals { wake, confirmed },
                 }
             });
+            if entry.users == 0 {
+                host.daemon(subscribe, (conn.share(), channel.clone()));
+            }
             entry.users += 1;
-            *entry
+            entry.signals
         });
         Subscription {
             host,
             channel,
-            entry,
+            signals,
         }
     }
 
     /// Whether the server confirmed the subscription within `limit`.
     pub async fn confirmed(&self, limit: Duration) -> Result<bool> {
-        let passed = self.take(self.entry.confirmed, limit).await?;
+        let passed = self.take(self.signals.confirmed, limit).await?;
         if passed {
-            self.entry.confirmed.release(self.host);
+            self.signals.confirmed.release(self.host);
         }
         Ok(passed)
     }
 
     /// Sleeps until this thread gets a wake permit, for at most `limit`. Returns whether it did.
     pub async fn sleep(&self, limit: Duration) -> Result<bool> {
-        self.take(self.entry.wake, limit).await
+        self.take(self.signals.wake, limit).await
     }
 
     async fn take(&self, semaphore: Semaphore, limit: Duration) -> Result<bool> {
@@ -93,53 +109,68 @@ impl<'a> Subscription<'a> {
         let Subscription {
             host,
             channel,
-            entry,
+            signals,
         } = self;
-        host.shared(|service: &mut Service| {
+        host.ask_shared(|service: &mut Service| {
             let Some(shared) = service.channels.get_mut(&channel) else {
                 return;
             };
             shared.users -= 1;
-            if let (0, Some(conn)) = (shared.users, &mut service.conn) {
-                service.channels.remove(&channel);
-                entry.wake.drain(host);
-                entry.confirmed.drain(host);
+            if shared.users > 0 {
+                return;
+            }
+            signals.wake.drain(host);
+            signals.confirmed.drain(host);
+            if let Some(conn) = &mut service.conn {
+                // Whatever is published until this arrives, the listener throws away.
                 conn.tidy(host, command!["UNSUBSCRIBE", channel]);
             }
         });
     }
 }
 
-async fn subscribe(host: Host, (mut conn, channel, confirmed): (Conn<Redis>, SmolStr, Semaphore)) {
-    // All its users may have left before this task began; the UNSUBSCRIBE is then already sent.
-    let is_current = |service: &mut Service| {
-        (service.channels.get(&channel)).is_some_and(|entry| entry.confirmed == confirmed)
-    };
-    if host.shared(is_current)
-        && conn
-            .call(&host, command!["SUBSCRIBE", &channel])
-            .await
-            .is_ok()
-    {
-        host.shared(|service: &mut Service| {
-            service.connected = true;
-            if is_current(service) {
-                confirmed.release(&host);
-            }
-        });
+async fn subscribe(host: Host, (mut conn, channel): (Conn<Redis>, SmolStr)) {
+    let is_wanted = host.ask_shared(|service: &mut Service| {
+        // All its users may have left before this task began; the UNSUBSCRIBE is then already sent.
+        let entry = service.channels.get_mut(&channel);
+        let wanted = entry.filter(|entry| entry.users > 0);
+        wanted.map(|entry| entry.unanswered += 1).is_some()
+    });
+    if !is_wanted {
+        return;
     }
+    let is_confirmed = conn
+        .call(&host, command!["SUBSCRIBE", &channel])
+        .await
+        .is_ok();
+    host.ask_shared(|service: &mut Service| {
+        service.connected |= is_confirmed;
+        if let Some(entry) = service.channels.get_mut(&channel) {
+            entry.unanswered -= 1;
+            if is_confirmed && entry.users > 0 && entry.unanswered == 0 {
+                entry.signals.confirmed.release(&host);
+            }
+        }
+    });
 }
 
 /// Reconnecting resubscribes but wakes nobody: what was published meanwhile is lost.
 async fn listen(host: Host, (server, mut conn): (Addr<Redis>, Conn<Redis>)) {
-    let mut delay = RECONNECT_FIRST;
+    let (mut delay, mark) = (RECONNECT_FIRST, host.mark());
     loop {
-        while let Ok(Reply::Message { channel, .. }) = conn.receive(&host).await {
-            let entry =
-                host.shared(|service: &mut Service| service.channels.get(&channel).copied());
-            entry.inspect(|entry| entry.wake.release(&host));
+        host.forget_since(mark, (delay, &conn));
+        if let Ok(Reply::Message { channel, .. }) = conn.receive(&host).await {
+            host.ask_shared(|service: &mut Service| {
+                let entry = service.channels.get(&channel);
+                // What comes before the confirmation was meant for an earlier subscription.
+                if let Some(entry) = entry.filter(|entry| entry.users > 0 && entry.unanswered == 0)
+                {
+                    entry.signals.wake.release(&host);
+                }
+            });
+            continue;
         }
-        if host.shared(|service: &mut Service| std::mem::take(&mut service.connected)) {
+        if host.ask_shared(|service: &mut Service| std::mem::take(&mut service.connected)) {
             delay = RECONNECT_FIRST;
         }
         let (min, max) = (delay / 2, delay);
@@ -147,16 +178,14 @@ async fn listen(host: Host, (server, mut conn): (Addr<Redis>, Conn<Redis>)) {
             .sleep(host.jitter("reconnect", Span { min, max }))
             .await;
         delay = RECONNECT_MAX.min(delay * 2);
-        let fresh = host.shared(|service: &mut Service| {
-            service.conn = (!service.channels.is_empty()).then(|| host.connect(server));
+        let fresh = host.ask_shared(|service: &mut Service| {
+            let is_wanted = service.wanted().next().is_some();
+            service.conn = is_wanted.then(|| host.connect(server));
             let conn = service.conn.as_ref()?;
-            for (channel, entry) in &service.channels {
-                host.daemon(
-                    subscribe,
-                    (conn.share(&host), channel.clone(), entry.confirmed),
-                );
+            for (channel, _) in service.wanted() {
+                host.daemon(subscribe, (conn.share(), channel.clone()));
             }
-            Some(conn.share(&host))
+            Some(conn.share())
         });
         let Some(fresh) = fresh else { return };
         conn = fresh;

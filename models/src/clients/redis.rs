@@ -99,16 +99,10 @@ impl RedisClient {
         let _best_effort = self.open(&mut lent.value).post(&self.host, command);
     }
 
-    /// See [`Conn::tidy`].
-    pub fn tidy(&self, command: Command) {
-        let mut lent = Lent::from(&self.conn);
-        self.open(&mut lent.value).tidy(&self.host, command);
-    }
-
     fn open<'c>(&self, slot: &'c mut Option<Conn<Redis>>) -> &'c mut Conn<Redis> {
         let host = &self.host;
         let from_pool = || {
-            host.shared(|Idle(idle)| {
+            host.ask_shared(|Idle(idle)| {
                 let first = idle
                     .iter()
                     .position(|(server, _)| *server == self.server.node())?;
@@ -132,8 +126,8 @@ impl Hash for RedisClient {
 
 impl Drop for RedisClient {
     fn drop(&mut self) {
-        if let Some(conn) = self.conn.take() {
-            self.host.shared(|Idle(idle)| {
+        if let Some(conn) = self.conn.take().and_then(|conn| conn.spare(&self.host)) {
+            self.host.ask_shared(|Idle(idle)| {
                 let at = idle.partition_point(|(_, older)| older.id() < conn.id());
                 idle.insert(at, (self.server.node(), conn));
             });

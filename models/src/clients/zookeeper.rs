@@ -35,10 +35,10 @@ impl ZookeeperClient {
             shared.conn.take_if(|conn| !conn.is_open(host));
             let conn = shared.conn.get_or_insert_with(|| {
                 let conn = host.connect(self.0);
-                host.daemon(listen, conn.share(host));
+                host.daemon(listen, conn.share());
                 conn
             });
-            (shared.session, conn.share(host))
+            (shared.session, conn.share())
         });
         let (client, life) = (host.node(), host.life());
         let request = Request(

@@ -176,7 +176,7 @@ impl Redisson {
         };
         app.redis(script).await?;
         reached_a_replica(app.redis_client(), app.stack().replicas).await?;
-        app.redis_client().tidy(command!["DEL", latch]);
+        app.redis_client().post(command!["DEL", latch]);
         Ok(())
     }
 }

@@ -1,9 +1,10 @@
 //! Redlock: one key on a majority of five independent masters, valid for its lease less the time
 //! that acquiring took and an allowance for drift.
 
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use locklab_sim::{Failure, Span};
 use smol_str::SmolStr;
 
@@ -25,19 +26,28 @@ pub struct Redlock {
 
 /// Sends to all masters at once, and counts those that say OK. Only an interrupt is an error.
 async fn ask_all(app: &App, command: Command) -> Result<usize> {
-    let masters = MASTERS.map(|name| RedisClient::new(app.host(), app.server(name)));
-    let asked = masters
-        .iter()
-        .map(|master| master.send_within(NODE_TIMEOUT, command.clone()));
-    let replies = join_all(asked).await;
-    let interrupted = Err(Error::Host(Failure::Interrupted));
-    if replies.contains(&interrupted) {
+    let host = app.host();
+    let masters = MASTERS.map(|name| RedisClient::new(host, app.server(name)));
+    let (replies, all_sent) = (
+        RefCell::new([const { None }; MASTERS.len()]),
+        Cell::new(None),
+    );
+    let ask = async |(nth, master): (usize, &RedisClient)| {
+        let reply = master.send_within(NODE_TIMEOUT, command.clone()).await;
+        replies.borrow_mut()[nth] = Some(reply);
+        if let Some(mark) = all_sent.get() {
+            // The order of the replies makes no difference.
+            host.forget_since(mark, &*replies.borrow());
+        }
+    };
+    let mark = async { all_sent.set(Some(host.mark())) };
+    join(join_all(masters.iter().enumerate().map(&ask)), mark).await;
+    let replies = replies.into_inner();
+    if replies.contains(&Some(Err(Error::Host(Failure::Interrupted)))) {
         return Err(Failure::Interrupted.into());
     }
-    Ok(replies
-        .iter()
-        .filter(|reply| **reply == Ok(Reply::Ok))
-        .count())
+    let is_ok = |reply: &&Option<_>| **reply == Some(Ok(Reply::Ok));
+    Ok(replies.iter().filter(is_ok).count())
 }
 
 impl Lock for Redlock {
@@ -47,7 +57,9 @@ impl Lock for Redlock {
         let host = app.host();
         let deadline = host.now().mono + claim.wait;
         let drift = claim.lease / 100 + Duration::from_millis(2);
+        let mark = host.mark();
         loop {
+            app.forget_since(mark, ());
             let (token, began) = (app.token(), host.now().mono);
             let granted = ask_all(
                 app,
@@ -56,6 +68,7 @@ impl Lock for Redlock {
             .await;
             let is_valid = (host.now().mono - began) + drift < claim.lease;
             if is_valid && matches!(granted, Ok(QUORUM..)) {
+                app.forget_since(mark, &token);
                 return Ok(Some(token));
             }
             granted.and(self.release(app, claim, token).await)?;

@@ -10,6 +10,10 @@ pub(crate) struct Capacity {
 }
 
 impl Checker for Capacity {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        matches!(fact, Fact::Committed(_))
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         if let Fact::Committed(commit) = fact
             && let Some((place, live)) = self.rows.apply(commit, self.seats.into())

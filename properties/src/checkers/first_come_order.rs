@@ -20,6 +20,17 @@ pub(crate) struct FirstComeOrder {
 }
 
 impl Checker for FirstComeOrder {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        matches!(
+            fact,
+            Fact::Committed(_)
+                | Fact::Other(Event {
+                    what: What::Arrived,
+                    ..
+                })
+        ) || fact.ends_a_request()
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         let arrival = |request: &RequestId| Some((*self.arrivals.get(request)?, *request));
         match fact {

@@ -16,6 +16,15 @@ pub(crate) struct MutualExclusion {
 }
 
 impl Checker for MutualExclusion {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        match fact {
+            Fact::Locking(_, Locking { phase, .. }) => {
+                matches!(phase, Phase::Won { .. } | Phase::Releasing)
+            }
+            _ => fact.killed().is_some(),
+        }
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Locking(

@@ -27,6 +27,15 @@ impl NoEmptySeat {
 }
 
 impl Checker for NoEmptySeat {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        match fact {
+            Fact::Life(_, Life::Answered(outcome) | Life::Settled(outcome)) => {
+                matches!(outcome, Outcome::Failed(_) | Outcome::Unknown(_))
+            }
+            _ => matches!(fact, Fact::Committed(_)) || fact.killed().is_some(),
+        }
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Committed(commit) => {

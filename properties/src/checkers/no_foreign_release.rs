@@ -8,6 +8,10 @@ use crate::{Breach, Checker, Custodies, Fact, Handover, Ledger, Scene};
 pub(crate) struct NoForeignRelease;
 
 impl Checker for NoForeignRelease {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        matches!(fact, Fact::Handover(_))
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Handover(Handover {

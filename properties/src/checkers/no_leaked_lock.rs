@@ -1,11 +1,15 @@
 //! After healing and every TTL, no lock is held.
 
-use crate::{Breach, Checker, Custodies, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
 
 #[derive(Clone, Hash)]
 pub(crate) struct NoLeakedLock;
 
 impl Checker for NoLeakedLock {
+    fn heeds(&self, _: Fact<'_>) -> bool {
+        false
+    }
+
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
         let Some(entry) = scene.custodies.taken().next() else {
             return Ok(());

@@ -20,6 +20,13 @@ struct Account {
 pub(crate) struct NoLostAck(BTreeMap<RequestId, Account>);
 
 impl Checker for NoLostAck {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        matches!(
+            fact,
+            Fact::Committed(_) | Fact::Life(_, Life::Wrote | Life::Deferred)
+        ) || fact.ends_a_request()
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Committed(commit) => {

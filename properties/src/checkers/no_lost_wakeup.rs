@@ -135,6 +135,16 @@ impl NoLostWakeup {
 }
 
 impl Checker for NoLostWakeup {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        match fact {
+            Fact::Locking(_, Locking { phase, .. }) => {
+                matches!(phase, Phase::Wanted { .. } | Phase::Asleep | Phase::Awake)
+            }
+            Fact::Other(event) => !matches!(event.what, What::Noted(_)),
+            _ => matches!(fact, Fact::Handover(_)),
+        }
+    }
+
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Locking(

@@ -8,6 +8,10 @@ use crate::{Breach, Checker, Fact, Scene};
 pub(crate) struct NoMishap(pub Mishap);
 
 impl Checker for NoMishap {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        matches!(fact, Fact::Mishap(_, mishap) if mishap == self.0)
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Mishap(Some(request), mishap) if mishap == self.0 => {

@@ -22,6 +22,10 @@ fn check(entry: &SmolStr, scene: &Scene<'_>, until: &str) -> Result<(), Breach> 
 }
 
 impl Checker for NoOrphanedLock {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        matches!(fact, Fact::Handover(_)) || fact.ends_a_request()
+    }
+
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Handover(handover) if handover.change == Change::Expired => {

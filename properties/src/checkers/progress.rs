@@ -1,11 +1,15 @@
 //! Once all faults have healed, every request ends.
 
-use crate::{Breach, Checker, Scene, Status};
+use crate::{Breach, Checker, Fact, Scene, Status};
 
 #[derive(Clone, Hash)]
 pub(crate) struct Progress;
 
 impl Checker for Progress {
+    fn heeds(&self, _: Fact<'_>) -> bool {
+        false
+    }
+
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
         match scene
             .ledger

@@ -15,6 +15,10 @@ impl Rejoin {
 }
 
 impl Checker for Rejoin {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        matches!(fact, Fact::Committed(_)) || fact.ends_a_request()
+    }
+
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Committed(commit) => drop(self.0.apply(commit, i64::MAX)),

@@ -79,6 +79,13 @@ impl SqlInvariant {
 }
 
 impl Checker for SqlInvariant {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        match self.when {
+            When::AfterEveryCommit => matches!(fact, Fact::Committed(_)),
+            _ => fact.ends_a_request(),
+        }
+    }
+
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
         match (self.when, fact) {
             (When::AfterEveryCommit, Fact::Committed(_)) => return self.judge(scene),

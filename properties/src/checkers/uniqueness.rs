@@ -11,6 +11,10 @@ pub(crate) struct Uniqueness {
 }
 
 impl Checker for Uniqueness {
+    fn heeds(&self, fact: Fact<'_>) -> bool {
+        matches!(fact, Fact::Committed(_))
+    }
+
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         if let Fact::Committed(commit) = fact
             && let Some((user, live)) = self.rows.apply(commit, 1)

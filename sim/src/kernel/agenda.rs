@@ -10,7 +10,7 @@ use crate::time::Time;
 
 /// Something that the kernel can do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(crate) enum Step {
     /// Deliver whatever is first in a pipe. The packet stays in the pipe until then, so no
     /// shuffling of these steps can reorder a connection.
     Deliver(Pipe),

@@ -18,15 +18,16 @@ use serde::{Deserialize, Serialize};
 
 use self::agenda::{Agenda, Step};
 use self::clock::Clock;
-use self::network::{Network, Packet, Pipe};
+use self::network::{Link, Network, Packet, Pipe};
 use self::servers::{ServerNode, Servers};
 use self::strikes::Hold;
 use crate::choices::{Choices, HOLD_UP_MICROS, HOLD_UP_ODDS, Series};
 use crate::event::{Ending, Event, Observer, What};
 use crate::fault::{Fault, Faults};
+use crate::footprint::{Part, Parts};
 use crate::ids::{Call, NodeId, RequestId};
 use crate::message::Message;
-use crate::process::{Command, Inbound, Options, Process, Ticket};
+use crate::process::{Command, Inbound, Options, Process, Searched, Ticket};
 use crate::server::Output;
 use crate::system::{Program, Setup, System};
 use crate::time::{Span, Time, micros};
@@ -59,23 +60,20 @@ pub fn run(
     observer: &mut dyn Observer,
 ) -> Run {
     match schedule {
-        Schedule::Timed => with_kernel(system, schedule, false, choices, observer, timed::run),
-        Schedule::Ordered => {
-            ordered::run(system, choices, observer, &mut ordered::Memory::default())
-        }
+        Schedule::Timed => with_kernel(system, None, choices, observer, timed::run),
+        Schedule::Ordered => ordered::run(system, choices, observer),
     }
 }
 
 fn with_kernel(
     system: &dyn System,
-    schedule: Schedule,
-    histories: bool,
+    searched: Option<Searched>,
     choices: &mut Choices,
     observer: &mut dyn Observer,
     drive: impl FnOnce(&mut Kernel<'_>) -> Ending,
 ) -> Run {
     let lent = Rc::new(RefCell::new(std::mem::replace(choices, Choices::plain())));
-    let mut kernel = Kernel::new(system, schedule, histories, lent.clone(), observer);
+    let mut kernel = Kernel::new(system, searched, lent.clone(), observer);
     let ending = drive(&mut kernel);
     if matches!(ending, Ending::Quiet | Ending::Horizon) {
         kernel.observer.finish(&kernel.world);
@@ -144,16 +142,18 @@ struct Kernel<'a> {
 impl<'a> Kernel<'a> {
     fn new(
         system: &'a dyn System,
-        schedule: Schedule,
-        histories: bool,
+        searched: Option<Searched>,
         choices: Rc<RefCell<Choices>>,
         observer: &'a mut dyn Observer,
     ) -> Kernel<'a> {
         let setup = system.setup();
         let points = setup.faults.contains(Fault::Slow) || setup.faults.contains(Fault::Throw);
-        let options = Options { points, histories };
+        let options = Options { points };
+        let footprint =
+            (searched.as_ref()).map_or_else(Rc::default, |search| search.footprint.clone());
+        let schedule = (searched.as_ref()).map_or(Schedule::Timed, |_| Schedule::Ordered);
         let servers = system.servers(&mut choices.borrow_mut());
-        let process = |node| Process::new(node, choices.clone(), options);
+        let process = |node| Process::searched(node, choices.clone(), options, searched.clone());
         Kernel {
             setup,
             latency_micros: (micros(setup.latency.min), micros(setup.latency.max)),
@@ -168,6 +168,7 @@ impl<'a> Kernel<'a> {
                 now: Time::default(),
                 clocks: setup.nodes().map(|_| Clock::default()).collect(),
                 nodes: servers.into_iter().map(ServerNode::new).collect(),
+                footprint,
             },
             network: Network::default(),
             agenda: Agenda::default(),
@@ -201,8 +202,28 @@ impl<'a> Kernel<'a> {
         &mut self.processes[node.index() - self.world.nodes.len()]
     }
 
+    #[inline]
+    fn parts(&self, owner: impl Into<Option<NodeId>>) -> Parts<'_> {
+        self.world.footprint.of(owner)
+    }
+
+    /// The step under way puts something on a connection, or takes something off it.
+    #[inline]
+    fn use_link(&self, link: u32, at_server: bool) {
+        if self.parts(None).are_recorded() {
+            let Link { id, server, .. } = *self.network.link(link);
+            let end = [Part::ClientEnd, Part::ServerEnd][usize::from(at_server)];
+            self.parts(id.client).write(end(id.serial));
+            self.parts(id.client).read(Part::Reachable);
+            self.parts(server).read(Part::Reachable);
+        }
+    }
+
     fn emit(&mut self, node: NodeId, by: Option<RequestId>, what: What<'_>) {
-        let at = self.now();
+        let (at, parts) = (self.now(), self.parts(None));
+        if parts.are_recorded() && !self.observer.names_parts() {
+            parts.write(Part::Whole);
+        }
         (self.observer).observe(&Event { at, node, by, what }, &self.world);
     }
 
@@ -274,6 +295,7 @@ impl<'a> Kernel<'a> {
         let Some(packet) = self.network.dequeue(pipe) else {
             return;
         };
+        self.use_link(pipe.link, pipe.toward_server);
         self.messages += u64::from(!matches!(packet, Packet::End));
         if pipe.toward_server {
             return self.deliver_to_server(pipe.link, packet);
@@ -290,6 +312,7 @@ impl<'a> Kernel<'a> {
 
     /// Lets a process run, and does what it asks.
     fn pump(&mut self, node: NodeId) {
+        self.parts(node).read(Part::Awake);
         let (clock, now) = (self.world.clocks[node.index()], self.now());
         let mut commands = std::mem::take(&mut self.commands);
         let process = &mut self.processes[node.index() - self.world.nodes.len()];
@@ -331,15 +354,10 @@ impl<'a> Kernel<'a> {
         let link = known.unwrap_or_else(|| self.network.open(call.conn, server));
         let state = self.network.link_mut(link);
         state.last_by = call.by;
-        if !self.setup.faults.is_empty() {
+        if self.schedule == Schedule::Timed && !self.setup.faults.is_empty() {
             state.last_shape = message.shape();
         }
-        let toward_server = true;
-        let pipe = Pipe {
-            link,
-            toward_server,
-        };
-        self.transmit(pipe, Packet::Call(call, message), service);
+        self.transmit(Pipe::to_server(link), Packet::Call(call, message), service);
     }
 
     /// One end closes a connection: what it already sent still arrives.
@@ -349,11 +367,13 @@ impl<'a> Kernel<'a> {
             toward_server,
         };
         self.transmit(pipe, Packet::End, Span::ZERO);
+        self.use_link(link, toward_server);
         self.network.link_mut(link).intact = false;
     }
 
     #[inline]
     fn transmit(&mut self, pipe: Pipe, packet: Packet, service: Span) {
+        self.use_link(pipe.link, !pipe.toward_server);
         if !self.network.link(pipe.link).intact {
             return;
         }

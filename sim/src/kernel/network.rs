@@ -10,9 +10,27 @@ use crate::time::Time;
 
 /// One direction of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Pipe {
+pub(crate) struct Pipe {
     pub link: u32,
     pub toward_server: bool,
+}
+
+impl Pipe {
+    pub const fn to_server(link: u32) -> Pipe {
+        let toward_server = true;
+        Pipe {
+            link,
+            toward_server,
+        }
+    }
+
+    pub const fn to_client(link: u32) -> Pipe {
+        let toward_server = false;
+        Pipe {
+            link,
+            toward_server,
+        }
+    }
 }
 
 pub(super) enum Packet {
@@ -21,6 +39,15 @@ pub(super) enum Packet {
     Push(Box<dyn Message>),
     /// The other end has closed, or the connection has reset.
     End,
+}
+
+impl Packet {
+    pub fn call(&self) -> Option<Call> {
+        match self {
+            Packet::Call(call, _) => Some(*call),
+            Packet::Push(_) | Packet::End => None,
+        }
+    }
 }
 
 pub(super) struct Link {
@@ -113,21 +140,41 @@ impl Network {
         self.link_mut(pipe.link).queues[usize::from(pipe.toward_server)].clear();
     }
 
+    /// The calls that are next to reach their servers, with their links.
+    pub fn next_calls(&self) -> impl Iterator<Item = (u32, Call)> {
+        let links = (0..).zip(&self.links);
+        links.filter_map(|(index, link)| Some((index, link.queues[1].first()?.call()?)))
+    }
+
+    /// The calls whose replies are on their way.
+    pub fn replies(&self) -> impl Iterator<Item = Call> {
+        let packets = self.links.iter().flat_map(|link| &link.queues[0]);
+        packets.filter_map(Packet::call)
+    }
+
+    pub fn discard_reply(&mut self, call: Call) {
+        if let Some(link) = self.find(call.conn) {
+            self.link_mut(link).queues[0].retain(|packet| packet.call() != Some(call));
+        }
+    }
+
     pub fn hash_state(&self, hasher: &mut impl Hasher) {
-        for (_, link) in self.links() {
-            (link.id, link.server, link.served, link.intact).hash(hasher);
+        // Whether a quiet link is open shows at its client's end.
+        let is_quiet =
+            |link: &Link| link.served == link.intact && link.queues.iter().all(SmallVec::is_empty);
+        for (_, link) in self.links().filter(|(_, link)| !is_quiet(link)) {
+            (true, link.id, link.server, link.served, link.intact).hash(hasher);
             for queue in &link.queues {
                 queue.len().hash(hasher);
                 for packet in queue {
                     std::mem::discriminant(packet).hash(hasher);
-                    if let Packet::Call(call, _) = packet {
-                        call.hash(hasher);
-                    }
+                    packet.call().hash(hasher);
                     if let Packet::Call(_, message) | Packet::Push(message) = packet {
-                        message.as_ref().dyn_hash(hasher);
+                        message.hash(hasher);
                     }
                 }
             }
         }
+        false.hash(hasher);
     }
 }

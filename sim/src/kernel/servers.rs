@@ -1,10 +1,15 @@
 //! The kernel's side of the servers: their turns, outputs and deadlines.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
 use super::agenda::Step;
 use super::clock::Clock;
 use super::network::{Packet, Pipe};
 use super::{Kernel, Schedule};
 use crate::event::{View, What};
+use crate::fault::Fault;
+use crate::footprint::{Footprint, Part, Parts};
 use crate::ids::{ConnId, NodeId};
 use crate::message::Message;
 use crate::server::{AnyServer, Exhibit, Output, Turn};
@@ -16,6 +21,8 @@ pub(super) struct ServerNode {
     pub due: Option<Time>,
     /// When it last took a request. Each deadline that it has was set by then.
     asked_at: Time,
+    /// Kept until its next turn.
+    fingerprint: OnceCell<u128>,
 }
 
 impl ServerNode {
@@ -24,7 +31,12 @@ impl ServerNode {
             server,
             due: None,
             asked_at: Time::default(),
+            fingerprint: OnceCell::new(),
         }
+    }
+
+    pub fn fingerprint(&self) -> u128 {
+        *self.fingerprint.get_or_init(|| self.server.fingerprint())
     }
 }
 
@@ -33,12 +45,18 @@ pub(super) struct Servers {
     /// Of all nodes, processes too.
     pub clocks: Vec<Clock>,
     pub nodes: Vec<ServerNode>,
+    pub footprint: Rc<Footprint>,
 }
 
 impl Servers {
     #[inline]
     fn clocks_of(&self, node: NodeId) -> Now {
         self.clocks[node.index()].read(self.now)
+    }
+
+    /// A look may see any part of a server, so it must conflict with all of its turns.
+    fn look_at(&self, server: NodeId) {
+        self.footprint.of(server).write(Part::Whole);
     }
 }
 
@@ -49,12 +67,18 @@ impl View for Servers {
 
     fn peek_any(&self, server: NodeId, request: &dyn Message) -> Option<Box<dyn Message>> {
         let node = self.nodes.get(server.index())?;
+        self.look_at(server);
         node.server.peek(request, self.clocks_of(server))
     }
 
     fn show(&self, server: NodeId) -> Vec<Exhibit> {
         let node = self.nodes.get(server.index());
+        self.look_at(server);
         node.map_or_else(Vec::new, |node| node.server.show(self.clocks_of(server)))
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        self.footprint.of(None)
     }
 }
 
@@ -63,6 +87,7 @@ impl Kernel<'_> {
     pub(super) fn deliver_to_server(&mut self, link: u32, packet: Packet) {
         let state = self.network.link(link);
         let node = state.server;
+        self.parts(node).read(Part::Whole);
         if !state.served {
             return;
         }
@@ -111,14 +136,22 @@ impl Kernel<'_> {
         node: NodeId,
         act: impl FnOnce(&mut dyn AnyServer, Turn<'_>) -> T,
     ) -> T {
+        let (now, parts) = (self.world.clocks_of(node), self.world.footprint.of(node));
         let turn = Turn {
             node,
-            now: self.world.clocks_of(node),
+            now,
+            parts,
             faults: self.setup.faults,
             choices: &mut self.choices.borrow_mut(),
             outputs: &mut self.outputs,
         };
-        act(&mut *self.world.nodes[node.index()].server, turn)
+        let state = &mut self.world.nodes[node.index()];
+        state.fingerprint.take();
+        let result = act(&mut *state.server, turn);
+        // Where a clock can jump to depends on all of a server's deadlines.
+        let is_partial = parts.were_all() && !self.setup.faults.contains(Fault::ClockJump);
+        parts.touch(Part::Whole, !is_partial);
+        result
     }
 
     /// Carries out a server's outputs, and follows its next deadline.
@@ -154,12 +187,7 @@ impl Kernel<'_> {
     #[inline]
     fn answer(&mut self, conn: ConnId, packet: Packet) {
         if let Some(link) = self.network.find(conn) {
-            let toward_server = false;
-            let pipe = Pipe {
-                link,
-                toward_server,
-            };
-            self.transmit(pipe, packet, Span::ZERO);
+            self.transmit(Pipe::to_client(link), packet, Span::ZERO);
         }
     }
 

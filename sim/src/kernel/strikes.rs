@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::agenda::Step;
-use super::network::Pipe;
+use super::network::{Link, Pipe};
 use super::{Kernel, Point, Stage};
 use crate::event::{Strike, What};
+use crate::footprint::Part;
 use crate::ids::{NodeId, RequestId};
 use crate::process::Failure;
 use crate::server::Aftermath;
@@ -80,10 +81,12 @@ impl Kernel<'_> {
     /// Lets a fault strike. Returns its hold, if it lasts. `slow` and `throw` need their `point`.
     pub(super) fn strike(&mut self, strike: Strike, point: Option<Point>) -> Option<Hold> {
         let mut least = Duration::ZERO;
+        self.disturb(strike);
         let lasts = match strike {
             Strike::Server(node, fault) => {
                 let aftermath = self.turn(node, |server, turn| server.strike(fault, turn));
                 if aftermath == Aftermath::Missed {
+                    self.settle(node);
                     return None;
                 }
                 self.announce(strike, point);
@@ -108,6 +111,32 @@ impl Kernel<'_> {
         });
         self.holds.extend(hold);
         hold
+    }
+
+    /// Records what a fault changes as it begins or ends, beyond the steps that it takes itself.
+    fn disturb(&self, strike: Strike) {
+        let write = |node: NodeId, part| self.parts(node).write(part);
+        // Faults stop, open and close one another in many ways, so no two commute.
+        self.parts(None).write(Part::Faults);
+        match strike {
+            Strike::Delay { conn, .. } | Strike::Drop { conn, .. } => {
+                write(conn.client, Part::ClientEnd(conn.serial));
+                write(conn.client, Part::ServerEnd(conn.serial));
+            }
+            Strike::Partition { node, .. } => write(node, Part::Reachable),
+            Strike::Pause(node) => write(node, Part::Awake),
+            Strike::Crash(node) => [Part::Reachable, Part::Awake]
+                .into_iter()
+                .for_each(|part| write(node, part)),
+            Strike::Server(node, _) => [Part::Reachable, Part::Whole]
+                .into_iter()
+                .for_each(|part| write(node, part)),
+            Strike::Jump { node, .. } if self.setup.is_server(node) => write(node, Part::Whole),
+            Strike::Jump { node, .. } => write(node, Part::Wall),
+            // These strike before the first step.
+            Strike::Skew { .. } | Strike::Drift { .. } => {}
+            Strike::Slow(_) | Strike::Cancel(_) | Strike::Throw(_) => {}
+        }
     }
 
     fn announce(&mut self, strike: Strike, point: Option<Point>) {
@@ -192,9 +221,14 @@ impl Kernel<'_> {
         }
     }
 
-    fn links_where(&self, wanted: impl Fn(&super::network::Link) -> bool) -> Vec<u32> {
+    fn links_where(&self, wanted: impl Fn(&Link) -> bool) -> Vec<u32> {
         let links = self.network.links().filter(|(_, link)| wanted(link));
         links.map(|(index, _)| index).collect()
+    }
+
+    /// See [`Conn::spare`](crate::Conn::spare).
+    pub(super) fn is_spare(&self, link: &Link) -> bool {
+        self.process(link.id.client).is_spare(link.id)
     }
 
     fn crash(&mut self, node: NodeId) {
@@ -202,11 +236,7 @@ impl Kernel<'_> {
         self.holds.retain(|hold| hold.strike != Strike::Pause(node));
         for link in self.links_where(|link| link.id.client == node) {
             self.close(link, true);
-            let toward_server = false;
-            self.network.discard(Pipe {
-                link,
-                toward_server,
-            });
+            self.network.discard(Pipe::to_client(link));
         }
         for request in (0..self.setup.requests).map(RequestId) {
             if self.stages[request.index()] == Stage::Running(node) {
@@ -217,7 +247,12 @@ impl Kernel<'_> {
 
     /// Replies that a server sent before its outage still arrive; nothing reaches it any more.
     fn cut_connections_of(&mut self, node: NodeId) {
-        let links = self.links_where(|link| link.server == node && link.served);
+        let mut links = self.links_where(|link| link.server == node && link.served);
+        for &link in &links {
+            self.use_link(link, false);
+        }
+        // A spare connection stands for one that is not opened yet.
+        links.retain(|link| !self.is_spare(self.network.link(*link)));
         for &link in &links {
             self.close(link, false);
         }
@@ -231,6 +266,7 @@ impl Kernel<'_> {
             return;
         };
         let Hold { strike, point, .. } = self.holds.remove(at);
+        self.disturb(strike);
         self.progress_at = self.now();
         let (node, by) = self.victim(strike, point);
         self.emit(node, by, What::Healed(strike));
@@ -238,6 +274,7 @@ impl Kernel<'_> {
             self.boot(node);
         }
         if let Some(Point { node, ticket, .. }) = point {
+            self.process(node).touch_waiter(ticket);
             // As a timer, so that it waits if the process is paused.
             self.agenda.push(self.now(), Step::Timer(node, ticket));
         }

@@ -145,7 +145,6 @@ impl World {
         let choices = Rc::new(RefCell::new(choices));
         let options = Options {
             points: setup.faults.contains(Fault::Slow) || setup.faults.contains(Fault::Throw),
-            histories: false,
         };
         let process = |node| ProcessNode::new(Process::new(node, choices.clone(), options));
         let (clock, now) = (TimeHandle::current(), Time::default());

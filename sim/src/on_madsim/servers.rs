@@ -8,6 +8,7 @@ use madsim::net::Endpoint;
 use super::alarm::Alarm;
 use super::{World, with};
 use crate::event::{View, What};
+use crate::footprint::Parts;
 use crate::ids::NodeId;
 use crate::kernel::arrivals::Entrance;
 use crate::message::Message;
@@ -99,6 +100,7 @@ impl World {
             node,
             now: self.servers.clocks(),
             faults: self.setup.faults,
+            parts: Parts::default(),
             choices: &mut self.choices.borrow_mut(),
             outputs: &mut self.outputs,
         };

@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
-use std::marker::PhantomData;
 
 use smallvec::SmallVec;
 
 use super::waits::{Kind, Waiting, Waits};
 use super::{Command, Failure, Host, State, Ticket};
-use crate::ids::{Addr, Call, ConnId, NodeId};
+use crate::footprint::Part;
+use crate::ids::{Addr, Call, ConnId, NodeId, RequestId};
 use crate::message::Message;
 use crate::server::Server;
 
@@ -22,7 +22,7 @@ pub enum Inbound {
 /// An ordered connection to a server. Dropping it leaves it open; [`Conn::close`] ends it.
 pub struct Conn<S> {
     id: ConnId,
-    server: PhantomData<fn() -> S>,
+    server: Addr<S>,
 }
 
 impl<S> Hash for Conn<S> {
@@ -31,22 +31,55 @@ impl<S> Hash for Conn<S> {
     }
 }
 
+/// In exhaustive search, serials are dealt from lanes, so that the order in which connections were
+/// opened leaves no trace. A request has a lane for its own; the process's have one for each server.
 #[derive(Clone, Copy)]
-pub(super) struct Unanswered {
-    serial: u32,
-    pub ticket: Ticket,
-    /// It was sent by [`Conn::tidy`].
-    pub inert: bool,
+pub(crate) struct Lanes {
+    pub servers: u32,
+    pub requests: u32,
 }
 
+impl Lanes {
+    /// A connection's lane, and how many there are.
+    fn of(self, owner: Option<RequestId>, server: NodeId) -> (u32, u32) {
+        let own = owner.filter(|request| request.0 < self.requests);
+        let lane = own.map_or(server.0.into(), |request| self.servers + request.0);
+        (lane, self.servers + self.requests)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Unanswered {
+    serial: u32,
+    ticket: Ticket,
+    purpose: Purpose,
+}
+
+/// Which of [`Conn::call`], [`Conn::post`] and [`Conn::tidy`] sent a request.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Purpose {
+    Call,
+    Post,
+    Tidy,
+}
+
+#[derive(Default)]
 struct Link {
-    server: NodeId,
+    /// `None` until a connection has this serial.
+    server: Option<NodeId>,
     open: bool,
-    /// Whether it has more than one handle, so that the order of sends is a race.
-    shared: bool,
+    /// See [`Conn::spare`].
+    spare: bool,
     unanswered: SmallVec<[Unanswered; 1]>,
     listeners: VecDeque<Ticket>,
     unread: VecDeque<Box<dyn Message>>,
+}
+
+impl Link {
+    /// Whether nothing that happens later can depend on it.
+    fn is_spent(&self) -> bool {
+        (self.spare || !self.open) && self.unanswered.is_empty() && self.unread.is_empty()
+    }
 }
 
 #[derive(Default)]
@@ -72,15 +105,48 @@ impl Links {
         &mut self.links[(conn.serial - self.first_serial) as usize]
     }
 
-    pub fn unanswered(&self, call: Call) -> Option<Unanswered> {
+    fn unanswered(&self, call: Call) -> Option<&Unanswered> {
         let mut unanswered = self.links[self.index(call.conn)?].unanswered.iter();
-        unanswered.find(|open| open.serial == call.serial).copied()
+        unanswered.find(|open| open.serial == call.serial)
+    }
+
+    pub fn ticket_of(&self, call: Call) -> Option<Ticket> {
+        Some(self.unanswered(call)?.ticket)
+    }
+
+    pub fn is_tidying(&self, call: Call) -> bool {
+        (self.unanswered(call)).is_some_and(|open| open.purpose == Purpose::Tidy)
+    }
+
+    pub fn is_spare(&self, conn: ConnId) -> bool {
+        (self.index(conn)).is_some_and(|at| self.links[at].spare && self.links[at].is_spent())
+    }
+
+    /// Opens a link with the next serial of one of several lanes.
+    fn open(&mut self, server: NodeId, lane: u32, lanes: u32) -> u32 {
+        let is_free = |at: &usize| {
+            self.links.get(*at).is_none_or(|link| {
+                (link.server).is_none_or(|peer| peer == server && link.spare && link.open)
+            })
+        };
+        let at = match lanes {
+            1 => None,
+            _ => (lane as usize..).step_by(lanes as usize).find(is_free),
+        };
+        let at = at.unwrap_or(self.links.len());
+        (self.links).resize_with(self.links.len().max(at + 1), Link::default);
+        let link = &mut self.links[at];
+        (link.server, link.open, link.spare) = (Some(server), true, false);
+        self.first_serial + at as u32
     }
 
     pub fn hash_state(&self, waits: &Waits, hasher: &mut impl Hasher) {
-        (self.first_serial, self.links.len()).hash(hasher);
-        for link in &self.links {
-            (link.server, link.open, link.shared).hash(hasher);
+        self.first_serial.hash(hasher);
+        for (at, link) in self.links.iter().enumerate() {
+            if link.is_spent() {
+                continue;
+            }
+            (true, at, link.server, link.open, link.spare).hash(hasher);
             (
                 link.unanswered.len(),
                 link.listeners.len(),
@@ -88,15 +154,14 @@ impl Links {
             )
                 .hash(hasher);
             for open in &link.unanswered {
-                (open.serial, open.inert, waits.identity(open.ticket)).hash(hasher);
+                (open.serial, open.purpose, waits.identity(open.ticket)).hash(hasher);
             }
             for ticket in &link.listeners {
                 waits.identity(*ticket).hash(hasher);
             }
-            for message in &link.unread {
-                message.as_ref().dyn_hash(hasher);
-            }
+            link.unread.iter().for_each(|message| message.hash(hasher));
         }
+        false.hash(hasher);
     }
 }
 
@@ -106,6 +171,7 @@ impl State {
         if self.links.index(conn).is_none() {
             return;
         }
+        self.parts().write(Part::ClientEnd(conn.serial));
         let link = self.links.of(conn);
         match inbound {
             Inbound::Reply(call, reply) => {
@@ -117,6 +183,23 @@ impl State {
             }
             Inbound::Push(message) => self.push(conn, message),
             Inbound::Reset => self.shut(conn),
+        }
+    }
+
+    pub(super) fn forget_call(&mut self, call: Call) {
+        let unanswered = self
+            .links
+            .index(call.conn)
+            .map(|at| &mut self.links.links[at].unanswered);
+        let forgotten = unanswered.and_then(|unanswered| {
+            let at = unanswered
+                .iter()
+                .position(|open| open.serial == call.serial)?;
+            Some(unanswered.remove(at))
+        });
+        // In another order the reply would have come before its wait was given up.
+        if forgotten.is_none_or(|open| open.purpose == Purpose::Call) {
+            self.parts().write(Part::ClientEnd(call.conn.serial));
         }
     }
 
@@ -143,8 +226,8 @@ impl State {
     /// The link, once the running task has learned what it could find out about it.
     #[inline]
     fn touch(&mut self, conn: ConnId) -> &mut Link {
-        let Link { open, shared, .. } = *self.links.of(conn);
-        self.reached_out |= shared;
+        let open = self.links.of(conn).open;
+        self.parts().write(Part::ClientEnd(conn.serial));
         self.learn(open);
         self.links.of(conn)
     }
@@ -154,21 +237,19 @@ impl Host {
     /// Opens a connection. If the server is down, the first call on it fails.
     pub fn connect<S: Server>(&self, server: Addr<S>) -> Conn<S> {
         let mut state = self.core.state.borrow_mut();
-        let id = ConnId {
-            client: self.core.node,
-            serial: state.links.successor().first_serial,
-        };
-        state.links.links.push(Link {
-            server: server.node(),
-            open: true,
-            shared: false,
-            unanswered: SmallVec::new(),
-            listeners: VecDeque::new(),
-            unread: VecDeque::new(),
-        });
-        state.reached_out = true;
+        let owner = self.request().filter(|_| !self.core.cells.in_use.get());
+        let lanes = state.searched.as_ref().map(|search| search.lanes);
+        let (lane, lanes) = lanes.map_or((0, 1), |lanes| lanes.of(owner, server.node()));
+        state.parts().write(Part::Lane(lane));
+        let (client, serial) = (self.core.node, state.links.open(server.node(), lane, lanes));
+        let id = ConnId { client, serial };
+        if state.parts().are_recorded() {
+            // It has looked at the earlier connections of its lane for a spare one.
+            let earlier = (state.links.first_serial + lane..serial).step_by(lanes as usize);
+            earlier.for_each(|passed| state.parts().read(Part::ClientEnd(passed)));
+            state.parts().write(Part::ClientEnd(serial));
+        }
         state.learn(id);
-        let server = PhantomData;
         Conn { id, server }
     }
 }
@@ -180,37 +261,42 @@ impl<S: Server> Conn<S> {
 
     /// Sends a request and waits for its reply, for however long.
     pub async fn call(&mut self, host: &Host, request: S::Request) -> Result<S::Reply, Failure> {
-        let ticket = self.send(host, request, false)?;
+        let ticket = self.send(host, request, Purpose::Call)?;
         reply_of::<S>(Waiting::new(&host.core, ticket).await?)
     }
 
     /// Sends a request whose reply nobody will read.
     pub fn post(&mut self, host: &Host, request: S::Request) -> Result<(), Failure> {
-        let ticket = self.send(host, request, false)?;
+        let ticket = self.send(host, request, Purpose::Post)?;
         drop(Waiting::new(&host.core, ticket));
         Ok(())
     }
 
-    /// As [`Conn::post`], for a client's own tidying up, whose moment of arrival makes no difference
-    /// to anybody else. Exhaustive search delivers it at once.
+    /// As [`Conn::post`], for a client's own tidying up: its sender vouches that nobody can tell how
+    /// late it arrives. Exhaustive search delivers it at once.
     pub fn tidy(&mut self, host: &Host, request: S::Request) {
-        if let Ok(ticket) = self.send(host, request, true) {
+        if let Ok(ticket) = self.send(host, request, Purpose::Tidy) {
             drop(Waiting::new(&host.core, ticket));
         }
     }
 
-    fn send(&mut self, host: &Host, request: S::Request, inert: bool) -> Result<Ticket, Failure> {
+    fn send(
+        &mut self,
+        host: &Host,
+        request: S::Request,
+        purpose: Purpose,
+    ) -> Result<Ticket, Failure> {
         let state = &mut *host.core.state.borrow_mut();
         if !state.touch(self.id).open {
             return Err(Failure::Reset);
         }
-        let ticket = state.begin(Kind::Message, host.request());
+        let ticket = state.begin(Kind::Message(self.id.serial), host.request());
         let link = state.links.of(self.id);
         let serial = link.unanswered.last().map_or(0, |last| last.serial + 1);
         link.unanswered.push(Unanswered {
             serial,
             ticket,
-            inert,
+            purpose,
         });
         state.commands.push(Command::Send {
             call: Call {
@@ -218,7 +304,7 @@ impl<S: Server> Conn<S> {
                 serial,
                 by: host.request(),
             },
-            server: link.server,
+            server: self.server.node(),
             service: S::service_time(&request),
             message: Box::new(request),
         });
@@ -229,7 +315,7 @@ impl<S: Server> Conn<S> {
     pub async fn receive(&mut self, host: &Host) -> Result<S::Reply, Failure> {
         let ticket = {
             let mut state = host.core.state.borrow_mut();
-            let ticket = state.begin(Kind::Message, host.request());
+            let ticket = state.begin(Kind::Message(self.id.serial), host.request());
             let link = state.touch(self.id);
             match link.unread.pop_front() {
                 Some(message) => drop(state.complete(ticket, Ok(Some(message)))),
@@ -247,11 +333,21 @@ impl<S: Server> Conn<S> {
     }
 
     /// A second handle to the same connection.
-    pub fn share(&self, host: &Host) -> Conn<S> {
-        let mut state = host.core.state.borrow_mut();
-        state.links.of(self.id).shared = true;
-        state.reached_out = true;
+    pub fn share(&self) -> Conn<S> {
         Conn { ..*self }
+    }
+
+    /// For a pool whose idle connections are as good as new ones: it gets this one back, to keep.
+    /// Exhaustive search keeps it instead, for the same request's next [`Host::connect`], so that
+    /// which connection a request found makes no two states differ.
+    pub fn spare(self, host: &Host) -> Option<Conn<S>> {
+        let mut state = host.core.state.borrow_mut();
+        if state.searched.is_none() {
+            return Some(self);
+        }
+        state.parts().write(Part::ClientEnd(self.id.serial));
+        state.links.of(self.id).spare = true;
+        None
     }
 
     /// Ends the connection. What was already sent still arrives.

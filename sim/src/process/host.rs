@@ -1,6 +1,6 @@
 //! The handle through which model code meets time, chance and other tasks.
 
-use std::any::type_name;
+use std::any::TypeId;
 use std::future::poll_fn;
 use std::hash::Hash;
 use std::pin::{Pin, pin};
@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::waits::{Kind, Waiting};
 use super::{Command, Core, Failure};
 use crate::choices::{Choices, Series};
-use crate::fingerprint::fingerprint;
+use crate::footprint::Part;
 use crate::ids::{NodeId, RequestId};
 use crate::message::Note;
 use crate::time::{Now, Span};
@@ -33,7 +33,12 @@ impl Host {
         Host { core, by }
     }
 
+    /// Which process this is. Once code has asked, exhaustive search no longer takes processes to be
+    /// interchangeable.
     pub fn node(&self) -> NodeId {
+        if let Some(search) = &self.core.state.borrow().searched {
+            search.told_apart.set(true);
+        }
         self.core.node
     }
 
@@ -56,6 +61,7 @@ impl Host {
     pub fn now(&self) -> Now {
         let mut state = self.core.state.borrow_mut();
         let now = state.now;
+        state.parts().read(Part::Wall);
         state.learn(now);
         now
     }
@@ -128,8 +134,7 @@ impl Host {
     {
         let family = {
             let mut state = self.core.state.borrow_mut();
-            state.reached_out = true;
-            state.families.found((type_name::<F>(), &argument))
+            state.families.found((TypeId::of::<F>(), &argument))
         };
         let job = Box::pin(body(Host::new(self.core.clone(), None), argument));
         self.core.state.borrow_mut().spawn(job, family, None);
@@ -165,7 +170,7 @@ impl Host {
     /// Marks a place in the calling task's code, for [`Host::forget_since`].
     pub fn mark(&self) -> Mark {
         let state = &mut *self.core.state.borrow_mut();
-        Mark(state.families.of_lone_task(state.running.family).copied())
+        Mark(state.families.of_lone_task(state.running.family))
     }
 
     /// Tells exhaustive search that, of all that this task has learned since `mark`, nothing but
@@ -175,17 +180,19 @@ impl Host {
     pub fn forget_since(&self, mark: Mark, kept: impl Hash) {
         let state = &mut *self.core.state.borrow_mut();
         let family = state.running.family;
-        if let (Mark(Some(earlier)), Some(history)) = (mark, state.families.of_lone_task(family))
-            && !state.waits.has_any_of(family)
+        if let (Mark(Some(earlier)), Some(_)) = (mark, state.families.of_lone_task(family))
+            && let Some(waits) = state.waits.all_pending_of(family)
         {
-            *history = fingerprint((earlier, std::panic::Location::caller(), kept));
+            let place = std::panic::Location::caller();
+            state
+                .families
+                .rewrite(family, (earlier, place, waits, kept));
         }
     }
 
     /// Tells the checkers and the story.
     pub fn note(&self, note: impl Note) {
         let mut state = self.core.state.borrow_mut();
-        state.reached_out = true;
         let (by, note) = (self.by, Box::new(note));
         state.commands.push(Command::Note { by, note });
     }
@@ -194,7 +201,6 @@ impl Host {
     /// ends once its longest deadline has passed twice over.
     pub fn progress(&self) {
         let mut state = self.core.state.borrow_mut();
-        state.reached_out = true;
         state.commands.push(Command::Progress);
     }
 }

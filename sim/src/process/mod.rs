@@ -11,19 +11,22 @@ mod shared;
 mod tasks;
 mod waits;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hash::Hash;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub(crate) use conn::Lanes;
 pub use conn::{Conn, Inbound};
+pub(crate) use history::Transcript;
 pub use host::{Host, Mark};
 pub use semaphore::Semaphore;
 pub use waits::{Failure, Ticket};
 
 use crate::choices::Choices;
-use crate::fingerprint::{digest, fingerprint};
+use crate::fingerprint::digest;
+use crate::footprint::{Footprint, Part, Parts};
 use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::message::{Message, Note};
 use crate::time::{Now, Span};
@@ -66,8 +69,17 @@ pub enum Command {
 pub struct Options {
     /// Stop at the points inside the work, with [`Command::Point`].
     pub points: bool,
-    /// Keep what [`Process::fingerprint`] needs.
-    pub histories: bool,
+}
+
+/// What exhaustive search wants of a process.
+#[derive(Clone)]
+pub(crate) struct Searched {
+    pub lanes: Lanes,
+    /// Set if [`Process::fingerprint`] will be asked.
+    pub transcript: Option<Rc<Transcript>>,
+    /// Set once any task has asked which process it is in.
+    pub told_apart: Rc<Cell<bool>>,
+    pub footprint: Rc<Footprint>,
 }
 
 /// See the module's description.
@@ -86,6 +98,8 @@ struct Core {
 }
 
 struct State {
+    node: NodeId,
+    searched: Option<Searched>,
     now: Now,
     /// Counts restarts.
     life: u32,
@@ -96,23 +110,32 @@ struct State {
     running: tasks::Running,
     spawned: Vec<tasks::Spawned>,
     commands: Vec<Command>,
-    /// Whether a task has touched anything that another family or a checker can see.
-    reached_out: bool,
 }
 
 impl Process {
     pub fn new(node: NodeId, choices: Rc<RefCell<Choices>>, options: Options) -> Process {
+        Process::searched(node, choices, options, None)
+    }
+
+    pub(crate) fn searched(
+        node: NodeId,
+        choices: Rc<RefCell<Choices>>,
+        options: Options,
+        searched: Option<Searched>,
+    ) -> Process {
+        let transcript = (searched.as_ref()).and_then(|search| search.transcript.clone());
         let state = RefCell::new(State {
+            node,
+            searched,
             now: Now::after(Duration::ZERO),
             life: 0,
             waits: waits::Waits::default(),
             links: conn::Links::default(),
             semaphores: Vec::new(),
-            families: history::Families::new(options.histories),
+            families: history::Families::new(transcript),
             running: tasks::Running::default(),
             spawned: Vec::new(),
             commands: Vec::new(),
-            reached_out: false,
         });
         let cells = shared::Cells::default();
         Process {
@@ -129,7 +152,8 @@ impl Process {
 
     /// Drops all tasks and state, as a crash does. Old tickets and connections stay dead.
     pub fn restart(&mut self) {
-        let fresh = Process::new(self.core.node, self.core.choices.clone(), self.core.options);
+        let (core, searched) = (&self.core, self.core.state.borrow().searched.clone());
+        let fresh = Process::searched(core.node, core.choices.clone(), core.options, searched);
         {
             let (old, mut new) = (self.core.state.borrow(), fresh.core.state.borrow_mut());
             new.life = old.life + 1;
@@ -204,36 +228,33 @@ impl Process {
         tickets
     }
 
-    /// Whether, since the last time this was asked, a task touched anything beyond its own family.
-    pub(crate) fn reached_out(&mut self) -> bool {
-        std::mem::take(&mut self.core.state.borrow_mut().reached_out)
+    /// Whether somebody still waits for the reply to this call.
+    pub(crate) fn awaits_reply(&self, call: Call) -> bool {
+        let ticket = self.core.state.borrow().links.ticket_of(call);
+        ticket.is_some_and(|ticket| self.awaits(ticket))
     }
 
-    /// Whether the arrival of this call, or of its reply, can make no difference to anybody.
-    pub(crate) fn is_inert(&self, call: Call, toward_server: bool) -> bool {
-        let open = self.core.state.borrow().links.unanswered(call);
-        open.is_some_and(|open| {
-            if toward_server {
-                open.inert
-            } else {
-                !self.awaits(open.ticket)
-            }
-        })
+    /// Whether [`Conn::tidy`] made this call.
+    pub(crate) fn is_tidying(&self, call: Call) -> bool {
+        self.core.state.borrow().links.is_tidying(call)
     }
 
-    /// Whether the reply to `call` is the only thing, timers aside, that can move its family on.
-    pub(crate) fn waits_only_for(&self, call: Call, due: &[Ticket]) -> bool {
+    /// Takes the place of a reply that nobody awaits.
+    pub(crate) fn forget_call(&mut self, call: Call) {
+        self.core.state.borrow_mut().forget_call(call);
+    }
+
+    /// Whether a connection is spare, with nothing more to come.
+    pub(crate) fn is_spare(&self, conn: ConnId) -> bool {
+        self.core.state.borrow().links.is_spare(conn)
+    }
+
+    /// The step under way bears on whoever waits for this.
+    pub(crate) fn touch_waiter(&self, ticket: Ticket) {
         let state = self.core.state.borrow();
-        let ticket = state.links.unanswered(call).map(|open| open.ticket);
-        let Some(family) = ticket.and_then(|ticket| Some(state.waits.pending(ticket)?.family))
-        else {
-            return false;
-        };
-        state.waits.all_pending().all(|(other, wait)| {
-            wait.family != family
-                || Some(other) == ticket
-                || (wait.kind.is_timer() && !due.contains(&other))
-        })
+        if let Some(wait) = state.waits.pending(ticket) {
+            state.touch_family(wait.family);
+        }
     }
 
     /// Names a wait in a way that does not depend on what other families did.
@@ -241,8 +262,8 @@ impl Process {
         self.core.state.borrow().waits.identity(ticket)
     }
 
-    /// Equal only for processes that will behave alike. Needs [`Options::histories`].
-    pub fn fingerprint(&self) -> u128 {
+    /// Equal only for processes that will behave alike. Needs [`Searched::transcript`].
+    pub(crate) fn fingerprint(&self) -> u128 {
         let state = self.core.state.borrow();
         digest(|digest| {
             (state.life, state.families.fingerprint()).hash(digest);
@@ -265,9 +286,21 @@ impl Drop for Process {
 }
 
 impl State {
+    #[inline]
+    fn parts(&self) -> Parts<'_> {
+        (self.searched.as_ref()).map_or(Parts::default(), |search| search.footprint.of(self.node))
+    }
+
+    #[inline]
+    fn touch_family(&self, family: history::FamilyId) {
+        let parts = self.parts();
+        if parts.are_recorded() {
+            parts.write(Part::Family(self.families.origin(family)));
+        }
+    }
+
     /// Records that the running task has learned something.
     fn learn(&mut self, what: impl Hash) {
-        self.families
-            .fold(self.running.family, || fingerprint(what));
+        self.families.fold(self.running.family, what);
     }
 }

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use super::waits::{Kind, Waiting, Waits};
 use super::{Failure, Host, State, Ticket};
+use crate::footprint::Part;
 
 /// A handle to a semaphore of the process that made it. Waiters are served in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,7 +30,7 @@ impl Permits {
 
 impl State {
     fn permits(&mut self, semaphore: Semaphore) -> &mut Permits {
-        self.reached_out = true;
+        self.parts().write(semaphore.part());
         &mut self.semaphores[semaphore.0 as usize]
     }
 
@@ -51,9 +52,13 @@ impl Semaphore {
             free: permits,
             waiters: VecDeque::new(),
         });
-        state.reached_out = true;
+        state.parts().write(Part::SemaphoreCount);
         state.learn(semaphore);
         semaphore
+    }
+
+    pub(super) fn part(self) -> Part {
+        Part::Semaphore(self.0)
     }
 
     /// Takes a permit if one is free.

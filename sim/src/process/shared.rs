@@ -1,12 +1,13 @@
 //! State that the tasks of one process share, one value per type.
 
-use std::any::{Any, type_name};
+use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::hash::Hash;
 use std::rc::Rc;
 
 use super::Host;
 use crate::fingerprint::{fingerprint, unordered};
+use crate::footprint::Part;
 
 trait Cell: Any {
     fn fingerprint(&self) -> u128;
@@ -14,20 +15,24 @@ trait Cell: Any {
 
 impl<T: Hash + 'static> Cell for RefCell<T> {
     fn fingerprint(&self) -> u128 {
-        fingerprint((type_name::<T>(), &*self.borrow()))
+        fingerprint((TypeId::of::<T>(), &*self.borrow()))
     }
 }
 
 #[derive(Default)]
-pub(super) struct Cells(RefCell<Vec<Rc<dyn Cell>>>);
+pub(super) struct Cells {
+    all: RefCell<Vec<Rc<dyn Cell>>>,
+    /// Whether the running task is inside [`Host::shared`].
+    pub in_use: std::cell::Cell<bool>,
+}
 
 impl Cells {
     pub fn fingerprint(&self) -> u128 {
-        unordered(self.0.borrow().iter().map(|cell| cell.fingerprint()))
+        unordered(self.all.borrow().iter().map(|cell| cell.fingerprint()))
     }
 
     fn of<T: Default + Hash + 'static>(&self) -> Rc<RefCell<T>> {
-        let mut cells = self.0.borrow_mut();
+        let mut cells = self.all.borrow_mut();
         let known = (cells.iter())
             .find(|cell| (cell.as_ref() as &dyn Any).is::<RefCell<T>>())
             .and_then(|cell| (cell.clone() as Rc<dyn Any>).downcast().ok());
@@ -45,13 +50,38 @@ impl Host {
     /// This is the only way for requests to share memory. Derive `Hash` for `T`: exhaustive search
     /// relies on it to see all of the value.
     pub fn shared<T: Default + Hash + 'static, R>(&self, with: impl FnOnce(&mut T) -> R) -> R {
+        self.use_cell(|value: &mut T| {
+            self.core.state.borrow_mut().learn(&*value);
+            with(value)
+        })
+    }
+
+    /// As [`Host::shared`], for a `with` that tells its caller nothing but what it returns. Exhaustive
+    /// search then merges far more states. One that writes to what it captures can hide a violation.
+    pub fn ask_shared<T: Default + Hash + 'static, R: Hash>(
+        &self,
+        with: impl FnOnce(&mut T) -> R,
+    ) -> R {
+        let answer = self.use_cell(with);
+        self.core.state.borrow_mut().learn(&answer);
+        answer
+    }
+
+    fn use_cell<T: Default + Hash + 'static, R>(&self, with: impl FnOnce(&mut T) -> R) -> R {
         let cell = self.core.cells.of::<T>();
         let value = &mut *cell.borrow_mut();
-        {
-            let mut state = self.core.state.borrow_mut();
-            state.reached_out = true;
-            state.learn(&*value);
+        let is_recorded = self.core.state.borrow().parts().are_recorded();
+        let before = is_recorded.then(|| fingerprint(&*value));
+        let was_in_use = self.core.cells.in_use.replace(true);
+        let result = with(value);
+        self.core.cells.in_use.set(was_in_use);
+        if let Some(before) = before {
+            let (part, is_changed) = (
+                Part::Shared(TypeId::of::<T>()),
+                fingerprint(value) != before,
+            );
+            self.core.state.borrow().parts().touch(part, is_changed);
         }
-        with(value)
+        result
     }
 }

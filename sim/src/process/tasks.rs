@@ -89,6 +89,7 @@ impl Tasks {
                 family: task.family,
                 waker_address: std::ptr::from_ref(&*waker).addr(),
             };
+            state.borrow().touch_family(task.family);
             let mut cx = Context::from_waker(waker);
             if task.job.as_mut().poll(&mut cx).is_ready() {
                 let (family, request) = (task.family, task.request);
@@ -96,7 +97,6 @@ impl Tasks {
                 self.vacant.push(id);
                 let mut state = state.borrow_mut();
                 state.families.task_ended(family);
-                state.reached_out = true;
                 state.commands.extend(request.map(Command::Ended));
             }
         }

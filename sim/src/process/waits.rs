@@ -1,14 +1,14 @@
 //! Everything that a task can wait for is an entry in one table, named by a ticket.
 
 use std::collections::VecDeque;
-use std::hash::Hash;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use super::history::FamilyId;
 use super::tasks::TaskId;
 use super::{Core, Semaphore, State};
-use crate::fingerprint::digest;
+use crate::fingerprint::unordered;
+use crate::footprint::Part;
 use crate::ids::RequestId;
 use crate::message::Message;
 
@@ -48,7 +48,8 @@ pub(super) enum Kind {
     Sleep,
     /// The timer of a time-out, which an interrupt leaves alone.
     Limit,
-    Message,
+    /// On the connection with this serial.
+    Message(u32),
     Point,
     Permit {
         semaphore: Semaphore,
@@ -59,14 +60,19 @@ pub(super) enum Kind {
 impl Kind {
     pub fn interruptible(self) -> bool {
         match self {
-            Kind::Sleep | Kind::Message | Kind::Point => true,
+            Kind::Sleep | Kind::Message(_) | Kind::Point => true,
             Kind::Limit => false,
             Kind::Permit { interruptible, .. } => interruptible,
         }
     }
 
-    pub fn is_timer(self) -> bool {
-        matches!(self, Kind::Sleep | Kind::Limit)
+    /// Where else the wait is entered.
+    fn queue(self) -> Option<Part> {
+        match self {
+            Kind::Sleep | Kind::Limit | Kind::Point => None,
+            Kind::Message(serial) => Some(Part::ClientEnd(serial)),
+            Kind::Permit { semaphore, .. } => Some(semaphore.part()),
+        }
     }
 }
 
@@ -119,8 +125,11 @@ impl Waits {
             })
     }
 
-    pub fn has_any_of(&self, family: FamilyId) -> bool {
-        (self.slots.iter()).any(|wait| wait.serial != 0 && wait.family == family)
+    /// Names a family's waits, unless one has ended and the family has yet to see how.
+    pub fn all_pending_of(&self, family: FamilyId) -> Option<u128> {
+        let own = (self.slots.iter()).filter(|wait| wait.serial != 0 && wait.family == family);
+        (own.clone().all(|wait| wait.outcome.is_none()))
+            .then(|| unordered(own.map(|wait| wait.identity)))
     }
 
     fn vacate(&mut self, ticket: Ticket) -> Option<Outcome> {
@@ -146,7 +155,7 @@ impl State {
             task,
             family,
             by,
-            identity: self.families.fold(family, || 0),
+            identity: self.families.fold(family, ()),
             waker: None,
             outcome: None,
         };
@@ -163,21 +172,29 @@ impl State {
         Ticket { slot, serial }
     }
 
+    /// The step under way ends this wait, or gives it up.
+    #[inline]
+    fn touch_wait(&self, ticket: Ticket) {
+        let parts = self.parts();
+        if parts.are_recorded() {
+            let wait = &self.waits.slots[ticket.slot as usize];
+            self.touch_family(wait.family);
+            wait.kind
+                .queue()
+                .into_iter()
+                .for_each(|part| parts.write(part));
+        }
+    }
+
     /// Ends a wait and wakes its task. Returns false if nobody waits any more.
     #[inline]
     pub(super) fn complete(&mut self, ticket: Ticket, outcome: Outcome) -> bool {
         if self.waits.pending(ticket).is_none() {
             return false;
         }
+        self.touch_wait(ticket);
         let wait = &mut self.waits.slots[ticket.slot as usize];
-        self.families.fold(wait.family, || {
-            digest(|digest| {
-                (wait.identity, outcome.as_ref().err()).hash(digest);
-                if let Ok(Some(message)) = &outcome {
-                    message.as_ref().dyn_hash(digest);
-                }
-            })
-        });
+        (self.families).fold(wait.family, (wait.identity, &outcome));
         wait.outcome = Some(outcome);
         match wait.waker.take() {
             Some(waker) => waker.wake(),
@@ -225,6 +242,7 @@ impl Drop for Waiting<'_> {
         let (Some(ticket), Ok(mut state)) = (self.ticket, self.core.state.try_borrow_mut()) else {
             return;
         };
+        state.touch_wait(ticket);
         let kind = state.waits.slots[ticket.slot as usize].kind;
         let outcome = state.waits.vacate(ticket);
         if let (Kind::Permit { semaphore, .. }, Some(Ok(_))) = (kind, outcome) {

@@ -4,6 +4,6 @@ mod explore;
 mod shrink;
 mod sweep;
 
-pub use explore::{Explorer, Reductions};
+pub use explore::{Explorer, Reductions, Shortcut};
 pub use shrink::shrink;
 pub use sweep::sweep;

@@ -33,6 +33,8 @@ impl Server for Counter {
     type Request = Number;
     type Reply = Number;
 
+    const IMPARTIAL: bool = true;
+
     fn handle(&mut self, call: Call, Number(digit): Number, cx: &mut Context<'_, Self>) {
         cx.reply(call, Number(self.value));
         self.value = self.value.wrapping_mul(10).wrapping_add(digit);
@@ -53,6 +55,7 @@ type Serve = Arc<dyn Fn(Host) -> Job + Send + Sync>;
 #[derive(Clone)]
 pub struct Toy {
     pub setup: Setup,
+    pub servers: fn() -> Vec<Box<dyn AnyServer>>,
     serve: Serve,
 }
 
@@ -63,6 +66,11 @@ impl Toy {
     ) -> Toy {
         Toy {
             setup: Setup::new(vec!["x".to_owned(), "y".to_owned()], 1, requests),
+            servers: || {
+                COUNTERS
+                    .map(|_| Box::new(Erased(Counter::default())) as _)
+                    .into()
+            },
             serve: Arc::new(move |host| Box::pin(serve(host))),
         }
     }
@@ -88,9 +96,7 @@ impl System for Toy {
     }
 
     fn servers(&self, _: &mut Choices) -> Vec<Box<dyn AnyServer>> {
-        COUNTERS
-            .map(|_| Box::new(Erased(Counter::default())) as _)
-            .into()
+        (self.servers)()
     }
 
     fn program(&self) -> Rc<dyn Program> {

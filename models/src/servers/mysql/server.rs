@@ -319,6 +319,8 @@ impl Server for Mysql {
     type Request = Query;
     type Reply = Reply;
 
+    const IMPARTIAL: bool = true;
+
     fn handle(&mut self, call: Call, query: Query, cx: &mut Cx<'_>) {
         let id = self.open(call.conn);
         let session = self.session_mut(id);
@@ -367,10 +369,13 @@ impl Server for Mysql {
     }
 
     fn wake(&mut self, cx: &mut Cx<'_>) {
-        while let Some(&(at, conn)) = self.timers.first()
+        while let Some(&(at, _)) = self.timers.first()
             && at <= cx.now().mono
         {
-            self.time_out(self.slots[&conn], cx);
+            let tied = || self.timers.iter().take_while(|(other, _)| *other == at);
+            let first = tied().nth(cx.pick("timed out first", tied().count()));
+            let (_, conn) = first.expect("a pick is below its count");
+            self.time_out(self.slots[conn], cx);
             self.settle(cx);
         }
     }

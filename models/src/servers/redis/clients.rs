@@ -106,6 +106,11 @@ impl Clients {
         }
     }
 
+    /// Whether any connection has a WATCH, a MULTI or a WAIT under way.
+    pub fn are_entangled(&self) -> bool {
+        !(self.watches.is_empty() && self.transactions.is_empty() && self.waits.is_empty())
+    }
+
     pub fn forget(&mut self, conn: ConnId) {
         self.unsubscribe_all(conn);
         self.unwatch(conn);

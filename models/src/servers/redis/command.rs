@@ -17,6 +17,12 @@ use super::word::{Quoted, Word};
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __redis_command {
+    ($name:literal $(, $word:expr)* $(,)?) => {
+        $crate::servers::redis::Command::named(
+            const { $crate::servers::redis::CommandName::of($name) },
+            [$($crate::servers::redis::Word::from($word)),*],
+        )
+    };
     ($($word:expr),+ $(,)?) => {
         $crate::servers::redis::Command::new([$($crate::servers::redis::Word::from($word)),+])
     };
@@ -77,7 +83,27 @@ pub(super) enum Kind {
 #[error("the Redis model does not support {0}")]
 pub struct Unsupported(pub SmolStr);
 
+/// A command's name, looked up when [`command!`](super::command) is compiled.
+#[doc(hidden)]
+pub struct CommandName(&'static str, Option<&'static Spec>);
+
+impl CommandName {
+    pub const fn of(name: &'static str) -> CommandName {
+        CommandName(name, commands::find(name))
+    }
+}
+
 impl Command {
+    #[doc(hidden)]
+    #[inline]
+    pub fn named<const N: usize>(CommandName(name, spec): CommandName, args: [Word; N]) -> Command {
+        let mut words = SmallVec::new();
+        words.push(SmolStr::new_static(name).into());
+        args.into_iter().for_each(|word| words.push(word));
+        let kind = spec.map_or(Kind::Unknown, Kind::Known);
+        Command { kind, words }
+    }
+
     pub fn new(words: impl IntoIterator<Item = Word>) -> Command {
         let words: SmallVec<_> = words.into_iter().collect();
         let spec = (words.first()).and_then(|name: &Word| commands::find(&name.text()));

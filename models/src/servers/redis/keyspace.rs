@@ -8,7 +8,7 @@ use super::commands::Action;
 use super::replication::Undo;
 use super::reply::{Answer, Refusal, Reply};
 use super::server::Redis;
-use super::store::{Collection, Entry, Millis, Store, Value, View, millis};
+use super::store::{Collection, Entry, Millis, Part, Store, Value, View, millis};
 use super::word::Word;
 use crate::custody::{Change, Custody};
 
@@ -72,7 +72,8 @@ impl Keyspace<'_, '_> {
 
     pub(super) fn view(&self) -> View<'_> {
         let (store, now) = (&*self.store, self.now());
-        View { store, now }
+        let parts = self.cx.parts();
+        View { store, now, parts }
     }
 
     /// Creates or overwrites a key.
@@ -140,6 +141,7 @@ impl Keyspace<'_, '_> {
     }
 
     pub(super) fn remove(&mut self, key: &Word, why: Change) -> bool {
+        self.cx.parts().read(Part::Key(key));
         let old = self.store.replace(key, None);
         let existed = old.is_some();
         if existed {
@@ -150,6 +152,7 @@ impl Keyspace<'_, '_> {
     }
 
     pub(super) fn publish(&mut self, channel: &Word, payload: &Word) -> usize {
+        self.cx.parts().read(Part::Subscribers(channel));
         let mut reached = 0;
         for conn in self.clients.subscribers(channel) {
             let (channel, payload) = (channel.text(), payload.text());
@@ -159,13 +162,16 @@ impl Keyspace<'_, '_> {
         reached
     }
 
+    /// Comes before each change in place.
     fn snapshot(&self, key: &Word) -> Option<Entry> {
+        self.cx.parts().write(Part::Key(key));
         self.undo
             .as_ref()
             .and_then(|_| self.store.get(key).cloned())
     }
 
     fn written(&mut self, key: &Word, old: Option<Entry>) {
+        self.cx.parts().write(Part::Key(key));
         self.clients.touch(key);
         if let Some(undo) = &mut self.undo {
             undo.push((key.clone(), old));

@@ -28,7 +28,7 @@ mod tests;
 mod word;
 
 pub use crate::__redis_command as command;
-pub use command::{Command, Script, Unsupported};
+pub use command::{Command, CommandName, Script, Unsupported};
 pub use commands::{Names, known_commands};
 pub use keyspace::Keyspace;
 pub use replication::LAG_MAX;

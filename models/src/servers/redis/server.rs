@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use locklab_sim::{
-    Aftermath, Call, ConnId, Context, Deadline, Exhibit, Fault, Faults, Now, RequestId, Server,
-    Spoken, Wall,
+    Aftermath, Call, ConnId, Context, Deadline, Exhibit, Fault, Faults, Now, Parts, RequestId,
+    Server, Spoken, Wall,
 };
 use smol_str::format_smolstr;
 
@@ -16,7 +16,7 @@ use super::faults::Incident;
 use super::keyspace::Keyspace;
 use super::replication::{Replication, Undo};
 use super::reply::{Answer, Refusal, Reply};
-use super::store::{Store, View, millis};
+use super::store::{Part, Store, View, millis};
 use super::word::Word;
 use crate::custody::{Change, Custody};
 
@@ -75,12 +75,25 @@ impl Redis {
         self.replication.replicas
     }
 
+    fn logs_writes(&self, cx: &Cx) -> bool {
+        self.replicas() > 0 && cx.allows(Fault::Failover)
+    }
+
+    /// Whether a command will use nothing but its own connection and the [`Part`]s that it names.
+    fn is_plain(&self, command: &Command, cx: &Cx) -> bool {
+        let stays_apart = match command.action().and_then(Action::session) {
+            Some(Session::Subscribe | Session::Unsubscribe) => command.words.len() > 1,
+            session => session.is_none(),
+        };
+        stays_apart && !self.clients.are_entangled() && !self.logs_writes(cx)
+    }
+
     pub(super) fn keyspace<'a, 'cx>(
         &'a mut self,
         by: Option<RequestId>,
         cx: &'a mut Cx<'cx>,
     ) -> Keyspace<'a, 'cx> {
-        let logged = self.replicas() > 0 && cx.allows(Fault::Failover);
+        let logged = self.logs_writes(cx);
         Keyspace {
             store: &mut self.store,
             clients: &mut self.clients,
@@ -174,6 +187,9 @@ impl Redis {
         };
         let (conn, args, clients) = (call.conn, &command.words[1..], &mut self.clients);
         let in_transaction = clients.transactions.contains_key(&conn);
+        if matches!(session, Session::Subscribe | Session::Unsubscribe) {
+            (args.iter()).for_each(|name| cx.parts().write(Part::Subscribers(name)));
+        }
         match session {
             Session::Subscribe => args.iter().for_each(|name| clients.subscribe(conn, name)),
             Session::Unsubscribe if args.is_empty() => clients.unsubscribe_all(conn),
@@ -305,14 +321,23 @@ impl Server for Redis {
     type Request = Command;
     type Reply = Reply;
 
+    const PUNCTUAL: bool = true;
+    const IMPARTIAL: bool = true;
+
     fn handle(&mut self, call: Call, command: Command, cx: &mut Cx) {
         command.insist_on_support();
-        self.expire_keys(cx);
+        if cx.parts().are_recorded() && self.is_plain(&command, cx) {
+            cx.parts().are_all();
+        }
+        self.wake(cx);
         self.serve(call, command, cx);
         self.finish_waits(cx);
     }
 
-    fn disconnected(&mut self, conn: ConnId, _cx: &mut Cx) {
+    fn disconnected(&mut self, conn: ConnId, cx: &mut Cx) {
+        if !self.clients.are_entangled() && !self.clients.is_subscribed(conn) {
+            cx.parts().are_all();
+        }
         self.clients.forget(conn);
     }
 
@@ -340,8 +365,9 @@ impl Server for Redis {
         };
         command.check().ok()?;
         let (store, now) = (&self.store, millis(now.wall));
+        let parts = Parts::default();
         let answer = (spec.check_arity(command.words.len()))
-            .and_then(|()| read(View { store, now }, &command.words[1..]));
+            .and_then(|()| read(View { store, now, parts }, &command.words[1..]));
         Some(answer.into())
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use locklab_sim::{RequestId, Wall};
+use locklab_sim::{Parts, RequestId, Wall};
 use rustc_hash::FxHashMap;
 
 use super::reply::Refusal;
@@ -168,15 +168,24 @@ impl Hash for Store {
     }
 }
 
+/// What a plain command may use. Commands that use different parts commute.
+#[derive(Hash)]
+pub(super) enum Part<'a> {
+    Key(&'a Word),
+    Subscribers(&'a Word),
+}
+
 /// The keys as a reader sees them at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
     pub store: &'a Store,
     pub now: Millis,
+    pub parts: Parts<'a>,
 }
 
 impl<'a> View<'a> {
     pub fn entry(self, key: &Word) -> Option<&'a Entry> {
+        self.parts.read(Part::Key(key));
         self.store.get(key).filter(|entry| entry.is_alive(self.now))
     }
 

@@ -3,82 +3,140 @@
 //! Time moves only when nothing can be delivered. Arrivals, faults and healing are moves like any
 //! other, open at every state, so they fall between any two steps and on both sides of a deadline.
 
+mod identity;
 mod moves;
-mod reductions;
+mod placement;
 
-use rustc_hash::FxHashSet;
+use std::cell::Cell;
+use std::rc::Rc;
 
-use self::moves::Move;
+pub(crate) use self::moves::{Menu, Move, Name};
+pub(crate) use self::placement::Placement;
 use super::agenda::Step;
-use super::{Kernel, Point, Run, Schedule, owner, with_kernel};
+use super::network::Pipe;
+use super::servers::ServerNode;
+use super::{Kernel, Point, Run, owner, with_kernel};
 use crate::choices::{Choices, Series};
 use crate::event::{Ending, Observer, Strike};
 use crate::fault::Fault;
-use crate::ids::{NodeId, RequestId};
+use crate::footprint::Footprint;
+use crate::ids::{Call, NodeId};
+use crate::process::{Lanes, Searched, Ticket, Transcript};
 use crate::system::System;
-use crate::time::micros;
+use crate::time::{Time, micros};
 
-/// What an exhaustive search remembers between runs, and what it may skip.
-#[derive(Default)]
-pub(crate) struct Memory {
-    /// `None` turns pruning by fingerprint off.
-    pub seen: Option<FxHashSet<u128>>,
-    pub partial_order: bool,
-    /// How often a run may pass over the first of the moves that must be made.
-    pub max_detours: Option<u32>,
-    /// The moves of the last run. The next one retraces most of them, without listing the others.
-    trail: Vec<Made>,
+/// A run that goes from move to move as its driver says.
+pub(crate) struct Walk<'w, 'k> {
+    kernel: &'w mut Kernel<'k>,
+    /// The process of each request.
+    homes: Vec<NodeId>,
+    /// The live timers, as of the last [`Walk::menu`].
+    timers: Vec<(Time, NodeId, Ticket)>,
+    told_apart: Rc<Cell<bool>>,
 }
 
-#[derive(Clone, Copy)]
-struct Made {
-    chosen: Move,
-    among: usize,
-    /// The branches taken before it.
-    depth: usize,
-    /// The detours so far, this one included.
-    detours: u32,
+/// Runs the schedule that `choices` gives.
+pub(super) fn run(system: &dyn System, choices: &mut Choices, observer: &mut dyn Observer) -> Run {
+    walk(system, None, None, choices, observer, |walk| {
+        loop {
+            match walk.menu(false) {
+                Ok(menu) => walk.choose_from(&menu, None),
+                Err(ending) => return ending,
+            }
+        }
+    })
 }
 
-pub(crate) fn run(
+/// Starts a run and lends it to `drive`. Fingerprints and footprints need a `transcript`.
+pub(crate) fn walk(
     system: &dyn System,
+    placement: Option<Placement>,
+    transcript: Option<Rc<Transcript>>,
     choices: &mut Choices,
     observer: &mut dyn Observer,
-    memory: &mut Memory,
+    drive: impl FnOnce(&mut Walk<'_, '_>) -> Ending,
 ) -> Run {
     choices.coarsen();
-    let (_, path_length) = choices.depth();
-    // Only the path's last branch differs from the last run's.
-    (memory.trail).retain(|made| made.depth + usize::from(made.among > 1) < path_length);
-    let histories = memory.seen.is_some() || memory.partial_order;
-    with_kernel(
-        system,
-        Schedule::Ordered,
-        histories,
-        choices,
-        observer,
-        |kernel| {
-            kernel.detune_clocks();
-            kernel.start_nodes();
-            let (mut moves, mut nth) = (Vec::new(), 0);
-            while kernel.budget > 0 {
-                kernel.budget -= 1;
-                if !kernel.points.is_empty() {
-                    let point = kernel.points.remove(0);
-                    kernel.pass_point(point);
-                    continue;
-                }
-                if let Some(made) = memory.trail.get(nth) {
-                    kernel.pick("step", Series::NODES, made.among);
-                    kernel.carry_out(made.chosen);
-                } else if let Err(ending) = kernel.make_move(&mut moves, memory) {
-                    return ending;
-                }
-                nth += 1;
-            }
-            Ending::CutShort
+    let searched = Searched {
+        lanes: Lanes {
+            servers: system.setup().servers.len() as u32,
+            requests: system.setup().requests,
         },
-    )
+        transcript,
+        told_apart: Rc::default(),
+        footprint: Rc::default(),
+    };
+    let told_apart = searched.told_apart.clone();
+    with_kernel(system, Some(searched), choices, observer, |kernel| {
+        let homes = kernel.place_requests(placement);
+        kernel.detune_clocks();
+        kernel.start_nodes();
+        kernel.finish_move();
+        let timers = Vec::new();
+        drive(&mut Walk {
+            kernel,
+            homes,
+            timers,
+            told_apart,
+        })
+    })
+}
+
+impl Walk<'_, '_> {
+    pub fn footprint(&self) -> &Footprint {
+        &self.kernel.world.footprint
+    }
+
+    /// How many choices have been made inside steps.
+    pub fn depth(&self) -> usize {
+        self.kernel.choices.borrow().depth()
+    }
+
+    /// Whether this run might have gone otherwise with the processes numbered otherwise.
+    pub fn has_told_processes_apart(&self) -> bool {
+        let mut servers = self.kernel.world.nodes.iter();
+        self.told_apart.get() || !servers.all(|state| state.server.is_impartial())
+    }
+
+    /// The delivery of a [`Conn::tidy`](crate::Conn::tidy), if one is open.
+    pub fn tidying(&self) -> Option<Move> {
+        let kernel = &*self.kernel;
+        let (link, _) = kernel.network.next_calls().find(|&(link, call)| {
+            kernel.process(call.conn.client).is_tidying(call)
+                && !kernel.is_blocked(Step::Deliver(Pipe::to_server(link)))
+        })?;
+        Some(Move::Take(Step::Deliver(Pipe::to_server(link))))
+    }
+
+    /// Makes the `given` move, or else the one that the run's choices name.
+    pub fn choose_from(&mut self, menu: &Menu, given: Option<Move>) {
+        let given = given.and_then(|given| menu.moves.iter().position(|open| *open == given));
+        let series = Series::new("step", Series::NODES);
+        let nth = (self.kernel.choices.borrow_mut()).pick_or(given, series, menu.moves.len());
+        self.make(menu.moves[nth]);
+    }
+
+    /// Returns false for a fault that found nothing to strike.
+    pub fn make(&mut self, chosen: Move) -> bool {
+        let kernel = &mut *self.kernel;
+        let strikes = kernel.strikes;
+        kernel.budget = kernel.budget.saturating_sub(1);
+        match chosen {
+            Move::Advance(to) => kernel.world.now = to,
+            Move::Strike(strike) => drop(kernel.strike(strike, None)),
+            Move::Take(Step::Deliver(pipe)) => kernel.deliver(pipe),
+            Move::Take(Step::Timer(node, ticket)) => kernel.fire(node, ticket),
+            Move::Take(Step::Wake(node)) => kernel.wake(node),
+            Move::Take(Step::Heal(number)) => kernel.heal(number),
+            Move::Take(Step::Arrive(request) | Step::Start(_, request)) => {
+                let node = self.homes[request.index()];
+                kernel.arrive(request, node);
+                kernel.start(node, request);
+            }
+        }
+        kernel.finish_move();
+        !matches!(chosen, Move::Strike(_)) || kernel.strikes > strikes
+    }
 }
 
 impl Kernel<'_> {
@@ -88,6 +146,17 @@ impl Kernel<'_> {
 
     fn allows(&self, kind: Fault) -> bool {
         self.may_strike() && self.setup.faults.contains(kind)
+    }
+
+    fn place_requests(&mut self, placement: Option<Placement>) -> Vec<NodeId> {
+        let (setup, count) = (self.setup, usize::from(self.setup.instances));
+        let home = |request: u32| {
+            let given = placement.map(|placement| placement.shift(request, setup));
+            let series = Series::new("instance", request);
+            let shift = self.choices.borrow_mut().pick_or(given, series, count);
+            NodeId((setup.servers.len() + (request as usize + shift) % count) as u16)
+        };
+        (0..setup.requests).map(home).collect()
     }
 
     fn detune_clocks(&mut self) {
@@ -111,102 +180,49 @@ impl Kernel<'_> {
         }
     }
 
-    fn make_move(&mut self, moves: &mut Vec<Move>, memory: &mut Memory) -> Result<(), Ending> {
-        let (depth, ahead) = self.choices.borrow().depth();
-        let mut detours = memory.trail.last().map_or(0, |made| made.detours);
-        if let Some(pipe) = self.inert_delivery() {
-            let chosen = Move::Take(Step::Deliver(pipe));
-            memory.trail.push(Made {
-                chosen,
-                among: 1,
-                depth,
-                detours,
-            });
-            self.carry_out(chosen);
-            return Ok(());
-        }
-        self.sweep_agenda();
-        let timers = self.agenda.timers();
-        let sections = self.list_moves(&timers, moves)?;
-        let among = moves.len();
-        // The state at the path's last branch was recorded when that branch was new.
-        if let (Some(seen), 0, 2..) = (&mut memory.seen, ahead, among) {
-            let spent = memory.max_detours.map_or(0, |_| u128::from(detours));
-            if !seen.insert(self.fingerprint(&timers).wrapping_add(spent)) {
-                return Err(Ending::Known);
+    /// Does what is no move of its own: points, punctual deadlines, and replies that nobody awaits.
+    fn finish_move(&mut self) {
+        while self.budget > 0 {
+            if !self.points.is_empty() {
+                let point = self.points.remove(0);
+                self.pass_point(point);
+            } else if let Some(node) = self.punctual_server() {
+                self.wake(node);
+            } else if let Some(call) = self.take_unawaited_reply() {
+                self.messages += 1;
+                self.process_mut(call.conn.client).forget_call(call);
+            } else {
+                return;
             }
+            self.budget = self.budget.saturating_sub(1);
         }
-        let nth = self.pick("step", Series::NODES, among);
-        if sections.forced > 0 && among > 1 {
-            if memory.max_detours == Some(detours) {
-                (self.choices.borrow_mut()).skip_alternatives_below(depth, sections.first_strike);
-            }
-            detours += u32::from((1..sections.first_strike).contains(&nth));
-        }
-        let chosen = moves[nth];
-        memory.trail.push(Made {
-            chosen,
-            among,
-            depth,
-            detours,
-        });
+    }
 
-        let alone = (memory.partial_order && among > 1).then(|| self.sole_input(chosen, &timers));
-        if let Some(Some(node)) = alone {
-            self.process_mut(node).reached_out();
-        }
-        self.carry_out(chosen);
-        if let Some(Some(node)) = alone
-            && self.points.is_empty()
-            && self.choices.borrow().depth().0 == depth + 1
-            && !self.process_mut(node).reached_out()
-        {
-            self.choices
-                .borrow_mut()
-                .skip_alternatives_below(depth, among);
-        }
-        Ok(())
+    fn punctual_server(&self) -> Option<NodeId> {
+        let is_due = |state: &ServerNode| {
+            state.due.is_some_and(|due| due <= self.now()) && state.server.is_punctual()
+        };
+        Some(NodeId(self.world.nodes.iter().position(is_due)? as u16))
+    }
+
+    /// No task would run on its arrival, so no fault and no other step can tell when that is.
+    fn take_unawaited_reply(&mut self) -> Option<Call> {
+        let is_awaited = |call: &Call| self.process(call.conn.client).awaits_reply(*call);
+        let call = self.network.replies().find(|call| !is_awaited(call))?;
+        self.network.discard_reply(call);
+        Some(call)
     }
 
     fn pass_point(&mut self, point: Point) {
         if !self.process(point.node).awaits(point.ticket) {
             return;
         }
-        let mut fates = vec![None];
-        fates.extend(
-            self.allows(Fault::Slow)
-                .then_some(Some(Strike::Slow(point.by))),
-        );
-        fates.extend(
-            self.allows(Fault::Throw)
-                .then_some(Some(Strike::Throw(point.by))),
-        );
+        let strikes = [Strike::Slow(point.by), Strike::Throw(point.by)];
+        let allowed = strikes.into_iter().filter(|one| self.allows(one.kind()));
+        let fates: Vec<_> = std::iter::once(None).chain(allowed.map(Some)).collect();
         match fates[self.pick("fault", point.by.0, fates.len())] {
             Some(strike) => drop(self.strike(strike, Some(point))),
             None => self.fire(point.node, point.ticket),
         }
-    }
-
-    fn carry_out(&mut self, chosen: Move) {
-        match chosen {
-            Move::Advance(to) => self.world.now = to,
-            Move::Strike(strike) => drop(self.strike(strike, None)),
-            Move::Take(Step::Deliver(pipe)) => self.deliver(pipe),
-            Move::Take(Step::Timer(node, ticket)) => self.fire(node, ticket),
-            Move::Take(Step::Wake(node)) => self.wake(node),
-            Move::Take(Step::Heal(number)) => self.heal(number),
-            Move::Take(Step::Arrive(request) | Step::Start(_, request)) => self.route(request),
-        }
-    }
-
-    /// Any process that can run. In the plain case they take turns.
-    fn route(&mut self, request: RequestId) {
-        let processes = self.setup.processes();
-        let mut nodes: Vec<NodeId> = processes.filter(|node| !self.is_frozen(*node)).collect();
-        let turn = request.index() % nodes.len();
-        nodes.rotate_left(turn);
-        let node = nodes[self.pick("instance", request.0, nodes.len())];
-        self.arrive(request, node);
-        self.start(node, request);
     }
 }

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use super::Walk;
 use crate::event::{Ending, Strike};
 use crate::fault::{Fault, Faults};
+use crate::fingerprint::fingerprint;
 use crate::ids::{NodeId, RequestId};
 use crate::kernel::agenda::Step;
-use crate::kernel::network::Pipe;
+use crate::kernel::network::{Link, Pipe};
 use crate::kernel::{Hold, Kernel, Stage};
 use crate::process::Ticket;
 use crate::time::{Time, micros};
@@ -14,27 +16,78 @@ use crate::time::{Time, micros};
 /// "Just before" a deadline: the resolution of Redis's and Java's clocks.
 const MOMENT: Duration = Duration::from_millis(1);
 
-#[derive(Clone, Copy)]
-pub(super) enum Move {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Move {
     Take(Step),
     Advance(Time),
     Strike(Strike),
 }
 
-/// Where the parts of a list of moves end and begin.
-pub(super) struct Sections {
-    /// How many moves must be made before time can move on.
+impl Move {
+    pub fn is_reply(self) -> bool {
+        matches!(self, Move::Take(Step::Deliver(pipe)) if !pipe.toward_server)
+    }
+}
+
+/// What a move is called in every state that has it.
+#[derive(Clone, Copy)]
+pub(crate) struct Name {
+    pub hash: u128,
+    /// Its place in the menu.
+    pub nth: usize,
+}
+
+/// The moves of a state: replies, other things that must happen, things that may, and faults.
+pub(crate) struct Menu {
+    pub moves: Vec<Move>,
+    /// How many of the moves must be made before time can move on.
     pub forced: usize,
     pub first_strike: usize,
+    /// Sorted, and empty unless asked for. A stall has one name for each step that it would stop, so
+    /// that each name is opened by one cause.
+    pub names: Vec<Name>,
+}
+
+impl Walk<'_, '_> {
+    /// The open moves, or why the run is over.
+    pub fn menu(&mut self, named: bool) -> Result<Menu, Ending> {
+        if self.kernel.budget == 0 {
+            return Err(Ending::CutShort);
+        }
+        self.kernel.sweep_agenda();
+        self.timers = self.kernel.agenda.timers();
+        let mut menu = self.kernel.list_steps(&self.timers, &self.homes)?;
+        if named {
+            let name = |(nth, chosen): (usize, &Move)| Name {
+                hash: self.name(*chosen),
+                nth,
+            };
+            menu.names = menu.moves.iter().enumerate().map(name).collect();
+        }
+        for (strike, against) in self.kernel.list_strikes(&menu.moves[..menu.forced]) {
+            let strike = Move::Strike(strike);
+            let known = menu.moves.iter().position(|other| *other == strike);
+            let nth = known.unwrap_or_else(|| {
+                menu.moves.push(strike);
+                menu.moves.len() - 1
+            });
+            if named {
+                let cause = against.map(|step| menu.names[step].hash);
+                let hash = self.name(strike) | fingerprint(cause) >> 64;
+                menu.names.push(Name { hash, nth });
+            }
+        }
+        menu.names.sort_unstable_by_key(|name| name.hash);
+        Ok(menu)
+    }
 }
 
 impl Kernel<'_> {
-    /// Replies come first, then other things that must happen, then things that may.
-    pub(super) fn list_moves(
+    fn list_steps(
         &self,
         timers: &[(Time, NodeId, Ticket)],
-        moves: &mut Vec<Move>,
-    ) -> Result<Sections, Ending> {
+        homes: &[NodeId],
+    ) -> Result<Menu, Ending> {
         let now = self.now();
         let pipes = [false, true].into_iter().flat_map(|toward_server| {
             (self.network.links()).map(move |(link, _)| Pipe {
@@ -51,15 +104,16 @@ impl Kernel<'_> {
         let steps = deliveries
             .map(Step::Deliver)
             .chain(due.map(|(_, step)| step));
-        moves.clear();
+        let mut moves = Vec::with_capacity(8);
         moves.extend(steps.filter(|step| !self.is_blocked(*step)).map(Move::Take));
         let forced = moves.len();
 
-        if self.setup.processes().any(|node| !self.is_frozen(node)) {
-            let requests = (0..self.setup.requests).map(RequestId);
-            let expected = requests.filter(|r| self.stages[r.index()] == Stage::Expected);
-            moves.extend(expected.map(|request| Move::Take(Step::Arrive(request))));
-        }
+        let can_arrive = |request: &RequestId| {
+            self.stages[request.index()] == Stage::Expected
+                && !self.is_frozen(homes[request.index()])
+        };
+        let arrivals = (0..self.setup.requests).map(RequestId).filter(can_arrive);
+        moves.extend(arrivals.map(|request| Move::Take(Step::Arrive(request))));
         let healable = self.holds.iter().filter(|hold| self.ends_from(hold) <= now);
         moves.extend(healable.map(|hold| Move::Take(Step::Heal(hold.number))));
         if forced == 0 {
@@ -69,13 +123,11 @@ impl Kernel<'_> {
                 return Err(next.map_or(Ending::Quiet, |_| Ending::Horizon));
             }
         }
-        let first_strike = moves.len();
-        if self.may_strike() {
-            self.list_strikes(forced, moves);
-        }
-        Ok(Sections {
+        Ok(Menu {
+            first_strike: moves.len(),
+            moves,
             forced,
-            first_strike,
+            names: Vec::new(),
         })
     }
 
@@ -125,68 +177,69 @@ impl Kernel<'_> {
     }
 
     /// A stall that stops nothing yet can as well begin when it first does, so stalls are offered
-    /// only against the steps that are open now: the first `forced` of `moves`.
-    fn list_strikes(&self, forced: usize, moves: &mut Vec<Move>) {
+    /// only against the steps that are open now. Each comes with that step's place in `forced`.
+    fn list_strikes(&self, forced: &[Move]) -> Vec<(Strike, Option<usize>)> {
+        if !self.may_strike() {
+            return Vec::new();
+        }
         let mut strikes = Vec::new();
-        for chosen in &moves[..forced] {
+        let mut offer = |strike: Strike, against| {
+            if self.setup.faults.contains(strike.kind()) {
+                strikes.push((strike, against));
+            }
+        };
+        for (nth, chosen) in forced.iter().enumerate() {
+            let mut stall = |strike| offer(strike, Some(nth));
             match *chosen {
-                Move::Take(Step::Timer(node, _)) => strikes.push(Strike::Pause(node)),
+                Move::Take(Step::Timer(node, _)) => stall(Strike::Pause(node)),
                 Move::Take(Step::Deliver(pipe)) => {
                     let link = self.network.link(pipe.link);
                     let (conn, server, toward_server) = (link.id, link.server, pipe.toward_server);
-                    strikes.extend((!toward_server).then_some(Strike::Pause(conn.client)));
-                    strikes.push(Strike::Delay {
+                    if !toward_server {
+                        stall(Strike::Pause(conn.client));
+                    }
+                    stall(Strike::Delay {
                         conn,
                         server,
                         toward_server,
                     });
-                    let cuts = [
+                    for (node, from) in [
                         (conn.client, None),
                         (conn.client, Some(server)),
                         (server, None),
-                    ];
-                    strikes.extend(cuts.map(|(node, from)| Strike::Partition { node, from }));
+                    ] {
+                        stall(Strike::Partition { node, from });
+                    }
                 }
                 _ => {}
             }
         }
-        let intact = self.network.links().filter(|(_, link)| link.intact);
-        strikes.extend(intact.map(|(_, link)| Strike::Drop {
-            conn: link.id,
-            server: link.server,
-        }));
-        let up = self.setup.processes().filter(|node| !self.is_down(*node));
-        strikes.extend(up.map(Strike::Crash));
+        let mut offer = |strike| offer(strike, None);
+        let is_in_use = |link: &Link| link.intact && !self.is_spare(link);
+        for (_, link) in self.network.links().filter(|(_, link)| is_in_use(link)) {
+            let (conn, server) = (link.id, link.server);
+            offer(Strike::Drop { conn, server });
+        }
+        let is_up = |node: &NodeId| !self.is_down(*node);
+        (self.setup.processes().filter(is_up)).for_each(|node| offer(Strike::Crash(node)));
         if self.allows(Fault::Cancel) {
             let requests = (0..self.setup.requests).map(RequestId);
-            strikes.extend(
-                requests
-                    .filter(|r| self.cancellable(*r).is_some())
-                    .map(Strike::Cancel),
-            );
+            let waiting = requests.filter(|request| self.cancellable(*request).is_some());
+            waiting.for_each(|request| offer(Strike::Cancel(request)));
         }
-        for node in self.setup.nodes().filter(|node| !self.is_down(*node)) {
+        for node in self.setup.nodes().filter(is_up) {
             let server = self.world.nodes.get(node.index());
             let own = server.map_or(Faults::NONE, |state| state.server.faults());
-            strikes.extend(own.iter().map(|fault| Strike::Server(node, fault)));
-            let past_deadline = server
-                .and_then(|state| state.due)
-                .map(|due| due - self.now());
+            own.iter()
+                .for_each(|fault| offer(Strike::Server(node, fault)));
             let skew = micros(self.setup.skew) as i64;
-            let sizes = [skew, -skew]
-                .into_iter()
-                .chain(past_deadline.map(|left| micros(left) as i64));
-            strikes.extend(
-                sizes
-                    .filter(|size| *size != 0)
-                    .map(|micros| Strike::Jump { node, micros }),
-            );
+            let due = server.and_then(|state| state.due);
+            let to_deadline = due.map(|due| micros(due - self.now()) as i64);
+            let sizes = [skew, -skew].into_iter();
+            let sizes = sizes.chain(to_deadline.filter(|size| *size != skew));
+            (sizes.filter(|size| *size != 0))
+                .for_each(|micros| offer(Strike::Jump { node, micros }));
         }
-        strikes.retain(|strike| self.setup.faults.contains(strike.kind()));
-        for (nth, strike) in strikes.iter().enumerate() {
-            if !strikes[..nth].contains(strike) {
-                moves.push(Move::Strike(*strike));
-            }
-        }
+        strikes
     }
 }

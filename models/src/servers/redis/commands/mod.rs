@@ -9,7 +9,6 @@ mod sets;
 mod strings;
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use self::Action::{Read, Write};
 use self::Arity::{AtLeast, Exactly};
@@ -185,27 +184,15 @@ static SPECS: &[Spec] = &[
     spec("ZSCORE", Exactly(3), Names::First, Read(rankings::zscore)),
 ];
 
-/// A name of up to 16 bytes, in capitals, as a number that sorts as the name does.
-const fn name_key(name: &str) -> Option<u128> {
-    let (bytes, mut padded, mut at) = (name.as_bytes(), [0; 16], 0);
-    while at < bytes.len() {
-        if at == padded.len() || bytes[at] == 0 {
-            return None;
+pub(super) const fn find(name: &str) -> Option<&'static Spec> {
+    let mut at = 0;
+    while at < SPECS.len() {
+        if SPECS[at].name.eq_ignore_ascii_case(name) {
+            return Some(&SPECS[at]);
         }
-        padded[at] = bytes[at].to_ascii_uppercase();
         at += 1;
     }
-    Some(u128::from_be_bytes(padded))
-}
-
-pub(super) fn find(name: &str) -> Option<&'static Spec> {
-    static KEYS: LazyLock<Vec<u128>> = LazyLock::new(|| {
-        SPECS
-            .iter()
-            .filter_map(|spec| name_key(spec.name))
-            .collect()
-    });
-    Some(&SPECS[KEYS.binary_search(&name_key(name)?).ok()?])
+    None
 }
 
 /// Every command that the model knows, by name, with where its keys and channels stand.

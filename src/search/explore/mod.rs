@@ -1,13 +1,16 @@
 //! Exhaustive search: every schedule of a small instance, within a bound on faults.
 
+mod round;
+
 use std::time::{Duration, Instant};
 
-use locklab_sim::{Arrivals, Explorer, Reductions, Schedule};
+use locklab_sim::{Arrivals, Explorer, Reductions, Shortcut};
 use rayon::prelude::*;
 
+use self::round::Round;
 use super::guarded::unless_it_panics;
 use super::shrink::Specimen;
-use super::tally::{Judged, Tally};
+use super::tally::Tally;
 use super::{Progress, Sampling};
 use crate::built::Built;
 use crate::design::Target;
@@ -15,11 +18,23 @@ use crate::engine::Simulator;
 use crate::report::{Exploration, Report};
 use crate::{Design, Error};
 
-/// About 1.2 GB of fingerprints, at the moment when their table grows.
-const STATES_MAX: usize = 25_000_000;
+/// A table that grows takes half as much again for a moment, and all must fit in 2 GB.
+const BYTES_MAX: usize = 1 << 30;
 
-/// The most detours of a cheap pass.
-const DETOURS_MAX: u32 = 3;
+/// How many pieces of a search are under way at once, and the most schedules in a round of each.
+const PIECES_MAX: usize = 4;
+const ROUND_MAX: usize = 1024;
+
+/// The cheap passes, and the most schedules in each.
+const SHORTCUTS: [Shortcut; 6] = [
+    Shortcut::Detours(0),
+    Shortcut::Detours(1),
+    Shortcut::Opening(10),
+    Shortcut::Detours(2),
+    Shortcut::Opening(20),
+    Shortcut::Detours(3),
+];
+const CHEAP_SCHEDULES_MAX: u64 = 10_000;
 
 /// The bounds of an exhaustive search.
 #[derive(Clone)]
@@ -132,58 +147,73 @@ impl Design {
 
 impl Search<'_> {
     /// Depth-first search can spend all its time in one corner. So cheap passes come first, with few
-    /// faults and few detours; they find most violations. The last pass covers everything.
+    /// faults and a shortcut; they find most violations. The last pass covers everything.
     fn deepen(&mut self, built: &mut Built) {
         let has_faults = !built.blueprint.setup.faults.is_empty();
         let most = self.bounds.max_faults * u32::from(has_faults);
-        let cheap = (0..=DETOURS_MAX)
-            .flat_map(|detours| (0..=most).map(move |faults| (faults, Some(detours))));
-        for (faults, detours) in cheap.chain([(most, None)]) {
+        let cheap = SHORTCUTS
+            .into_iter()
+            .flat_map(|shortcut| (0..=most).map(move |faults| (faults, Some(shortcut))));
+        for (faults, shortcut) in cheap.chain([(most, None)]) {
             if !self.tally.problems.is_empty() {
                 break;
             }
             built.blueprint.setup.max_faults = faults;
-            let stopped = unless_it_panics(|| self.pass(built, detours));
+            let stopped = unless_it_panics(|| self.pass(built, shortcut));
             let stopped =
                 stopped.unwrap_or_else(|message| Some(format!("a model panicked: {message}")));
             self.tally.problems.extend(stopped);
-            if self.tally.problems.is_empty() && faults == most {
-                self.exploration.detours_covered = detours;
-            }
         }
         built.blueprint.setup.max_faults = self.bounds.max_faults;
         self.exploration.complete = self.tally.problems.is_empty();
     }
 
-    /// Returns why it stopped short, if the tally does not know already.
-    fn pass(&mut self, built: &Built, detours: Option<u32>) -> Option<String> {
-        let mut explorer =
-            Explorer::new(&built.blueprint, self.bounds.reductions).with_detours(detours);
-        while self.tally.problems.is_empty() {
-            if let Some(reason) = self.reason_to_stop(built) {
+    /// Returns why the search must stop, if the tally does not know already.
+    fn pass(&mut self, built: &Built, shortcut: Option<Shortcut>) -> Option<String> {
+        let pieces = Explorer::in_pieces(&built.blueprint, self.bounds.reductions);
+        let mut waiting = pieces.map(|piece| piece.with_shortcut(shortcut));
+        let enough = shortcut.map_or(u64::MAX, |_| {
+            self.exploration.schedules + CHEAP_SCHEDULES_MAX
+        });
+        let (mut pieces, mut length, mut earlier_states) = (Vec::new(), 1, 0);
+        while self.tally.problems.is_empty() && self.exploration.schedules < enough {
+            pieces.extend(waiting.by_ref().take(PIECES_MAX - pieces.len()));
+            if pieces.is_empty() {
+                break;
+            }
+            if let Some(reason) = self.reason_to_stop(built, &pieces) {
                 return Some(reason);
             }
-            let mut judge = built.judge();
-            let judged = Judged::new(explorer.run_next(&mut judge)?, &judge);
-            for (finding, failing) in judged.findings.iter().zip(&mut self.failing) {
-                if finding.breach.is_some() && failing.is_none() {
-                    let max_faults = built.blueprint.setup.max_faults;
-                    *failing = Some(Specimen {
-                        schedule: Schedule::Ordered,
-                        tape: explorer.tape(),
-                        max_faults,
-                    });
-                }
-            }
-            self.tally.add(None, &judged);
-            self.bounds.progress.count_run();
-            self.exploration.schedules += 1;
-            self.exploration.states = explorer.states() as u64;
+            let may_go_on = || !self.bounds.progress.is_stopped() && !self.is_out_of_time();
+            let run = |piece: &mut Explorer<'_>| Round::run(piece, built, length, may_go_on);
+            let rounds: Vec<Round> = pieces.par_iter_mut().with_max_len(1).map(run).collect();
+            let mut are_last = rounds.iter().map(|round| round.is_last);
+            let ended = pieces.extract_if(.., |_| are_last.next() == Some(true));
+            earlier_states += ended.map(|piece| piece.states()).sum::<usize>();
+            let states = pieces.iter().map(Explorer::states).sum::<usize>();
+            self.exploration.states = (earlier_states + states) as u64;
+            rounds.into_iter().for_each(|round| self.add(round));
+            length = ROUND_MAX.min(length * 2);
         }
         None
     }
 
-    fn reason_to_stop(&self, built: &Built) -> Option<String> {
+    fn add(&mut self, round: Round) {
+        for (first, found) in self.failing.iter_mut().zip(round.failing) {
+            *first = first.take().or(found);
+        }
+        for judged in &round.runs {
+            self.tally.add(None, judged);
+            self.bounds.progress.count_run();
+            self.exploration.schedules += 1;
+        }
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.began.elapsed() > self.bounds.timeout
+    }
+
+    fn reason_to_stop(&self, built: &Built, pieces: &[Explorer<'_>]) -> Option<String> {
         let mut deciding = self
             .tally
             .counts
@@ -194,10 +224,10 @@ impl Search<'_> {
             "the search stopped once every deciding property was violated"
         } else if self.bounds.progress.is_stopped() {
             "the search was interrupted"
-        } else if self.began.elapsed() > self.bounds.timeout {
+        } else if self.is_out_of_time() {
             "the time-out ended the search"
-        } else if self.exploration.states as usize > STATES_MAX {
-            "the search reached its limit of 25 million states"
+        } else if pieces.iter().map(Explorer::bytes).sum::<usize>() > BYTES_MAX {
+            "the search reached its limit of 1 GB of states"
         } else {
             return None;
         };

@@ -1,0 +1,195 @@
+//! A state's *outlook*: every step that can follow it before time moves, each with its causes.
+//!
+//! It is built backward, as the search returns, and is kept with the state's fingerprint. So a run
+//! that stops at a known state still learns which of its steps race with the ones that it skips.
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::access::Access;
+
+/// A set of the moves of one state, by the ranks of their names.
+pub(super) type Ranks = u128;
+
+/// A step that can follow.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Prospect {
+    /// What is touched by the steps that must come before it.
+    causes: Access,
+    /// The same, with what it touches itself.
+    reach: Access,
+    /// Those of all these steps that are open now.
+    roots: Ranks,
+}
+
+impl Prospect {
+    /// Whether it conflicts with a step, and nothing between them keeps the two in order.
+    fn races_with(&self, step: Access) -> bool {
+        step.conflicts_with(self.reach) && !step.conflicts_with(self.causes)
+    }
+
+    /// Whether, at every earlier state, it races whenever `other` does, with no root of its own.
+    fn stands_for(&self, other: &Prospect) -> bool {
+        self.roots & !other.roots == 0
+            && self.causes.is_within(other.causes)
+            && self.reach.is_within(other.reach)
+            && (other.reach.without(other.causes)).is_within(self.reach)
+    }
+}
+
+/// Names an outlook. States have few distinct ones, so each is stored once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Outlook(u32);
+
+impl Outlook {
+    pub const EMPTY: Outlook = Outlook(0);
+    /// Anything may follow: the state is on a cycle, or has too many moves.
+    pub const UNKNOWN: Outlook = Outlook(u32::MAX);
+}
+
+/// A move from one state to the next.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Edge {
+    pub access: Access,
+    pub rank: u8,
+    /// For each rank after the move, its rank before; `None` if the move has opened it.
+    pub earlier_ranks: SmallVec<[Option<u8>; 12]>,
+}
+
+impl Edge {
+    /// These ranks before the move, and whether it has opened any of them.
+    fn trace_back(&self, mut ranks: Ranks) -> (Ranks, bool) {
+        let (mut earlier, mut opened) = (0, false);
+        while ranks != 0 {
+            match self.earlier_ranks[ranks.trailing_zeros() as usize] {
+                Some(rank) if rank != self.rank => earlier |= 1 << rank,
+                _ => opened = true,
+            }
+            ranks &= ranks - 1;
+        }
+        (earlier, opened)
+    }
+}
+
+/// All outlooks, and what has been worked out about them.
+pub(super) struct Outlooks {
+    prospects: IndexSet<Prospect, FxBuildHasher>,
+    /// Each is a list of places in `prospects`.
+    all: IndexSet<Box<[u32]>, FxBuildHasher>,
+    places: usize,
+    befores: FxHashMap<(Outlook, Edge), (Outlook, Ranks)>,
+    unions: FxHashMap<(Outlook, Outlook), Outlook>,
+}
+
+impl Outlooks {
+    pub fn new() -> Outlooks {
+        let mut outlooks = Outlooks {
+            prospects: IndexSet::default(),
+            all: IndexSet::default(),
+            places: 0,
+            befores: FxHashMap::default(),
+            unions: FxHashMap::default(),
+        };
+        outlooks.store(Vec::new());
+        outlooks
+    }
+
+    /// About how much memory all this takes.
+    pub fn bytes(&self) -> usize {
+        self.prospects.capacity() * (size_of::<Prospect>() + 24)
+            + self.all.capacity() * 40
+            + self.places * size_of::<u32>()
+            + self.befores.capacity() * size_of::<((Outlook, Edge), (Outlook, Ranks))>()
+            + self.unions.capacity() * size_of::<[Outlook; 3]>()
+    }
+
+    fn get(&self, outlook: Outlook) -> impl Iterator<Item = Prospect> {
+        let places = self.all[outlook.0 as usize].iter();
+        places.map(|place| self.prospects[*place as usize])
+    }
+
+    fn store(&mut self, mut prospects: Vec<Prospect>) -> Outlook {
+        // In this order, a prospect comes after all that stand for it.
+        prospects.sort_unstable();
+        let mut kept: Vec<Prospect> = Vec::with_capacity(prospects.len());
+        for prospect in prospects {
+            if prospect.reach != prospect.causes
+                && !kept.iter().rev().any(|other| other.stands_for(&prospect))
+            {
+                kept.push(prospect);
+            }
+        }
+        let place = |prospect| self.prospects.insert_full(prospect).0 as u32;
+        let (nth, is_new) = self.all.insert_full(kept.into_iter().map(place).collect());
+        self.places += usize::from(is_new) * self.all[nth].len();
+        Outlook(nth as u32)
+    }
+
+    /// The outlook before a move, given the one after it; and moves that lead to all its races.
+    pub fn before(&mut self, edge: Edge, after: Outlook) -> (Outlook, Ranks) {
+        if after == Outlook::UNKNOWN {
+            return (Outlook::UNKNOWN, Ranks::MAX);
+        }
+        let key = (after, edge);
+        if let Some(known) = self.befores.get(&key) {
+            return *known;
+        }
+        let (edge, mut races) = (&key.1, Vec::new());
+        let own = Prospect {
+            causes: Access::default(),
+            reach: edge.access,
+            roots: 1 << edge.rank,
+        };
+        let earlier = |prospect: Prospect| {
+            let (roots, opened) = edge.trace_back(prospect.roots);
+            if !opened && !edge.access.conflicts_with(prospect.reach) {
+                return Prospect { roots, ..prospect };
+            }
+            races.extend((!opened && prospect.races_with(edge.access)).then_some(roots));
+            Prospect {
+                causes: prospect.causes | own.reach,
+                reach: prospect.reach | own.reach,
+                roots: roots | own.roots,
+            }
+        };
+        let prospects = self.get(after).map(earlier).chain([own]).collect();
+        let found = (self.store(prospects), one_of_each(races, 0));
+        self.befores.insert(key, found);
+        found
+    }
+
+    pub fn union(&mut self, one: Outlook, other: Outlook) -> Outlook {
+        let key @ (low, high) = (one.min(other), one.max(other));
+        if low == Outlook::EMPTY || low == high || high == Outlook::UNKNOWN {
+            return high;
+        }
+        if let Some(known) = self.unions.get(&key) {
+            return *known;
+        }
+        let union = self.store(self.get(low).chain(self.get(high)).collect());
+        self.unions.insert(key, union);
+        union
+    }
+
+    /// `chosen`, with moves that lead to all the races of a step within an outlook.
+    pub fn rivals(&self, step: Access, outlook: Outlook, chosen: Ranks) -> Ranks {
+        if outlook == Outlook::UNKNOWN {
+            return Ranks::MAX;
+        }
+        let races = self
+            .get(outlook)
+            .filter(|prospect| prospect.roots & chosen == 0 && prospect.races_with(step));
+        one_of_each(races.map(|prospect| prospect.roots).collect(), chosen)
+    }
+}
+
+/// Adds to `chosen` until it has a member of each set.
+fn one_of_each(mut sets: Vec<Ranks>, chosen: Ranks) -> Ranks {
+    sets.sort_by_key(|set| set.count_ones());
+    sets.into_iter()
+        .fold(chosen, |chosen, set| match chosen & set {
+            0 => chosen | 1 << set.trailing_zeros(),
+            _ => chosen,
+        })
+}
