@@ -31,7 +31,9 @@ pub use locklab_models::{
     PlanError, Profile, REDIS, Refusal, Result, Workload, clients, custody, locks, notes, promise,
     scripts, settings, sql,
 };
-pub use locklab_properties::{Breach, Checker, Custodies, Fact, Handover, Ledger, Property, Scene};
+pub use locklab_properties::{
+    Breach, Checker, Custodies, Fact, Handover, Ledger, Property, Scene, Topic,
+};
 /// The kernel: servers, messages, time, faults and events.
 pub use locklab_sim as sim;
 pub use locklab_sim::{Failure, Host, Semaphore, Span};

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use locklab_sim::{Addr, Host, Mark, NodeId, RequestId, Server};
-use smol_str::{SmolStr, format_smolstr};
+use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
 use crate::clients::{RedisClient, Thread};
 use crate::error::Result;
@@ -63,7 +63,7 @@ impl App {
     /// Names this thread among all threads, as Redisson's `clientId:threadId` does.
     pub fn thread_name(&self) -> SmolStr {
         match self.host.request() {
-            Some(request) => format_smolstr!("{request}"),
+            Some(request) => request.to_smolstr(),
             None => format_smolstr!("node{}.{}", self.host.node().0, self.host.life()),
         }
     }
@@ -89,8 +89,8 @@ impl App {
     }
 
     /// Runs a Redis command, resending it if its reply does not come.
-    pub async fn redis(&self, command: Command) -> Result<Reply> {
-        self.redis_client().send(command).await
+    pub fn redis(&self, command: Command) -> impl Future<Output = Result<Reply>> {
+        self.redis_client().send(command)
     }
 
     /// As [`Host::forget_since`], for code that has used Redis since `mark` but not MySQL. It keeps
@@ -108,6 +108,11 @@ impl App {
     /// Spends the time that the `work` setting gives, between the read and the write.
     pub async fn work(&self) -> Result<()> {
         self.spend(self.stack().work).await
+    }
+
+    pub(crate) async fn do_work(&self, work: &impl AsyncFn() -> Result<()>) -> Result<()> {
+        work().await?;
+        self.end_work().await
     }
 
     /// `slow` and `throw` can also strike between the work's last statement and its commit.

@@ -182,12 +182,7 @@ impl Guard {
                         result = won.map(|lock| held = Some(lock));
                     }
                 }
-                Step::Work => {
-                    result = work().await;
-                    if result.is_ok() {
-                        result = app.end_work().await;
-                    }
-                }
+                Step::Work => result = app.do_work(&work).await,
             }
         }
         result

@@ -9,6 +9,7 @@ use locklab_sim::{Event, Note, RequestId, Time, View, What};
 
 use crate::custodies::{Custodies, Handover};
 use crate::ledger::Ledger;
+use crate::topic::Topic;
 
 /// A violation, as a sentence that can end a story.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,15 +41,6 @@ impl<'a> Fact<'a> {
         }
     }
 
-    /// Whether it is a request's answer, the end of its task or of its queued work, or its death.
-    pub fn ends_a_request(&self) -> bool {
-        match self {
-            Fact::Life(_, life) => matches!(life, Life::Answered(_) | Life::Settled(_)),
-            Fact::Other(event) => matches!(event.what, What::Ended | What::Killed),
-            _ => false,
-        }
-    }
-
     /// The request that this fact reports dead in a crash.
     pub fn killed(&self) -> Option<RequestId> {
         match self {
@@ -77,10 +69,10 @@ pub struct Scene<'a> {
 ///
 /// `Hash` must cover all that a later finding depends on: exhaustive search merges equal states.
 pub trait Checker: Clone + Hash + Send + Sync + 'static {
-    /// Which facts it is shown. Exhaustive search tries all orders of these, and skips others, so a
-    /// checker that reads the ledger or the custodies must heed the facts that change what it reads.
-    fn heeds(&self, _fact: Fact<'_>) -> bool {
-        true
+    /// Which facts it is shown. Exhaustive search tries all orders of these and not of others, so a
+    /// checker that reads the ledger or the custodies must heed what changes the part that it reads.
+    fn heeds(&self) -> &'static [Topic] {
+        Topic::ALL
     }
 
     fn observe(&mut self, _fact: Fact<'_>, _scene: &Scene<'_>) -> Result<(), Breach> {

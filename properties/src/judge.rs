@@ -13,11 +13,12 @@ use crate::checker::{Breach, Checker, Fact, Scene};
 use crate::custodies::Custodies;
 use crate::ledger::Ledger;
 use crate::property::Property;
+use crate::topic::Topic;
 
 /// A [`Checker`] of any type.
 pub(crate) trait AnyChecker: Send + Sync {
     fn fresh(&self) -> Box<dyn AnyChecker>;
-    fn heeds(&self, fact: Fact<'_>) -> bool;
+    fn heeds(&self) -> &'static [Topic];
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach>;
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach>;
     fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool;
@@ -29,15 +30,12 @@ impl<C: Checker> AnyChecker for C {
         Box::new(self.clone())
     }
 
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        Checker::heeds(self, fact)
+    fn heeds(&self) -> &'static [Topic] {
+        Checker::heeds(self)
     }
 
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
-        match Checker::heeds(self, fact) {
-            true => Checker::observe(self, fact, scene),
-            false => Ok(()),
-        }
+        Checker::observe(self, fact, scene)
     }
 
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
@@ -75,7 +73,14 @@ pub struct Judge<'a> {
     stack: &'a Stack,
     ledger: Ledger,
     custodies: Custodies,
-    checks: Vec<(Box<dyn AnyChecker>, Option<Breach>)>,
+    checks: Vec<Check>,
+}
+
+struct Check {
+    /// See [`Topic::bits`].
+    topics: u16,
+    checker: Box<dyn AnyChecker>,
+    breach: Option<Breach>,
 }
 
 impl<'a> Judge<'a> {
@@ -83,7 +88,11 @@ impl<'a> Judge<'a> {
         blueprint: &'a Blueprint,
         properties: impl IntoIterator<Item = &'p Property>,
     ) -> Judge<'a> {
-        let check = |property: &Property| (property.checker.fresh(), None);
+        let check = |property: &Property| Check {
+            topics: Topic::bits(property.checker.heeds()),
+            checker: property.checker.fresh(),
+            breach: None,
+        };
         Judge {
             stack: blueprint.stack(),
             ledger: Ledger::new(blueprint.setup.requests),
@@ -102,12 +111,14 @@ impl<'a> Judge<'a> {
 
     /// The breaches so far, in the order of the properties.
     pub fn breaches(&self) -> impl Iterator<Item = Option<&Breach>> {
-        self.checks.iter().map(|(_, breach)| breach.as_ref())
+        self.checks.iter().map(|check| check.breach.as_ref())
     }
 
     /// In the order of the properties.
     pub fn findings(&self) -> Vec<Finding> {
-        let finding = |(checker, breach): &(Box<dyn AnyChecker>, Option<Breach>)| Finding {
+        let finding = |Check {
+                           checker, breach, ..
+                       }: &Check| Finding {
             breach: breach.clone(),
             witnessed: checker.witnessed(&self.ledger, &self.custodies),
         };
@@ -115,17 +126,15 @@ impl<'a> Judge<'a> {
     }
 
     fn show(&mut self, fact: Fact<'_>, view: &dyn View) {
-        let parts = view.parts();
-        if parts.are_recorded() {
-            let heeding = (0..self.checks.len()).filter(|nth| self.checks[*nth].0.heeds(fact));
-            heeding.for_each(|nth| parts.write(Part::Checker(nth)));
-        }
-        self.ask(view, |checker, scene| checker.observe(fact, scene));
+        let topic = Topic::bits(&[Topic::of(fact)]);
+        let heeds = |check: &Check| check.topics & topic != 0;
+        self.ask(view, heeds, |checker, scene| checker.observe(fact, scene));
     }
 
     fn ask(
         &mut self,
         view: &dyn View,
+        is_concerned: impl Fn(&Check) -> bool,
         ask: impl Fn(&mut dyn AnyChecker, &Scene<'_>) -> Result<(), Breach>,
     ) {
         let scene = Scene {
@@ -135,11 +144,16 @@ impl<'a> Judge<'a> {
             ledger: &self.ledger,
             custodies: &self.custodies,
         };
-        for (checker, breach) in &mut self.checks {
-            if breach.is_none()
-                && let Err(found) = ask(checker.as_mut(), &scene)
+        let parts = view.parts();
+        for (nth, check) in self.checks.iter_mut().enumerate() {
+            if !is_concerned(check) {
+                continue;
+            }
+            parts.write(Part::Checker(nth));
+            if check.breach.is_none()
+                && let Err(found) = ask(check.checker.as_mut(), &scene)
             {
-                *breach = Some(found);
+                check.breach = Some(found);
             }
         }
     }
@@ -205,7 +219,7 @@ impl Observer for Judge<'_> {
     }
 
     fn finish(&mut self, view: &dyn View) {
-        self.ask(view, |checker, scene| checker.finish(scene));
+        self.ask(view, |_| true, |checker, scene| checker.finish(scene));
     }
 
     fn names_parts(&self) -> bool {
@@ -214,7 +228,10 @@ impl Observer for Judge<'_> {
 
     fn hash_state(&self, mut hasher: &mut dyn Hasher) {
         (&self.ledger, &self.custodies).hash(&mut hasher);
-        for (checker, breach) in &self.checks {
+        for Check {
+            checker, breach, ..
+        } in &self.checks
+        {
             // A broken checker has stopped watching, so its run cannot stand for an unbroken one.
             breach.is_some().hash(&mut hasher);
             if breach.is_none() {

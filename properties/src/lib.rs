@@ -8,9 +8,11 @@ pub mod generators;
 mod judge;
 mod ledger;
 mod property;
+mod topic;
 
 pub use checker::{Breach, Checker, Fact, Scene};
 pub use custodies::{Custodies, Handover};
 pub use judge::{Finding, Judge};
 pub use ledger::{Ledger, Status};
 pub use property::{DESCRIPTIONS, Needs, Property, Role, properties_of};
+pub use topic::Topic;

@@ -157,6 +157,11 @@ impl Choices {
         }
     }
 
+    /// Whether a choice that is sure to be plain may be left out: none is recorded, or read from a tape.
+    pub(crate) fn are_only_drawn(&self) -> bool {
+        matches!(self.source, Source::Seeded(_)) && self.record.is_none()
+    }
+
     /// The generator of a sampled run, for drawing the odds that later choices are made with.
     pub fn rng(&mut self) -> Option<&mut Rng> {
         match &mut self.source {

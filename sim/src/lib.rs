@@ -12,6 +12,7 @@ mod message;
 #[cfg(madsim)]
 mod on_madsim;
 mod process;
+mod relay;
 mod rig;
 mod rng;
 mod search;

@@ -52,6 +52,7 @@ impl dyn Message {
     }
 
     /// Recovers a type that a typed address has already vouched for.
+    #[inline]
     pub(crate) fn unerase<M: Message>(self: Box<Self>) -> M {
         *(self as Box<dyn Any>)
             .downcast()

@@ -11,6 +11,7 @@ use crate::fingerprint::fingerprint;
 use crate::footprint::Parts;
 use crate::ids::{Call, ConnId, NodeId};
 use crate::message::{Message, Note};
+use crate::relay::push_with;
 use crate::time::{Deadline, Now, Span};
 
 /// A model of a server. `Hash` must cover all that can change its future behaviour: exhaustive
@@ -122,7 +123,8 @@ impl<'a, S: Server + ?Sized> Context<'a, S> {
     }
 
     pub fn reply(&mut self, call: Call, reply: S::Reply) {
-        self.0.outputs.push(Output::Reply(call, Box::new(reply)));
+        let reply = Box::new(reply);
+        push_with(self.0.outputs, || Output::Reply(call, reply));
     }
 
     /// Sends a message that answers no call, as pub/sub does.

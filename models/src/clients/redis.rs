@@ -64,8 +64,8 @@ impl RedisClient {
     }
 
     /// Sends a command once. After a time-out or a reset, it may or may not have run.
-    pub async fn send_once(&self, command: Command) -> Result<Reply> {
-        self.send_within(Self::TIMEOUT, command).await
+    pub fn send_once(&self, command: Command) -> impl Future<Output = Result<Reply>> {
+        self.send_within(Self::TIMEOUT, command)
     }
 
     /// As [`RedisClient::send_once`], with another time-out.

@@ -1,6 +1,7 @@
 //! Redisson's RLock and its relatives: a re-entrant hash on one master, taken by
 //! `tryLock(wait, lease)` and released by `if (isHeldByCurrentThread()) unlock()`.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use locklab_sim::{Span, Wall};
@@ -100,6 +101,23 @@ impl Redisson {
             app.redis_client().pause_before_retry(retry).await?;
         }
         Err(Error::other("no replica acknowledged the lock"))
+    }
+
+    async fn try_and_wait(&self, app: &App, claim: &Claim) -> Result<Attempt> {
+        let mark = app.host().mark();
+        let deadline = app.host().now().wall + claim.wait;
+        let mut attempt = self.try_once(app, claim).await?;
+        if matches!(attempt, Attempt::Refused(_)) && app.host().now().wall < deadline {
+            attempt = match self.waiting {
+                Waiting::Spin => self.spin(app, claim, deadline).await?,
+                _ => {
+                    self.wait_for_messages(app, claim, deadline, attempt)
+                        .await?
+                }
+            };
+        }
+        app.forget_since(mark, &attempt);
+        Ok(attempt)
     }
 
     async fn wait_for_messages(
@@ -210,19 +228,10 @@ impl Lock for Redisson {
     type Guard = Option<i64>;
 
     async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<Option<i64>>> {
-        let mark = app.host().mark();
-        let deadline = app.host().now().wall + claim.wait;
-        let mut attempt = self.try_once(app, claim).await?;
-        if matches!(attempt, Attempt::Refused(_)) && app.host().now().wall < deadline {
-            attempt = match self.waiting {
-                Waiting::Spin => self.spin(app, claim, deadline).await?,
-                _ => {
-                    self.wait_for_messages(app, claim, deadline, attempt)
-                        .await?
-                }
-            };
-        }
-        app.forget_since(mark, &attempt);
+        let attempt = app
+            .host()
+            .forgetful(pin!(self.try_and_wait(app, claim)))
+            .await?;
         Ok(match attempt {
             Attempt::Won(token) => Some(token),
             Attempt::Refused(_) => None,

@@ -41,7 +41,8 @@ async fn ask_all(app: &App, command: Command) -> Result<usize> {
         }
     };
     let mark = async { all_sent.set(Some(host.mark())) };
-    join(join_all(masters.iter().enumerate().map(&ask)), mark).await;
+    host.forgetful(join(join_all(masters.iter().enumerate().map(&ask)), mark))
+        .await;
     let replies = replies.into_inner();
     if replies.contains(&Some(Err(Error::Host(Failure::Interrupted)))) {
         return Err(Failure::Interrupted.into());
@@ -50,10 +51,8 @@ async fn ask_all(app: &App, command: Command) -> Result<usize> {
     Ok(replies.iter().filter(is_ok).count())
 }
 
-impl Lock for Redlock {
-    type Guard = SmolStr;
-
-    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
+impl Redlock {
+    async fn try_until_won(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
         let host = app.host();
         let deadline = host.now().mono + claim.wait;
         let drift = claim.lease / 100 + Duration::from_millis(2);
@@ -77,6 +76,14 @@ impl Lock for Redlock {
             }
             host.sleep(host.jitter("retry delay", RETRY_DELAY)).await?;
         }
+    }
+}
+
+impl Lock for Redlock {
+    type Guard = SmolStr;
+
+    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
+        app.host().forgetful(self.try_until_won(app, claim)).await
     }
 
     async fn release(&self, app: &App, claim: &Claim, token: SmolStr) -> Result<()> {

@@ -37,12 +37,8 @@ impl Setnx {
             .await?
             == Reply::Ok)
     }
-}
 
-impl Lock for Setnx {
-    type Guard = SmolStr;
-
-    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
+    async fn try_until_won(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
         let (host, token) = (app.host(), app.token());
         let before = host.mark();
         let deadline = host.now().wall + claim.wait;
@@ -56,6 +52,14 @@ impl Lock for Setnx {
         }
         app.forget_since(before, ());
         Ok(Some(token))
+    }
+}
+
+impl Lock for Setnx {
+    type Guard = SmolStr;
+
+    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
+        app.host().forgetful(self.try_until_won(app, claim)).await
     }
 
     async fn release(&self, app: &App, Claim { key, .. }: &Claim, token: SmolStr) -> Result<()> {

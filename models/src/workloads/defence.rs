@@ -57,10 +57,7 @@ impl Defender {
         loop {
             // A retry needs a new transaction: the old snapshot would show the old version.
             let scope = app.begin(Propagation::Required, isolation).await?;
-            let mut result = work().await;
-            if result.is_ok() {
-                result = app.end_work().await;
-            }
+            let result = app.do_work(&work).await;
             let result = app.finish(scope, result).await;
             tries += 1;
             if result != Err(Error::VersionConflict) || tries == OPTIMISTIC_TRIES {

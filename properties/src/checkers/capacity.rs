@@ -1,7 +1,7 @@
 //! After every commit, no place has more live rows than seats.
 
 use super::RowCount;
-use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct Capacity {
@@ -10,8 +10,8 @@ pub(crate) struct Capacity {
 }
 
 impl Checker for Capacity {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        matches!(fact, Fact::Committed(_))
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Commit]
     }
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {

@@ -7,7 +7,7 @@ use locklab_models::Refusal;
 use locklab_models::notes::{Life, Outcome};
 use locklab_sim::{Event, RequestId, Spoken, Time, What};
 
-use crate::{Breach, Checker, Fact, Scene};
+use crate::{Breach, Checker, Fact, Scene, Topic};
 
 /// Requests closer together than this have no order that a user could know of.
 const TIE: Duration = Duration::from_millis(100);
@@ -20,15 +20,8 @@ pub(crate) struct FirstComeOrder {
 }
 
 impl Checker for FirstComeOrder {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        matches!(
-            fact,
-            Fact::Committed(_)
-                | Fact::Other(Event {
-                    what: What::Arrived,
-                    ..
-                })
-        ) || fact.ends_a_request()
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Commit, Topic::Arrival, Topic::Answer]
     }
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {

@@ -7,7 +7,7 @@ use locklab_models::notes::{Locking, Phase};
 use locklab_sim::RequestId;
 use smol_str::SmolStr;
 
-use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene, Topic};
 
 #[derive(Clone, Default, Hash)]
 pub(crate) struct MutualExclusion {
@@ -16,13 +16,8 @@ pub(crate) struct MutualExclusion {
 }
 
 impl Checker for MutualExclusion {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        match fact {
-            Fact::Locking(_, Locking { phase, .. }) => {
-                matches!(phase, Phase::Won { .. } | Phase::Releasing)
-            }
-            _ => fact.killed().is_some(),
-        }
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Holding, Topic::Death]
     }
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {

@@ -4,7 +4,7 @@ use locklab_models::notes::{Life, Outcome};
 use locklab_sim::RequestId;
 
 use super::RowCount;
-use crate::{Breach, Checker, Fact, Scene};
+use crate::{Breach, Checker, Fact, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct NoEmptySeat {
@@ -27,13 +27,8 @@ impl NoEmptySeat {
 }
 
 impl Checker for NoEmptySeat {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        match fact {
-            Fact::Life(_, Life::Answered(outcome) | Life::Settled(outcome)) => {
-                matches!(outcome, Outcome::Failed(_) | Outcome::Unknown(_))
-            }
-            _ => matches!(fact, Fact::Committed(_)) || fact.killed().is_some(),
-        }
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Commit, Topic::Answer, Topic::Death]
     }
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {

@@ -2,14 +2,14 @@
 
 use locklab_models::custody::Change;
 
-use crate::{Breach, Checker, Custodies, Fact, Handover, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Handover, Ledger, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct NoForeignRelease;
 
 impl Checker for NoForeignRelease {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        matches!(fact, Fact::Handover(_))
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Handover]
     }
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {

@@ -1,13 +1,13 @@
 //! After healing and every TTL, no lock is held.
 
-use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Ledger, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct NoLeakedLock;
 
 impl Checker for NoLeakedLock {
-    fn heeds(&self, _: Fact<'_>) -> bool {
-        false
+    fn heeds(&self) -> &'static [Topic] {
+        &[]
     }
 
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {

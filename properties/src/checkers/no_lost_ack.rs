@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use locklab_models::notes::{Life, Outcome};
 use locklab_sim::RequestId;
 
-use crate::{Breach, Checker, Fact, Scene};
+use crate::{Breach, Checker, Fact, Scene, Topic};
 
 #[derive(Clone, Default, Hash)]
 struct Account {
@@ -20,11 +20,8 @@ struct Account {
 pub(crate) struct NoLostAck(BTreeMap<RequestId, Account>);
 
 impl Checker for NoLostAck {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        matches!(
-            fact,
-            Fact::Committed(_) | Fact::Life(_, Life::Wrote | Life::Deferred)
-        ) || fact.ends_a_request()
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Commit, Topic::Writing, Topic::Answer]
     }
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {

@@ -7,7 +7,7 @@ use locklab_models::servers::mysql::{self, Query, Statement};
 use locklab_models::servers::redis::{self, Redis, command};
 use locklab_models::{MYSQL, REDIS};
 
-use crate::{Breach, Checker, Fact, Scene};
+use crate::{Breach, Checker, Scene, Topic};
 
 #[derive(Clone)]
 pub(crate) struct NoLostUpdate {
@@ -45,8 +45,8 @@ fn from_redis(scene: &Scene<'_>, key: &str) -> Option<i64> {
 }
 
 impl Checker for NoLostUpdate {
-    fn heeds(&self, _: Fact<'_>) -> bool {
-        false
+    fn heeds(&self) -> &'static [Topic] {
+        &[]
     }
 
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {

@@ -8,7 +8,7 @@ use locklab_models::notes::{Locking, Phase};
 use locklab_sim::{Event, NodeId, RequestId, Spoken, Strike, Time, What};
 use smol_str::SmolStr;
 
-use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene, Topic};
 
 const TOO_LONG: Duration = Duration::from_millis(500);
 
@@ -135,14 +135,16 @@ impl NoLostWakeup {
 }
 
 impl Checker for NoLostWakeup {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        match fact {
-            Fact::Locking(_, Locking { phase, .. }) => {
-                matches!(phase, Phase::Wanted { .. } | Phase::Asleep | Phase::Awake)
-            }
-            Fact::Other(event) => !matches!(event.what, What::Noted(_)),
-            _ => matches!(fact, Fact::Handover(_)),
-        }
+    fn heeds(&self) -> &'static [Topic] {
+        &[
+            Topic::Wanting,
+            Topic::Sleeping,
+            Topic::Handover,
+            Topic::Arrival,
+            Topic::End,
+            Topic::Death,
+            Topic::Fault,
+        ]
     }
 
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {

@@ -2,14 +2,14 @@
 
 use locklab_models::notes::Mishap;
 
-use crate::{Breach, Checker, Fact, Scene};
+use crate::{Breach, Checker, Fact, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct NoMishap(pub Mishap);
 
 impl Checker for NoMishap {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        matches!(fact, Fact::Mishap(_, mishap) if mishap == self.0)
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Mishap]
     }
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {

@@ -3,7 +3,7 @@
 use locklab_models::custody::Change;
 use smol_str::SmolStr;
 
-use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct NoOrphanedLock;
@@ -22,8 +22,8 @@ fn check(entry: &SmolStr, scene: &Scene<'_>, until: &str) -> Result<(), Breach> 
 }
 
 impl Checker for NoOrphanedLock {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        matches!(fact, Fact::Handover(_)) || fact.ends_a_request()
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Handover, Topic::Answer, Topic::End, Topic::Death]
     }
 
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {

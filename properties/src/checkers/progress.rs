@@ -1,13 +1,13 @@
 //! Once all faults have healed, every request ends.
 
-use crate::{Breach, Checker, Fact, Scene, Status};
+use crate::{Breach, Checker, Scene, Status, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct Progress;
 
 impl Checker for Progress {
-    fn heeds(&self, _: Fact<'_>) -> bool {
-        false
+    fn heeds(&self) -> &'static [Topic] {
+        &[]
     }
 
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {

@@ -3,7 +3,7 @@
 use locklab_models::notes::{Life, Outcome};
 
 use super::RowCount;
-use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct Rejoin(RowCount);
@@ -15,8 +15,8 @@ impl Rejoin {
 }
 
 impl Checker for Rejoin {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        matches!(fact, Fact::Committed(_)) || fact.ends_a_request()
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Commit, Topic::Answer]
     }
 
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {

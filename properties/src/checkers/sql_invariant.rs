@@ -5,7 +5,7 @@ use locklab_models::promise::{Invariant, When};
 use locklab_models::servers::mysql::{Query, Reply, Statement, Value};
 use locklab_models::{Error, MYSQL};
 
-use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct SqlInvariant {
@@ -79,10 +79,10 @@ impl SqlInvariant {
 }
 
 impl Checker for SqlInvariant {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
+    fn heeds(&self) -> &'static [Topic] {
         match self.when {
-            When::AfterEveryCommit => matches!(fact, Fact::Committed(_)),
-            _ => fact.ends_a_request(),
+            When::AfterEveryCommit => &[Topic::Commit],
+            _ => &[Topic::Answer, Topic::Death],
         }
     }
 

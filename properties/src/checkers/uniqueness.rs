@@ -1,7 +1,7 @@
 //! After every commit, no user has two live rows.
 
 use super::RowCount;
-use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene};
+use crate::{Breach, Checker, Custodies, Fact, Ledger, Scene, Topic};
 
 #[derive(Clone, Hash)]
 pub(crate) struct Uniqueness {
@@ -11,8 +11,8 @@ pub(crate) struct Uniqueness {
 }
 
 impl Checker for Uniqueness {
-    fn heeds(&self, fact: Fact<'_>) -> bool {
-        matches!(fact, Fact::Committed(_))
+    fn heeds(&self) -> &'static [Topic] {
+        &[Topic::Commit]
     }
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {

@@ -1,7 +1,7 @@
 //! What is due when.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
 use super::network::Pipe;
 use crate::ids::{NodeId, RequestId};
@@ -43,6 +43,62 @@ impl Key {
     }
 }
 
+/// Timers of one length come in order, and so need no heap.
+#[derive(Default)]
+struct Queue {
+    in_order: VecDeque<Key>,
+    rest: BinaryHeap<Reverse<Key>>,
+    /// The least of all.
+    first: Option<Key>,
+}
+
+impl Queue {
+    #[inline]
+    fn push(&mut self, key: Key) {
+        self.first = Some(self.first.map_or(key, |first| first.min(key)));
+        match self.in_order.back() {
+            Some(last) if key < *last => self.rest.push(Reverse(key)),
+            _ => self.in_order.push_back(key),
+        }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Key> {
+        let first = self.first?;
+        if self
+            .in_order
+            .pop_front_if(|front| *front == first)
+            .is_none()
+        {
+            self.rest.pop();
+        }
+        self.find_first();
+        Some(first)
+    }
+
+    #[inline]
+    fn find_first(&mut self) {
+        self.first = match (self.in_order.front(), self.rest.peek()) {
+            (Some(one), Some(Reverse(other))) => Some(*one.min(other)),
+            (one, other) => one.or(other.map(|key| &key.0)).copied(),
+        };
+    }
+
+    fn len(&self) -> usize {
+        self.in_order.len() + self.rest.len()
+    }
+
+    fn keys(&self) -> impl Iterator<Item = Key> {
+        (self.in_order.iter().copied()).chain(self.rest.iter().map(|key| key.0))
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(Key) -> bool) {
+        self.in_order.retain(|key| keep(*key));
+        self.rest.retain(|key| keep(key.0));
+        self.find_first();
+    }
+}
+
 /// Deliveries are few and soon; timers are many, far off and mostly given up. Apart, each
 /// delivery sifts through a small heap.
 #[derive(Default)]
@@ -50,7 +106,7 @@ pub(super) struct Agenda {
     /// Named by their pipes.
     deliveries: BinaryHeap<Reverse<Key>>,
     /// Named by their places in `steps`.
-    others: BinaryHeap<Reverse<Key>>,
+    others: Queue,
     steps: Vec<Step>,
     vacant: Vec<u32>,
     scheduled: u32,
@@ -59,13 +115,14 @@ pub(super) struct Agenda {
 }
 
 impl Agenda {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, at: Time, step: Step) {
         self.scheduled = self.scheduled.wrapping_add(1);
         let when = u128::from(at.as_micros()) << 64 | u128::from(self.scheduled) << 32;
-        let key = |name: u32| Reverse(Key(when | u128::from(name)));
+        let key = |name: u32| Key(when | u128::from(name));
         if let Step::Deliver(pipe) = step {
-            return (self.deliveries).push(key(pipe.link << 1 | u32::from(pipe.toward_server)));
+            return (self.deliveries)
+                .push(Reverse(key(pipe.link << 1 | u32::from(pipe.toward_server))));
         }
         let place = self.vacant.pop().unwrap_or_else(|| {
             self.steps.push(step);
@@ -77,7 +134,7 @@ impl Agenda {
 
     #[inline]
     pub fn pop(&mut self) -> Option<(Time, Step)> {
-        if self.deliveries.peek() > self.others.peek() {
+        if self.deliveries.peek().copied() > self.others.first.map(Reverse) {
             let Reverse(key) = self.deliveries.pop()?;
             let (link, toward_server) = (key.name() >> 1, key.name() & 1 == 1);
             return Some((
@@ -88,14 +145,14 @@ impl Agenda {
                 }),
             ));
         }
-        let Reverse(key) = self.others.pop()?;
+        let key = self.others.pop()?;
         self.vacant.push(key.name());
         Some((key.at(), self.steps[key.name() as usize]))
     }
 
     /// The timers, live or not, in the order in which they were set.
     pub fn timers(&self) -> Vec<(Time, NodeId, Ticket)> {
-        let mut keys: Vec<Key> = self.others.iter().map(|key| key.0).collect();
+        let mut keys: Vec<Key> = self.others.keys().collect();
         keys.sort_unstable_by_key(|key| key.order());
         let timer = |key: Key| match self.steps[key.name() as usize] {
             Step::Timer(node, ticket) => Some((key.at(), node, ticket)),
@@ -110,7 +167,7 @@ impl Agenda {
     }
 
     pub fn sweep(&mut self, mut is_live: impl FnMut(Time, Step) -> bool) {
-        self.others.retain(|Reverse(key)| {
+        self.others.retain(|key| {
             let live = is_live(key.at(), self.steps[key.name() as usize]);
             self.vacant.extend((!live).then_some(key.name()));
             live

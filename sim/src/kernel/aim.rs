@@ -55,6 +55,12 @@ impl Aim {
         }
     }
 
+    /// Whether no site will fire any more.
+    #[inline]
+    pub fn is_spent(&self) -> bool {
+        self.left == 0
+    }
+
     /// The fault to strike at this visit of a site, if any.
     #[inline]
     pub fn at_site(&mut self, rng: &mut Rng, site: u32, offered: Faults) -> Option<Fault> {

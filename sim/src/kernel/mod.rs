@@ -6,9 +6,11 @@ pub(crate) mod arrivals;
 mod clock;
 mod network;
 pub(crate) mod ordered;
+mod relaying;
 mod servers;
 mod strikes;
 mod timed;
+mod wire;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -18,19 +20,19 @@ use serde::{Deserialize, Serialize};
 
 use self::agenda::{Agenda, Step};
 use self::clock::Clock;
-use self::network::{Link, Network, Packet, Pipe};
+use self::network::Network;
 use self::servers::{ServerNode, Servers};
 use self::strikes::Hold;
-use crate::choices::{Choices, HOLD_UP_MICROS, HOLD_UP_ODDS, Series};
-use crate::event::{Ending, Event, Observer, What};
-use crate::fault::{Fault, Faults};
+use crate::choices::{Choices, Series};
+use crate::event::{Ending, Observer, What};
+use crate::fault::Faults;
 use crate::footprint::{Part, Parts};
-use crate::ids::{Call, NodeId, RequestId};
-use crate::message::Message;
-use crate::process::{Command, Inbound, Options, Process, Searched, Ticket};
+use crate::ids::{NodeId, RequestId};
+use crate::process::{Command, Options, Process, Searched, Ticket};
+use crate::relay::{Point, Relay};
 use crate::server::Output;
 use crate::system::{Program, Setup, System};
-use crate::time::{Span, Time, micros};
+use crate::time::{Time, micros};
 
 /// How the next step of a run is picked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,15 +98,6 @@ enum Stage {
     Over,
 }
 
-/// A request that is stopped at a point inside its work.
-#[derive(Clone, Copy)]
-struct Point {
-    node: NodeId,
-    ticket: Ticket,
-    by: RequestId,
-    shape: u32,
-}
-
 struct Kernel<'a> {
     setup: &'a Setup,
     /// The least and the most.
@@ -147,8 +140,7 @@ impl<'a> Kernel<'a> {
         observer: &'a mut dyn Observer,
     ) -> Kernel<'a> {
         let setup = system.setup();
-        let points = setup.faults.contains(Fault::Slow) || setup.faults.contains(Fault::Throw);
-        let options = Options { points };
+        let options = Options::under(setup.faults);
         let footprint =
             (searched.as_ref()).map_or_else(Rc::default, |search| search.footprint.clone());
         let schedule = (searched.as_ref()).map_or(Schedule::Timed, |_| Schedule::Ordered);
@@ -170,7 +162,7 @@ impl<'a> Kernel<'a> {
                 nodes: servers.into_iter().map(ServerNode::new).collect(),
                 footprint,
             },
-            network: Network::default(),
+            network: Network::with_room_for(2 * setup.requests as usize + 4),
             agenda: Agenda::default(),
             stages: vec![Stage::Expected; setup.requests as usize],
             unfinished: setup.requests,
@@ -205,26 +197,6 @@ impl<'a> Kernel<'a> {
     #[inline]
     fn parts(&self, owner: impl Into<Option<NodeId>>) -> Parts<'_> {
         self.world.footprint.of(owner)
-    }
-
-    /// The step under way puts something on a connection, or takes something off it.
-    #[inline]
-    fn use_link(&self, link: u32, at_server: bool) {
-        if self.parts(None).are_recorded() {
-            let Link { id, server, .. } = *self.network.link(link);
-            let end = [Part::ClientEnd, Part::ServerEnd][usize::from(at_server)];
-            self.parts(id.client).write(end(id.serial));
-            self.parts(id.client).read(Part::Reachable);
-            self.parts(server).read(Part::Reachable);
-        }
-    }
-
-    fn emit(&mut self, node: NodeId, by: Option<RequestId>, what: What<'_>) {
-        let (at, parts) = (self.now(), self.parts(None));
-        if parts.are_recorded() && !self.observer.names_parts() {
-            parts.write(Part::Whole);
-        }
-        (self.observer).observe(&Event { at, node, by, what }, &self.world);
     }
 
     fn start_nodes(&mut self) {
@@ -278,144 +250,21 @@ impl<'a> Kernel<'a> {
         self.pump(node);
     }
 
-    fn end(&mut self, node: NodeId, request: RequestId, how: What<'_>) {
-        self.stages[request.index()] = Stage::Over;
-        self.unfinished -= 1;
-        self.progress_at = self.now();
-        self.emit(node, Some(request), how);
-    }
-
     fn fire(&mut self, node: NodeId, ticket: Ticket) {
         self.process_mut(node).resolve(ticket, Ok(()));
         self.pump(node);
     }
 
-    #[inline]
-    fn deliver(&mut self, pipe: Pipe) {
-        let Some(packet) = self.network.dequeue(pipe) else {
-            return;
-        };
-        self.use_link(pipe.link, pipe.toward_server);
-        self.messages += u64::from(!matches!(packet, Packet::End));
-        if pipe.toward_server {
-            return self.deliver_to_server(pipe.link, packet);
-        }
-        let conn = self.network.link(pipe.link).id;
-        let inbound = match packet {
-            Packet::Call(call, reply) => Inbound::Reply(call, reply),
-            Packet::Push(message) => Inbound::Push(message),
-            Packet::End => Inbound::Reset,
-        };
-        self.process_mut(conn.client).receive(conn, inbound);
-        self.pump(conn.client);
-    }
-
     /// Lets a process run, and does what it asks.
+    #[inline]
     fn pump(&mut self, node: NodeId) {
         self.parts(node).read(Part::Awake);
         let (clock, now) = (self.world.clocks[node.index()], self.now());
         let mut commands = std::mem::take(&mut self.commands);
         let process = &mut self.processes[node.index() - self.world.nodes.len()];
         process.run(clock.read(now), &mut self.budget, &mut commands);
-        for command in commands.drain(..) {
-            match command {
-                Command::Send {
-                    call,
-                    server,
-                    message,
-                    service,
-                } => self.send(call, server, message, service),
-                Command::Close(conn) => {
-                    if let Some(link) = self.network.find(conn) {
-                        self.close(link, true);
-                    }
-                }
-                Command::Timer { ticket, after } => {
-                    self.longest = self.longest.max(after);
-                    (self.agenda).push(clock.after(now, after), Step::Timer(node, ticket));
-                }
-                Command::Point { ticket, by, shape } => self.points.push(Point {
-                    node,
-                    ticket,
-                    by,
-                    shape,
-                }),
-                Command::Note { by, note } => self.emit(node, by, What::Noted(&*note)),
-                Command::Progress => self.progress_at = now,
-                Command::Ended(request) => self.end(node, request, What::Ended),
-            }
-        }
+        self.relay_commands(node, &mut commands);
         self.commands = commands;
-    }
-
-    #[inline]
-    fn send(&mut self, call: Call, server: NodeId, message: Box<dyn Message>, service: Span) {
-        let known = self.network.find(call.conn);
-        let link = known.unwrap_or_else(|| self.network.open(call.conn, server));
-        let state = self.network.link_mut(link);
-        state.last_by = call.by;
-        if self.schedule == Schedule::Timed && !self.setup.faults.is_empty() {
-            state.last_shape = message.shape();
-        }
-        self.transmit(Pipe::to_server(link), Packet::Call(call, message), service);
-    }
-
-    /// One end closes a connection: what it already sent still arrives.
-    fn close(&mut self, link: u32, toward_server: bool) {
-        let pipe = Pipe {
-            link,
-            toward_server,
-        };
-        self.transmit(pipe, Packet::End, Span::ZERO);
-        self.use_link(link, toward_server);
-        self.network.link_mut(link).intact = false;
-    }
-
-    #[inline]
-    fn transmit(&mut self, pipe: Pipe, packet: Packet, service: Span) {
-        self.use_link(pipe.link, !pipe.toward_server);
-        if !self.network.link(pipe.link).intact {
-            return;
-        }
-        if self.schedule == Schedule::Ordered {
-            self.network.enqueue(pipe, packet, self.now());
-            return;
-        }
-        let latency = self.latency(pipe, service);
-        let earliest = Time::from_micros(self.now().as_micros().saturating_add(latency));
-        let due = self.network.enqueue(pipe, packet, earliest);
-        self.agenda.push(due, Step::Deliver(pipe));
-    }
-
-    /// In microseconds.
-    #[inline]
-    fn latency(&mut self, pipe: Pipe, service: Span) -> u64 {
-        let (mut least, mut most) = self.latency_micros;
-        if !service.max.is_zero() {
-            (least, most) = (least + micros(service.min), most + micros(service.max));
-        }
-        let width = most.saturating_sub(least);
-        let link = self.network.link(pipe.link);
-        let series = Series::new("latency", owner(link.id.client, link.last_by));
-        let hold_up = if pipe.toward_server {
-            HOLD_UP_MICROS
-        } else {
-            0
-        };
-        let extra = (self.choices.borrow_mut()).choose(series, width + hold_up, |rng| {
-            match self
-                .stragglers
-                .map(|slow| slow >> (series.owner % 64) & 1 == 1)
-            {
-                Some(true) => width - rng.up_to(width / 4) + rng.up_to(hold_up),
-                Some(false) => rng.up_to(width / 4),
-                None if hold_up > 0 && rng.one_in(HOLD_UP_ODDS) => {
-                    rng.up_to(width) + rng.up_to(hold_up)
-                }
-                None => rng.up_to(width),
-            }
-        });
-        least + extra
     }
 }
 

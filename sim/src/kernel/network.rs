@@ -65,7 +65,6 @@ pub(super) struct Link {
     due: [Time; 2],
 }
 
-#[derive(Default)]
 pub(super) struct Network {
     links: Vec<Link>,
     /// Indexes into `links`, by client node and serial.
@@ -73,6 +72,11 @@ pub(super) struct Network {
 }
 
 impl Network {
+    pub fn with_room_for(links: usize) -> Network {
+        let (links, index) = (Vec::with_capacity(links), Vec::new());
+        Network { links, index }
+    }
+
     #[inline]
     pub fn find(&self, conn: ConnId) -> Option<u32> {
         *(self.index.get(conn.client.index())?).get(conn.serial as usize)?
@@ -114,7 +118,7 @@ impl Network {
     }
 
     /// Queues a packet that could arrive at `earliest`, and returns when it will.
-    #[inline]
+    #[inline(always)]
     pub fn enqueue(&mut self, pipe: Pipe, packet: Packet, earliest: Time) -> Time {
         let (link, way) = (self.link_mut(pipe.link), usize::from(pipe.toward_server));
         link.queues[way].push(packet);
@@ -152,10 +156,11 @@ impl Network {
         packets.filter_map(Packet::call)
     }
 
-    pub fn discard_reply(&mut self, call: Call) {
-        if let Some(link) = self.find(call.conn) {
-            self.link_mut(link).queues[0].retain(|packet| packet.call() != Some(call));
-        }
+    /// Returns the server that sent it.
+    pub fn discard_reply(&mut self, call: Call) -> Option<NodeId> {
+        let link = self.link_mut(self.find(call.conn)?);
+        link.queues[0].retain(|packet| packet.call() != Some(call));
+        Some(link.server)
     }
 
     pub fn hash_state(&self, hasher: &mut impl Hasher) {

@@ -5,15 +5,16 @@ use std::rc::Rc;
 
 use super::agenda::Step;
 use super::clock::Clock;
-use super::network::{Packet, Pipe};
+use super::network::Packet;
 use super::{Kernel, Schedule};
 use crate::event::{View, What};
 use crate::fault::Fault;
 use crate::footprint::{Footprint, Part, Parts};
-use crate::ids::{ConnId, NodeId};
+use crate::ids::NodeId;
 use crate::message::Message;
-use crate::server::{AnyServer, Exhibit, Output, Turn};
-use crate::time::{Now, Span, Time};
+use crate::relay::Relay;
+use crate::server::{AnyServer, Exhibit, Turn};
+use crate::time::{Now, Time};
 
 pub(super) struct ServerNode {
     pub server: Box<dyn AnyServer>,
@@ -147,6 +148,8 @@ impl Kernel<'_> {
         };
         let state = &mut self.world.nodes[node.index()];
         state.fingerprint.take();
+        // An observer may have said so since the last turn.
+        parts.were_all();
         let result = act(&mut *state.server, turn);
         // Where a clock can jump to depends on all of a server's deadlines.
         let is_partial = parts.were_all() && !self.setup.faults.contains(Fault::ClockJump);
@@ -155,40 +158,12 @@ impl Kernel<'_> {
     }
 
     /// Carries out a server's outputs, and follows its next deadline.
+    #[inline]
     pub(super) fn settle(&mut self, node: NodeId) {
         let mut outputs = std::mem::take(&mut self.outputs);
-        for output in outputs.drain(..) {
-            match output {
-                Output::Reply(call, reply) => {
-                    if self.traffic {
-                        self.emit(node, call.by, What::Replied(call, &*reply));
-                    }
-                    self.answer(call.conn, Packet::Call(call, reply));
-                }
-                Output::Push(conn, message) => {
-                    if self.traffic {
-                        self.emit(node, None, What::Pushed(conn, &*message));
-                    }
-                    self.answer(conn, Packet::Push(message));
-                }
-                Output::Close(conn) => {
-                    if let Some(link) = self.network.find(conn) {
-                        self.network.link_mut(link).served = false;
-                        self.close(link, false);
-                    }
-                }
-                Output::Note(note) => self.emit(node, None, What::Noted(&*note)),
-            }
-        }
+        self.relay_outputs(node, &mut outputs);
         self.outputs = outputs;
         self.follow_deadline(node);
-    }
-
-    #[inline]
-    fn answer(&mut self, conn: ConnId, packet: Packet) {
-        if let Some(link) = self.network.find(conn) {
-            self.transmit(Pipe::to_client(link), packet, Span::ZERO);
-        }
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use crate::event::{Strike, What};
 use crate::footprint::Part;
 use crate::ids::{NodeId, RequestId};
 use crate::process::Failure;
+use crate::relay::Relay;
 use crate::server::Aftermath;
 use crate::time::Time;
 

@@ -14,6 +14,7 @@ use crate::ids::{ConnId, NodeId, RequestId};
 use crate::kernel::aim;
 use crate::kernel::arrivals::Entrance;
 use crate::process::{Failure, Ticket};
+use crate::relay::Relay;
 use crate::server::Aftermath;
 use crate::time::{Time, micros};
 
@@ -276,7 +277,7 @@ impl World {
         self.process(node).process.restart();
         self.holds.retain(|hold| hold.strike != Strike::Pause(node));
         for conn in self.conns(|conn, _| conn.client == node) {
-            self.hang_up(conn);
+            self.close_client_end(conn);
         }
         for request in (0..self.setup.requests).map(RequestId) {
             if self.running[request.index()] == Some(node) {

@@ -6,6 +6,7 @@
 mod alarm;
 mod faults;
 mod processes;
+mod relaying;
 mod servers;
 mod wire;
 
@@ -28,8 +29,8 @@ use self::processes::ProcessNode;
 use self::servers::{ServerNode, Servers};
 use self::wire::Link;
 use crate::choices::Choices;
-use crate::event::{Ending, Event, Observer, What};
-use crate::fault::{Fault, Faults};
+use crate::event::{Ending, Observer};
+use crate::fault::Faults;
 use crate::ids::{ConnId, NodeId, RequestId};
 use crate::kernel::Run;
 use crate::kernel::aim::Aim;
@@ -143,9 +144,7 @@ impl World {
             nodes.push(ServerNode::new(server, endpoint));
         }
         let choices = Rc::new(RefCell::new(choices));
-        let options = Options {
-            points: setup.faults.contains(Fault::Slow) || setup.faults.contains(Fault::Throw),
-        };
+        let options = Options::under(setup.faults);
         let process = |node| ProcessNode::new(Process::new(node, choices.clone(), options));
         let (clock, now) = (TimeHandle::current(), Time::default());
         World {
@@ -195,11 +194,6 @@ impl World {
     fn machine(&self, node: NodeId) -> NodeHandle {
         let machine = self.madsim.get_node(self.machines[node.index()]);
         machine.expect("nodes are never removed")
-    }
-
-    fn emit(&mut self, node: NodeId, by: Option<RequestId>, what: What<'_>) {
-        let at = self.now();
-        OBSERVER.with(|observer| observer.observe(&Event { at, node, by, what }, &self.servers));
     }
 
     /// Takes one step from the budget. Returns false once that has run out.

@@ -13,6 +13,7 @@ use crate::event::What;
 use crate::ids::{NodeId, RequestId};
 use crate::kernel::arrivals::Entrance;
 use crate::process::{Command, Process, Ticket};
+use crate::relay::Relay;
 use crate::time::{Now, Time};
 
 #[derive(Clone, Copy)]
@@ -124,43 +125,13 @@ impl World {
             let state = &mut self.processes[node.index() - self.servers.nodes.len()];
             let clocks = Now::after(now - Time::default());
             state.process.run(clocks, &mut self.budget, &mut commands);
-            for command in commands.drain(..) {
-                match command {
-                    Command::Send {
-                        call,
-                        server,
-                        message,
-                        service,
-                    } => self.send(call, server, message, service),
-                    Command::Close(conn) => self.hang_up(conn),
-                    Command::Timer { ticket, after } => {
-                        self.longest = self.longest.max(after);
-                        (self.process(node).chores).add(now, now + after, Chore::Fire(ticket));
-                    }
-                    Command::Point { ticket, by, shape } => {
-                        self.pass_point(Site::in_process(node, Some(by), shape), ticket);
-                        passed_a_point = true;
-                    }
-                    Command::Note { by, note } => self.emit(node, by, What::Noted(&*note)),
-                    Command::Progress => self.progress_at = now,
-                    Command::Ended(request) => self.end(node, request, What::Ended),
-                }
-            }
+            passed_a_point =
+                (commands.iter()).any(|command| matches!(command, Command::Point { .. }));
+            self.relay_commands(node, &mut commands);
         }
         self.commands = commands;
         if self.budget == 0 {
             self.duties.ring_at(now, now);
-        }
-    }
-
-    pub(super) fn end(&mut self, node: NodeId, request: RequestId, how: What<'_>) {
-        self.running[request.index()] = None;
-        self.unfinished -= 1;
-        self.progress_at = self.now();
-        self.emit(node, Some(request), how);
-        if self.unfinished == 0 {
-            // The horizon has come nearer.
-            self.duties.ring_at(self.now(), self.idle_at());
         }
     }
 }

@@ -7,13 +7,13 @@ use madsim::net::Endpoint;
 
 use super::alarm::Alarm;
 use super::{World, with};
-use crate::event::{View, What};
+use crate::event::View;
 use crate::footprint::Parts;
 use crate::ids::NodeId;
 use crate::kernel::arrivals::Entrance;
 use crate::message::Message;
-use crate::process::Inbound;
-use crate::server::{AnyServer, Exhibit, Output, Turn};
+use crate::relay::Relay;
+use crate::server::{AnyServer, Exhibit, Turn};
 use crate::time::{Now, Time};
 
 pub(super) struct ServerNode {
@@ -110,24 +110,7 @@ impl World {
     /// Carries out a server's outputs, and follows its next deadline.
     pub(super) fn settle(&mut self, node: NodeId) {
         let mut outputs = std::mem::take(&mut self.outputs);
-        for output in outputs.drain(..) {
-            match output {
-                Output::Reply(call, reply) => {
-                    if self.traffic {
-                        self.emit(node, call.by, What::Replied(call, &*reply));
-                    }
-                    self.answer(call.conn, Inbound::Reply(call, reply));
-                }
-                Output::Push(conn, message) => {
-                    if self.traffic {
-                        self.emit(node, None, What::Pushed(conn, &*message));
-                    }
-                    self.answer(conn, Inbound::Push(message));
-                }
-                Output::Close(conn) => drop(self.turn_away(conn)),
-                Output::Note(note) => self.emit(node, None, What::Noted(&*note)),
-            }
-        }
+        self.relay_outputs(node, &mut outputs);
         self.outputs = outputs;
 
         let (now, clocks) = (self.now(), self.servers.clocks());

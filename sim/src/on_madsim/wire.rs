@@ -18,6 +18,7 @@ use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::kernel::arrivals::Entrance;
 use crate::message::Message;
 use crate::process::Inbound;
+use crate::relay::Relay;
 use crate::time::Span;
 
 /// madsim retries a clogged stream after pauses that double from the first of these to the second.
@@ -94,7 +95,7 @@ async fn client_end(conn: ConnId, endpoint: Endpoint, server: NodeId) {
         with(|world| world.take_inbound(conn, inbound));
     }
     with(|world| {
-        world.hang_up(conn);
+        world.close_client_end(conn);
         world
             .process(conn.client)
             .process
@@ -168,7 +169,7 @@ impl World {
         }
     }
 
-    pub(super) fn send(
+    pub(super) fn send_request(
         &mut self,
         call: Call,
         server: NodeId,
@@ -209,7 +210,7 @@ impl World {
             self.offer(site, ON_ARRIVAL);
         }
         if self.is_down(node) {
-            self.turn_away(call.conn);
+            self.stop_serving(call.conn);
         }
         let link = self.link(call.conn);
         if link.lost || !link.served {
@@ -229,7 +230,7 @@ impl World {
         self.serve(node, |server, turn| server.handle(call, message, turn));
     }
 
-    pub(super) fn answer(&mut self, conn: ConnId, inbound: Inbound) {
+    pub(super) fn send_answer(&mut self, conn: ConnId, inbound: Inbound) {
         if self.may_strike() && self.link(conn).is_intact() {
             let site = self.link(conn).site_of(conn, &inbound);
             self.offer(site.departing(), ON_DEPARTURE);
@@ -255,7 +256,7 @@ impl World {
     }
 
     /// The client closes its end. What it already sent still arrives.
-    pub(super) fn hang_up(&mut self, conn: ConnId) {
+    pub(super) fn close_client_end(&mut self, conn: ConnId) {
         match self
             .links
             .get_mut(&conn)
@@ -268,7 +269,7 @@ impl World {
     }
 
     /// The server closes its end. Returns whether it took the connection to be open.
-    pub(super) fn turn_away(&mut self, conn: ConnId) -> bool {
+    pub(super) fn stop_serving(&mut self, conn: ConnId) -> bool {
         let link = self.link(conn);
         link.toward_client = None;
         std::mem::take(&mut link.served)
@@ -276,7 +277,7 @@ impl World {
 
     /// Tells a server that a connection has ended, unless it knows.
     pub(super) fn disconnect(&mut self, conn: ConnId) {
-        if !self.turn_away(conn) {
+        if !self.stop_serving(conn) {
             return;
         }
         let (node, by) = (self.link(conn).server, self.link(conn).last_by);

@@ -10,6 +10,7 @@ use super::{Command, Failure, Host, State, Ticket};
 use crate::footprint::Part;
 use crate::ids::{Addr, Call, ConnId, NodeId, RequestId};
 use crate::message::Message;
+use crate::relay::push_with;
 use crate::server::Server;
 
 /// What arrives on a connection.
@@ -255,6 +256,7 @@ impl Host {
 }
 
 impl<S: Server> Conn<S> {
+    /// For telling a process's connections apart. To learn which process it is, ask [`Host::node`].
     pub fn id(&self) -> ConnId {
         self.id
     }
@@ -280,6 +282,7 @@ impl<S: Server> Conn<S> {
         }
     }
 
+    #[inline]
     fn send(
         &mut self,
         host: &Host,
@@ -298,15 +301,16 @@ impl<S: Server> Conn<S> {
             ticket,
             purpose,
         });
-        state.commands.push(Command::Send {
+        let (service, message) = (S::service_time(&request), Box::new(request));
+        push_with(&mut state.commands, || Command::Send {
             call: Call {
                 conn: self.id,
                 serial,
                 by: host.request(),
             },
             server: self.server.node(),
-            service: S::service_time(&request),
-            message: Box::new(request),
+            service,
+            message,
         });
         Ok(ticket)
     }
@@ -360,6 +364,7 @@ impl<S: Server> Conn<S> {
     }
 }
 
+#[inline]
 fn reply_of<S: Server>(message: Option<Box<dyn Message>>) -> Result<S::Reply, Failure> {
     message.map(<dyn Message>::unerase).ok_or(Failure::Reset)
 }

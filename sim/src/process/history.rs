@@ -18,7 +18,15 @@ struct Family {
     origin: u128,
     history: u128,
     tasks: u32,
+    /// How often its code has learned something, or seen a wait end.
+    acts: u32,
+    /// Marks from earlier epochs are void.
+    epoch: u32,
 }
+
+/// See [`Host::mark`](super::Host::mark).
+#[derive(Clone, Copy)]
+pub struct Mark(Option<(u128, u32)>);
 
 /// The histories of the last run, in the order in which they were made. The next run retraces most
 /// of it, and reads them here in place of hashing again.
@@ -76,6 +84,8 @@ impl Families {
             origin,
             history: origin,
             tasks: 0,
+            acts: 0,
+            epoch: 0,
         });
         FamilyId(self.all.len() as u32 - 1)
     }
@@ -96,8 +106,8 @@ impl Families {
         earlier.map_or(0, |earlier| self.rewrite(family, (earlier, learned)))
     }
 
-    /// Replaces a history, and returns the result.
-    pub fn rewrite(&mut self, family: FamilyId, from: impl Hash) -> u128 {
+    #[inline(never)]
+    fn rewrite(&mut self, family: FamilyId, from: impl Hash) -> u128 {
         let history = self.transcript.as_ref().map_or(0, |kept| kept.next(from));
         if let Some(family) = self.get(family) {
             family.history = history;
@@ -105,11 +115,49 @@ impl Families {
         history
     }
 
-    /// A family's history, if it has one task only.
+    /// Tasks of one family may share memory, so only a lone one can tell what it may forget.
     #[inline]
-    pub fn of_lone_task(&mut self, family: FamilyId) -> Option<u128> {
-        let family = self.get(family).filter(|family| family.tasks == 1)?;
-        Some(family.history)
+    fn of_lone_task(&self, family: FamilyId) -> Option<&Family> {
+        (self.all.get(family.0 as usize)).filter(|family| family.tasks == 1)
+    }
+
+    #[inline]
+    pub fn mark(&self, family: FamilyId) -> Mark {
+        Mark((self.of_lone_task(family)).map(|family| (family.history, family.epoch)))
+    }
+
+    /// Replaces all that was learned since a mark with what `kept` gives, if it gives anything.
+    #[inline]
+    pub fn forget<K: Hash>(
+        &mut self,
+        family: FamilyId,
+        mark: Mark,
+        kept: impl FnOnce() -> Option<K>,
+    ) {
+        if let (Mark(Some((earlier, epoch))), Some(now)) = (mark, self.of_lone_task(family))
+            && epoch == now.epoch
+            && let Some(kept) = kept()
+        {
+            self.rewrite(family, (earlier, kept));
+        }
+    }
+
+    #[inline]
+    pub fn count_act(&mut self, family: FamilyId) {
+        if let Some(family) = self.get(family) {
+            family.acts += 1;
+        }
+    }
+
+    #[inline]
+    pub fn acts(&self, family: FamilyId) -> u32 {
+        (self.all.get(family.0 as usize)).map_or(0, |family| family.acts)
+    }
+
+    pub fn void_marks(&mut self, family: FamilyId) {
+        if let Some(family) = self.get(family) {
+            family.epoch += 1;
+        }
     }
 
     pub fn task_began(&mut self, family: FamilyId) {

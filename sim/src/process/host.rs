@@ -14,6 +14,7 @@ use crate::choices::{Choices, Series};
 use crate::footprint::Part;
 use crate::ids::{NodeId, RequestId};
 use crate::message::Note;
+use crate::relay::push_with;
 use crate::time::{Now, Span};
 
 /// A task's process. It is all that a model may use: real time, threads, statics and other sources
@@ -23,10 +24,6 @@ pub struct Host {
     pub(super) core: Rc<Core>,
     by: Option<RequestId>,
 }
-
-/// See [`Host::mark`].
-#[derive(Clone, Copy)]
-pub struct Mark(Option<u128>);
 
 impl Host {
     pub(super) fn new(core: Rc<Core>, by: Option<RequestId>) -> Host {
@@ -66,10 +63,11 @@ impl Host {
         now
     }
 
+    #[inline]
     fn timer(&self, kind: Kind, after: Duration) -> Waiting<'_> {
         let mut state = self.core.state.borrow_mut();
         let ticket = state.begin(kind, self.by);
-        state.commands.push(Command::Timer { ticket, after });
+        push_with(&mut state.commands, || Command::Timer { ticket, after });
         Waiting::new(&self.core, ticket)
     }
 
@@ -167,34 +165,11 @@ impl Host {
         self.draw(label, |choices, series| choices.jitter(series, span))
     }
 
-    /// Marks a place in the calling task's code, for [`Host::forget_since`].
-    pub fn mark(&self) -> Mark {
-        let state = &mut *self.core.state.borrow_mut();
-        Mark(state.families.of_lone_task(state.running.family))
-    }
-
-    /// Tells exhaustive search that, of all that this task has learned since `mark`, nothing but
-    /// `kept` bears on what it does next. A retry loop that forgets its failed tries is searched far
-    /// faster. It is never needed, and a `kept` that leaves something out can hide a violation.
-    #[track_caller]
-    pub fn forget_since(&self, mark: Mark, kept: impl Hash) {
-        let state = &mut *self.core.state.borrow_mut();
-        let family = state.running.family;
-        if let (Mark(Some(earlier)), Some(_)) = (mark, state.families.of_lone_task(family))
-            && let Some(waits) = state.waits.all_pending_of(family)
-        {
-            let place = std::panic::Location::caller();
-            state
-                .families
-                .rewrite(family, (earlier, place, waits, kept));
-        }
-    }
-
     /// Tells the checkers and the story.
     pub fn note(&self, note: impl Note) {
         let mut state = self.core.state.borrow_mut();
         let (by, note) = (self.by, Box::new(note));
-        state.commands.push(Command::Note { by, note });
+        push_with(&mut state.commands, || Command::Note { by, note });
     }
 
     /// Says that background work has got further. Without it, a run in which no request is left

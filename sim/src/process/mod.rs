@@ -4,6 +4,7 @@
 //! out its [`Command`]s. Models see it through [`Host`].
 
 mod conn;
+mod forgetting;
 mod history;
 mod host;
 mod semaphore;
@@ -19,12 +20,14 @@ use std::time::Duration;
 
 pub(crate) use conn::Lanes;
 pub use conn::{Conn, Inbound};
+pub use history::Mark;
 pub(crate) use history::Transcript;
-pub use host::{Host, Mark};
+pub use host::Host;
 pub use semaphore::Semaphore;
 pub use waits::{Failure, Ticket};
 
 use crate::choices::Choices;
+use crate::fault::{Fault, Faults};
 use crate::fingerprint::digest;
 use crate::footprint::{Footprint, Part, Parts};
 use crate::ids::{Call, ConnId, NodeId, RequestId};
@@ -69,6 +72,14 @@ pub enum Command {
 pub struct Options {
     /// Stop at the points inside the work, with [`Command::Point`].
     pub points: bool,
+}
+
+impl Options {
+    /// What a run needs in which these faults may strike.
+    pub fn under(faults: Faults) -> Options {
+        let points = faults.contains(Fault::Slow) || faults.contains(Fault::Throw);
+        Options { points }
+    }
 }
 
 /// What exhaustive search wants of a process.
@@ -186,11 +197,13 @@ impl Process {
     }
 
     /// Ends a timer or a point. Does nothing if nobody waits for it any more.
+    #[inline]
     pub fn resolve(&mut self, ticket: Ticket, outcome: Result<(), Failure>) {
         (self.core.state.borrow_mut()).complete(ticket, outcome.map(|()| None));
     }
 
     /// Whether somebody still waits for this.
+    #[inline]
     pub fn awaits(&self, ticket: Ticket) -> bool {
         self.core.state.borrow().waits.pending(ticket).is_some()
     }
@@ -199,6 +212,7 @@ impl Process {
         self.core.state.borrow().waits.pending(ticket)?.by
     }
 
+    #[inline]
     pub fn receive(&mut self, conn: ConnId, inbound: Inbound) {
         self.core.state.borrow_mut().receive(conn, inbound);
     }
@@ -300,7 +314,9 @@ impl State {
     }
 
     /// Records that the running task has learned something.
+    #[inline]
     fn learn(&mut self, what: impl Hash) {
+        self.families.count_act(self.running.family);
         self.families.fold(self.running.family, what);
     }
 }

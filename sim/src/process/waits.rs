@@ -43,8 +43,9 @@ impl Ticket {
 
 pub(super) type Outcome = Result<Option<Box<dyn Message>>, Failure>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Kind {
+    #[default]
     Sleep,
     /// The timer of a time-out, which an interrupt leaves alone.
     Limit,
@@ -76,6 +77,7 @@ impl Kind {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Wait {
     /// 0 while the slot is vacant.
     serial: u32,
@@ -132,6 +134,13 @@ impl Waits {
             .then(|| unordered(own.map(|wait| wait.identity)))
     }
 
+    #[cold]
+    fn add_slot(&mut self) -> u32 {
+        self.slots.push(Wait::default());
+        self.slots.len() as u32 - 1
+    }
+
+    #[inline]
     fn vacate(&mut self, ticket: Ticket) -> Option<Outcome> {
         let wait = &mut self.slots[ticket.slot as usize];
         wait.serial = 0;
@@ -146,29 +155,14 @@ impl State {
     #[inline]
     pub(super) fn begin(&mut self, kind: Kind, by: Option<RequestId>) -> Ticket {
         let (task, family) = (self.running.task, self.running.family);
+        let identity = self.families.fold(family, ());
         let waits = &mut self.waits;
         waits.last_serial += 1;
-        let serial = waits.last_serial;
-        let wait = Wait {
-            serial,
-            kind,
-            task,
-            family,
-            by,
-            identity: self.families.fold(family, ()),
-            waker: None,
-            outcome: None,
-        };
-        let slot = match waits.vacant.pop() {
-            Some(slot) => {
-                waits.slots[slot as usize] = wait;
-                slot
-            }
-            None => {
-                waits.slots.push(wait);
-                waits.slots.len() as u32 - 1
-            }
-        };
+        let slot = waits.vacant.pop().unwrap_or_else(|| waits.add_slot());
+        // Filled in place: building it elsewhere and copying it stalls the processor.
+        let (wait, serial) = (&mut waits.slots[slot as usize], waits.last_serial);
+        (wait.serial, wait.kind, wait.identity) = (serial, kind, identity);
+        (wait.task, wait.family, wait.by) = (task, family, by);
         Ticket { slot, serial }
     }
 
@@ -177,6 +171,7 @@ impl State {
     fn touch_wait(&self, ticket: Ticket) {
         let parts = self.parts();
         if parts.are_recorded() {
+            std::hint::cold_path();
             let wait = &self.waits.slots[ticket.slot as usize];
             self.touch_family(wait.family);
             wait.kind
@@ -187,15 +182,15 @@ impl State {
     }
 
     /// Ends a wait and wakes its task. Returns false if nobody waits any more.
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete(&mut self, ticket: Ticket, outcome: Outcome) -> bool {
         if self.waits.pending(ticket).is_none() {
             return false;
         }
         self.touch_wait(ticket);
         let wait = &mut self.waits.slots[ticket.slot as usize];
-        (self.families).fold(wait.family, (wait.identity, &outcome));
         wait.outcome = Some(outcome);
+        (self.families).fold(wait.family, (wait.identity, &wait.outcome));
         match wait.waker.take() {
             Some(waker) => waker.wake(),
             None => self.waits.ready.push_back(wait.task),
@@ -220,7 +215,7 @@ impl<'a> Waiting<'a> {
 impl Future for Waiting<'_> {
     type Output = Outcome;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
         let ticket = self.ticket.expect("a wait is not polled after its end");
         let state = &mut *self.core.state.borrow_mut();
@@ -232,6 +227,7 @@ impl Future for Waiting<'_> {
             return Poll::Pending;
         }
         self.ticket = None;
+        state.families.count_act(state.running.family);
         (state.waits.vacate(ticket)).map_or(Poll::Pending, Poll::Ready)
     }
 }

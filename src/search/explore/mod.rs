@@ -25,7 +25,7 @@ const BYTES_MAX: usize = 1 << 30;
 const PIECES_MAX: usize = 4;
 const ROUND_MAX: usize = 1024;
 
-/// The cheap passes, and the most schedules in each.
+/// The cheap passes. Each is first given a few schedules.
 const SHORTCUTS: [Shortcut; 6] = [
     Shortcut::Detours(0),
     Shortcut::Detours(1),
@@ -34,7 +34,9 @@ const SHORTCUTS: [Shortcut; 6] = [
     Shortcut::Opening(20),
     Shortcut::Detours(3),
 ];
-const CHEAP_SCHEDULES_MAX: u64 = 10_000;
+const FEW_SCHEDULES: u64 = 10_000;
+/// These are always a small share of the whole search, so they are then run to their end.
+const NARROWEST: [Shortcut; 2] = [Shortcut::Detours(0), Shortcut::Detours(1)];
 
 /// The bounds of an exhaustive search.
 #[derive(Clone)]
@@ -151,38 +153,52 @@ impl Search<'_> {
     fn deepen(&mut self, built: &mut Built) {
         let has_faults = !built.blueprint.setup.faults.is_empty();
         let most = self.bounds.max_faults * u32::from(has_faults);
-        let cheap = SHORTCUTS
-            .into_iter()
-            .flat_map(|shortcut| (0..=most).map(move |faults| (faults, Some(shortcut))));
-        for (faults, shortcut) in cheap.chain([(most, None)]) {
-            if !self.tally.problems.is_empty() {
-                break;
+        let mut unfinished = Vec::new();
+        for shortcut in SHORTCUTS {
+            for faults in 0..=most {
+                if self.must_stop() {
+                    break;
+                }
+                built.blueprint.setup.max_faults = faults;
+                let is_finished = self.pass(built, Some(shortcut), FEW_SCHEDULES);
+                if !is_finished && faults == most && NARROWEST.contains(&shortcut) {
+                    unfinished.push(Some(shortcut));
+                }
             }
-            built.blueprint.setup.max_faults = faults;
-            let stopped = unless_it_panics(|| self.pass(built, shortcut));
-            let stopped =
-                stopped.unwrap_or_else(|message| Some(format!("a model panicked: {message}")));
-            self.tally.problems.extend(stopped);
         }
         built.blueprint.setup.max_faults = self.bounds.max_faults;
-        self.exploration.complete = self.tally.problems.is_empty();
+        for shortcut in unfinished {
+            self.pass(built, shortcut, u64::MAX);
+        }
+        self.exploration.complete = self.pass(built, None, u64::MAX);
     }
 
-    /// Returns why the search must stop, if the tally does not know already.
-    fn pass(&mut self, built: &Built, shortcut: Option<Shortcut>) -> Option<String> {
+    fn must_stop(&self) -> bool {
+        !self.tally.problems.is_empty()
+    }
+
+    /// Runs about `enough` schedules at most, and returns whether that was all of them.
+    fn pass(&mut self, built: &Built, shortcut: Option<Shortcut>, enough: u64) -> bool {
+        let finished = unless_it_panics(|| self.run_pieces(built, shortcut, enough));
+        finished.unwrap_or_else(|message| {
+            (self.tally.problems).push(format!("a model panicked: {message}"));
+            false
+        })
+    }
+
+    fn run_pieces(&mut self, built: &Built, shortcut: Option<Shortcut>, enough: u64) -> bool {
         let pieces = Explorer::in_pieces(&built.blueprint, self.bounds.reductions);
         let mut waiting = pieces.map(|piece| piece.with_shortcut(shortcut));
-        let enough = shortcut.map_or(u64::MAX, |_| {
-            self.exploration.schedules + CHEAP_SCHEDULES_MAX
-        });
+        let enough = enough.saturating_add(self.exploration.schedules);
         let (mut pieces, mut length, mut earlier_states) = (Vec::new(), 1, 0);
-        while self.tally.problems.is_empty() && self.exploration.schedules < enough {
+        while !self.must_stop() && self.exploration.schedules < enough {
             pieces.extend(waiting.by_ref().take(PIECES_MAX - pieces.len()));
             if pieces.is_empty() {
-                break;
+                return true;
             }
             if let Some(reason) = self.reason_to_stop(built, &pieces) {
-                return Some(reason);
+                self.tally.problems.push(reason);
+                break;
             }
             let may_go_on = || !self.bounds.progress.is_stopped() && !self.is_out_of_time();
             let run = |piece: &mut Explorer<'_>| Round::run(piece, built, length, may_go_on);
@@ -195,7 +211,7 @@ impl Search<'_> {
             rounds.into_iter().for_each(|round| self.add(round));
             length = ROUND_MAX.min(length * 2);
         }
-        None
+        false
     }
 
     fn add(&mut self, round: Round) {

@@ -98,7 +98,7 @@ impl Command {
     #[inline]
     pub fn named<const N: usize>(CommandName(name, spec): CommandName, args: [Word; N]) -> Command {
         let mut words = SmallVec::new();
-        words.push(SmolStr::new_static(name).into());
+        words.push(Word::keyword(name));
         args.into_iter().for_each(|word| words.push(word));
         let kind = spec.map_or(Kind::Unknown, Kind::Known);
         Command { kind, words }
@@ -111,14 +111,16 @@ impl Command {
         Command { kind, words }
     }
 
+    #[inline]
     pub fn eval(
         script: &'static dyn Script,
         keys: impl IntoIterator<Item = Word>,
         args: impl IntoIterator<Item = Word>,
     ) -> Command {
-        let mut words: SmallVec<_> = keys.into_iter().collect();
+        let mut words = SmallVec::new();
+        keys.into_iter().for_each(|key| words.push(key));
         let keys = words.len();
-        words.extend(args);
+        args.into_iter().for_each(|arg| words.push(arg));
         let kind = Kind::Eval { script, keys };
         Command { kind, words }
     }

@@ -276,11 +276,21 @@ impl Redis {
             }
             self.replication.trim(cx.now().mono);
             let count = |conn: ConnId| self.replication.count_with_writes_of(conn) as i64;
-            let Some((conn, wait)) = (self.clients.waits)
-                .extract_if(.., |conn, wait| {
-                    count(*conn) >= wait.wanted || due(wait.timeout, cx)
-                })
-                .next()
+            let ended = (self.clients.waits.iter())
+                .filter(|(conn, wait)| count(**conn) >= wait.wanted || due(wait.timeout, cx));
+            let (mut quiet, mut backlogged) = (None, Vec::new());
+            for (conn, wait) in ended {
+                match wait.backlog.is_empty() {
+                    true => quiet = quiet.or(Some(*conn)),
+                    false => backlogged.push(*conn),
+                }
+            }
+            let next = quiet.or_else(|| {
+                backlogged
+                    .get(cx.pick("served first", backlogged.len()))
+                    .copied()
+            });
+            let Some((conn, wait)) = next.and_then(|conn| self.clients.waits.remove_entry(&conn))
             else {
                 return;
             };

@@ -31,6 +31,12 @@ impl Word {
         }
     }
 
+    /// A command's name, which is no integer.
+    #[inline]
+    pub(super) const fn keyword(name: &'static str) -> Word {
+        Word(Form::Text(SmolStr::new_static(name)))
+    }
+
     /// Whether this is the keyword, in any case.
     pub fn is(&self, keyword: &str) -> bool {
         matches!(&self.0, Form::Text(text) if text.eq_ignore_ascii_case(keyword))
@@ -38,13 +44,16 @@ impl Word {
 }
 
 impl From<SmolStr> for Word {
-    #[inline]
+    #[inline(always)]
     fn from(text: SmolStr) -> Word {
         let number = match text.as_bytes() {
             [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => text.parse().ok(),
             _ => None,
         };
-        Word(number.map_or(Form::Text(text), Form::Int))
+        match number {
+            Some(number) => Word(Form::Int(number)),
+            None => Word(Form::Text(text)),
+        }
     }
 }
 

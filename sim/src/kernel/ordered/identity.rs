@@ -1,6 +1,7 @@
 //! Names for states and moves that do not depend on the path by which they were reached.
 
 use std::hash::Hash;
+use std::time::Duration;
 
 use super::Walk;
 use super::moves::{Menu, Move};
@@ -38,6 +39,12 @@ impl Walk<'_, '_> {
         })
     }
 
+    /// The one part of a state that its fingerprint leaves out. It only matters to a run that goes on
+    /// until its horizon.
+    pub fn longest_deadline(&self) -> Duration {
+        self.kernel.longest
+    }
+
     fn name_hold(&self, hold: &Hold) -> u128 {
         let held =
             (hold.point).and_then(|point| self.kernel.process(point.node).identity(point.ticket));
@@ -52,7 +59,7 @@ impl Walk<'_, '_> {
         let stable = digest(|digest| {
             std::mem::discriminant(&chosen).hash(digest);
             let step = match chosen {
-                Move::Advance(_) => return,
+                Move::Advance(_) | Move::End(_) => return,
                 Move::Strike(strike) => return strike.hash(digest),
                 Move::Take(step) => step,
             };

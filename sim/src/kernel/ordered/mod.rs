@@ -19,7 +19,7 @@ use super::{Kernel, Point, Run, owner, with_kernel};
 use crate::choices::{Choices, Series};
 use crate::event::{Ending, Observer, Strike};
 use crate::fault::Fault;
-use crate::footprint::Footprint;
+use crate::footprint::{Footprint, Part};
 use crate::ids::{Call, NodeId};
 use crate::process::{Lanes, Searched, Ticket, Transcript};
 use crate::system::System;
@@ -33,6 +33,8 @@ pub(crate) struct Walk<'w, 'k> {
     /// The live timers, as of the last [`Walk::menu`].
     timers: Vec<(Time, NodeId, Ticket)>,
     told_apart: Rc<Cell<bool>>,
+    /// Set by [`Move::End`].
+    ending: Option<Ending>,
 }
 
 /// Runs the schedule that `choices` gives.
@@ -78,6 +80,7 @@ pub(crate) fn walk(
             homes,
             timers,
             told_apart,
+            ending: None,
         })
     })
 }
@@ -122,6 +125,7 @@ impl Walk<'_, '_> {
         let strikes = kernel.strikes;
         kernel.budget = kernel.budget.saturating_sub(1);
         match chosen {
+            Move::End(ending) => self.ending = Some(ending),
             Move::Advance(to) => kernel.world.now = to,
             Move::Strike(strike) => drop(kernel.strike(strike, None)),
             Move::Take(Step::Deliver(pipe)) => kernel.deliver(pipe),
@@ -209,7 +213,11 @@ impl Kernel<'_> {
     fn take_unawaited_reply(&mut self) -> Option<Call> {
         let is_awaited = |call: &Call| self.process(call.conn.client).awaits_reply(*call);
         let call = self.network.replies().find(|call| !is_awaited(call))?;
-        self.network.discard_reply(call);
+        let server = self.network.discard_reply(call)?;
+        // Had a partition healed first, the reply might have come in time.
+        for node in [call.conn.client, server] {
+            self.parts(node).read(Part::Reachable);
+        }
         Some(call)
     }
 

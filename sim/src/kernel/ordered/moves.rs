@@ -20,6 +20,8 @@ const MOMENT: Duration = Duration::from_millis(1);
 pub(crate) enum Move {
     Take(Step),
     Advance(Time),
+    /// Nothing is left to happen, unless a fault strikes instead.
+    End(Ending),
     Strike(Strike),
 }
 
@@ -43,6 +45,8 @@ pub(crate) struct Menu {
     /// How many of the moves must be made before time can move on.
     pub forced: usize,
     pub first_strike: usize,
+    /// The move that lets time pass while a fault lasts.
+    pub prolonging: Option<usize>,
     /// Sorted, and empty unless asked for. A stall has one name for each step that it would stop, so
     /// that each name is opened by one cause.
     pub names: Vec<Name>,
@@ -54,9 +58,12 @@ impl Walk<'_, '_> {
         if self.kernel.budget == 0 {
             return Err(Ending::CutShort);
         }
+        if let Some(ending) = self.ending {
+            return Err(ending);
+        }
         self.kernel.sweep_agenda();
         self.timers = self.kernel.agenda.timers();
-        let mut menu = self.kernel.list_steps(&self.timers, &self.homes)?;
+        let mut menu = self.kernel.list_steps(&self.timers, &self.homes);
         if named {
             let name = |(nth, chosen): (usize, &Move)| Name {
                 hash: self.name(*chosen),
@@ -83,11 +90,7 @@ impl Walk<'_, '_> {
 }
 
 impl Kernel<'_> {
-    fn list_steps(
-        &self,
-        timers: &[(Time, NodeId, Ticket)],
-        homes: &[NodeId],
-    ) -> Result<Menu, Ending> {
+    fn list_steps(&self, timers: &[(Time, NodeId, Ticket)], homes: &[NodeId]) -> Menu {
         let now = self.now();
         let pipes = [false, true].into_iter().flat_map(|toward_server| {
             (self.network.links()).map(move |(link, _)| Pipe {
@@ -120,15 +123,19 @@ impl Kernel<'_> {
             let next = deadlines.map(|(at, _)| at).filter(|at| *at > now).min();
             moves.extend(self.next_moment(next, !moves.is_empty()).map(Move::Advance));
             if moves.is_empty() {
-                return Err(next.map_or(Ending::Quiet, |_| Ending::Horizon));
+                moves.push(Move::End(next.map_or(Ending::Quiet, |_| Ending::Horizon)));
             }
         }
-        Ok(Menu {
+        Menu {
             first_strike: moves.len(),
+            prolonging: (moves
+                .iter()
+                .position(|open| matches!(open, Move::Advance(_))))
+            .filter(|_| !self.holds.is_empty()),
             moves,
             forced,
             names: Vec::new(),
-        })
+        }
     }
 
     /// The earliest end of a fault. A stall of no length would be no fault at all.

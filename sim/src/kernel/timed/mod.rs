@@ -17,6 +17,8 @@ use crate::time::{Span, Time};
 struct Timed<'k, 'a> {
     kernel: &'k mut Kernel<'a>,
     aim: Aim,
+    /// See [`Choices::are_only_drawn`](crate::Choices::are_only_drawn).
+    is_only_drawn: bool,
     waiting: Waiting,
     /// Steps that wait for a fault to heal.
     parked: Vec<Step>,
@@ -28,10 +30,12 @@ pub(super) fn run(kernel: &mut Kernel<'_>) -> Ending {
     let odds = kernel.choices.borrow_mut().rng().map(draw);
     let (aim, stragglers) = odds.unwrap_or_default();
     kernel.stragglers = stragglers;
+    let is_only_drawn = kernel.choices.borrow().are_only_drawn();
     let mut timed = Timed {
         waiting: Waiting::plan(kernel, !aim.mix.is_empty()),
         kernel,
         aim,
+        is_only_drawn,
         parked: Vec::new(),
     };
     timed.detune_clocks();
@@ -69,7 +73,7 @@ impl Timed<'_, '_> {
             return self.run_out(Ending::Horizon);
         }
         self.kernel.world.now = at;
-        if self.kernel.may_strike() && !self.kernel.is_blocked(step) {
+        if self.may_aim() && !self.kernel.is_blocked(step) {
             self.offer_faults_before(step);
         }
         if self.kernel.is_blocked(step) {
@@ -81,6 +85,11 @@ impl Timed<'_, '_> {
             self.allow_ambush();
         }
         None
+    }
+
+    #[inline]
+    fn may_aim(&self) -> bool {
+        !(self.is_only_drawn && self.aim.is_spent()) && self.kernel.may_strike()
     }
 
     fn allow_ambush(&mut self) {

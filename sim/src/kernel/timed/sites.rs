@@ -85,7 +85,7 @@ impl Timed<'_, '_> {
             pipe: None,
             point: Some(point),
         };
-        if !(self.kernel.may_strike() && self.offer(site, AT_A_POINT)) {
+        if !(self.may_aim() && self.offer(site, AT_A_POINT)) {
             self.kernel.fire(point.node, point.ticket);
         }
     }

@@ -78,13 +78,15 @@ impl Crossing {
         });
         let lead = lead.filter(|_| has_ranks).map(|name| name.nth);
         let need = lead.map_or(Need::Due, |_| Need::None);
+        // The longest faults break the most.
+        let chosen = lead.or(menu.prolonging).unwrap_or(0);
         Crossing {
             needs: SmallVec::from_elem(need, menu.moves.len()),
             menu,
             key,
             depth,
             detours: previous.map_or(0, Crossing::detours),
-            chosen: lead.unwrap_or(0),
+            chosen,
             access: Access::default(),
             lead,
             outlook: if has_ranks {
@@ -130,7 +132,7 @@ impl Crossing {
     pub fn learn(&mut self, beyond: &Beyond, outlooks: &mut Outlooks) {
         let names = &self.menu.names;
         if !(1..=Ranks::BITS as usize).contains(&names.len())
-            || matches!(self.chosen_move(), Move::Advance(_))
+            || matches!(self.chosen_move(), Move::Advance(_) | Move::End(_))
         {
             return;
         }

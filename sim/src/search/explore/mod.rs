@@ -15,6 +15,7 @@ use self::crossing::{Beyond, Crossing, Depth};
 use self::outlook::{Outlook, Outlooks};
 use crate::choices::{Branch, Choice, Choices};
 use crate::event::{Ending, Observer};
+use crate::fingerprint::fingerprint;
 use crate::kernel::Run;
 use crate::kernel::ordered::{self, Placement, Walk};
 use crate::process::Transcript;
@@ -70,6 +71,8 @@ pub struct Explorer<'a> {
     placements: Range<u64>,
     /// Whether any run has told its processes apart.
     told_apart: bool,
+    /// Whether any run has gone on until its horizon.
+    has_met_horizon: bool,
     /// The states of the last run, and the choices that were made inside its steps.
     crossings: Vec<Crossing>,
     path: Vec<Branch>,
@@ -89,6 +92,7 @@ impl<'a> Explorer<'a> {
             shortcut: None,
             placements: 0..Placement::count(system.setup()),
             told_apart: false,
+            has_met_horizon: false,
             histories: Vec::new(),
             crossings: Vec::new(),
             path: Vec::new(),
@@ -142,6 +146,7 @@ impl<'a> Explorer<'a> {
             },
         );
         (self.path, self.histories) = (choices.into_path(), transcript.take());
+        self.has_met_horizon |= run.ending == Ending::Horizon;
         Some(run)
     }
 
@@ -182,9 +187,11 @@ impl<'a> Explorer<'a> {
                 Ok(menu) => menu,
                 Err(ending) => return (ending, Beyond::default()),
             };
-            let fingerprint = (fingerprints && menu.moves.len() > 1)
-                .then(|| walk.fingerprint(&menu).wrapping_add(detours.into()));
-            if let Some(key) = fingerprint.map(key) {
+            let state = (fingerprints && menu.moves.len() > 1).then(|| {
+                let longest = self.has_met_horizon.then(|| walk.longest_deadline());
+                fingerprint((walk.fingerprint(&menu), detours, longest))
+            });
+            if let Some(key) = state.map(key) {
                 if let Some(&outlook) = self.seen.get(&key) {
                     let names = menu.names;
                     return (Ending::Known, Beyond { outlook, names });
@@ -196,13 +203,7 @@ impl<'a> Explorer<'a> {
                 branches: walk.depth(),
                 histories: transcript.len(),
             };
-            let crossing = Crossing::new(
-                menu,
-                fingerprint,
-                depth,
-                self.crossings.last(),
-                self.shortcut,
-            );
+            let crossing = Crossing::new(menu, state, depth, self.crossings.last(), self.shortcut);
             self.crossings.push(crossing);
         }
     }

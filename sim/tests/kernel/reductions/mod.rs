@@ -141,7 +141,7 @@ fn steps_that_commute_run_in_one_order() {
 #[test]
 fn pieces_cover_the_whole_and_each_run_replays_from_its_tape() {
     let programs = vec![
-        vec![Op::WhichProcess, Op::Hurry],
+        vec![Op::WhichProcess, Op::Hurry(0)],
         vec![Op::Random, Op::Swap(0)],
     ];
     let toy = under(toy(programs, 2), &[Fault::Pause]);
@@ -188,4 +188,47 @@ fn what_a_task_read_from_the_clock_tells_states_apart() {
         toy(programs, 2),
         &[Fault::Pause]
     )));
+}
+
+#[test]
+fn forgetting_keeps_what_a_joined_future_has_learned() {
+    let reader = vec![Op::RetryBesideARead, Op::Sleep, Op::Count];
+    let programs = vec![
+        reader,
+        vec![Op::Swap(0)],
+        vec![Op::Sleep, Op::Sleep, Op::Count],
+    ];
+    assert!(fingerprints_lose_nothing(&toy(programs, 1)));
+}
+
+#[test]
+fn a_partition_can_heal_just_in_time_for_a_reply() {
+    let program = vec![Op::Hurry(1), Op::ReadClock, Op::Sleep, Op::Read(0)];
+    let toy = under(toy(vec![program], 1), &[Fault::Partition]);
+    agree(&toy, false, Reductions::NONE, &[PARTIAL_ORDER]).unwrap();
+}
+
+#[test]
+fn a_fault_can_strike_after_the_last_step() {
+    let toy = under(toy(vec![vec![]], 1), &[Fault::Crash]);
+    let mut explorer = Explorer::new(&toy, Reductions::ALL);
+    let mut strikes_after_the_end = || {
+        let mut events = Events::default();
+        explorer.run_next(&mut events)?;
+        Some(events.0 == ["ended", "struck"])
+    };
+    assert!(std::iter::from_fn(&mut strikes_after_the_end).any(|has| has));
+}
+
+#[derive(Default)]
+struct Events(Vec<&'static str>);
+
+impl Observer for Events {
+    fn observe(&mut self, event: &Event<'_>, _: &dyn View) {
+        match event.what {
+            What::Ended => self.0.push("ended"),
+            What::Struck(_) => self.0.push("struck"),
+            _ => {}
+        }
+    }
 }

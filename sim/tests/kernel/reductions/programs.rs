@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::join;
 use locklab_sim::{Conn, Erased, Failure, Host, Semaphore};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -21,8 +22,10 @@ pub enum Op {
     Swap(usize),
     /// On a connection that all requests of the process use.
     SharedCall,
-    /// With a time-out that is due at once.
-    Hurry,
+    /// With a time-out of this many ticks.
+    Hurry(u32),
+    /// Retries that forget, joined with a read that must not be forgotten.
+    RetryBesideARead,
     Post,
     Listen,
     Announce,
@@ -93,7 +96,18 @@ async fn perform(op: Op, host: &Host, memory: &Memory) -> u64 {
             };
             told(host.ask_shared(share).call(host, swap(0)).await)
         }
-        Op::Hurry => told(host.timeout(Duration::ZERO, ask(host, swap(0))).await),
+        Op::RetryBesideARead => {
+            let retry = async {
+                let mark = host.mark();
+                let _whatever_it_says = ask(host, Ask::Read(1)).await;
+                let has_slept = host.sleep(TICK).await.is_ok();
+                host.forget_since(mark, has_slept);
+                u64::from(has_slept)
+            };
+            let (retried, read) = join(host.forgetful(retry), ask(host, Ask::Read(0))).await;
+            retried + 2 * told(read)
+        }
+        Op::Hurry(ticks) => told(host.timeout(TICK * ticks, ask(host, swap(0))).await),
         Op::Post => {
             let mut conn = host.connect(BOARD);
             let posted = conn.post(host, swap(1));
@@ -173,7 +187,9 @@ pub fn programs(longest: usize) -> impl Strategy<Value = Vec<Vec<Op>>> {
         &[Read(0), Swap(0)],
         &[Read(0), Read(1), Swap(0), Swap(1)],
         &[SharedCall, Read(0)],
-        &[Hurry, Read(0)],
+        &[Hurry(0), Read(0)],
+        &[Hurry(1), ReadClock, Sleep, Read(0)],
+        &[RetryBesideARead, Swap(0), Sleep],
         &[Post, Read(1)],
         &[Listen, Announce],
         &[Sleep, ReadClock],

@@ -1,0 +1,72 @@
+//! The kinds of fact, by which a checker says what it needs to see.
+
+use locklab_models::notes::{Life, Phase};
+use locklab_sim::What;
+
+use crate::checker::Fact;
+
+/// Each [`Fact`] has one. See [`Checker::heeds`](crate::Checker::heeds).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    /// A request arrives, or says what it asks for.
+    Arrival,
+    /// It changes a row, or leaves its work to a queue.
+    Writing,
+    /// Its caller is answered, or its queued work is settled.
+    Answer,
+    /// Its own task returns.
+    End,
+    /// It dies with its process.
+    Death,
+    /// It asks for a lock, misses it, or has released it.
+    Wanting,
+    /// It wins a lock, or starts to release it.
+    Holding,
+    /// It falls asleep on a lock, or wakes.
+    Sleeping,
+    Mishap,
+    Handover,
+    Commit,
+    /// A fault strikes or heals.
+    Fault,
+    /// Any other note, such as one of your own.
+    Other,
+}
+
+impl Topic {
+    pub const ALL: &[Topic] = {
+        use Topic::*;
+        &[
+            Arrival, Writing, Answer, End, Death, Wanting, Holding, Sleeping, Mishap, Handover,
+            Commit, Fault, Other,
+        ]
+    };
+
+    pub fn of(fact: Fact<'_>) -> Topic {
+        match fact {
+            Fact::Life(_, Life::Asks { .. }) => Topic::Arrival,
+            Fact::Life(_, Life::Wrote | Life::Deferred) => Topic::Writing,
+            Fact::Life(_, Life::Answered(_) | Life::Settled(_)) => Topic::Answer,
+            Fact::Locking(_, locking) => match locking.phase {
+                Phase::Wanted { .. } | Phase::Missed | Phase::Released => Topic::Wanting,
+                Phase::Won { .. } | Phase::Releasing => Topic::Holding,
+                Phase::Asleep | Phase::Awake => Topic::Sleeping,
+            },
+            Fact::Mishap(..) => Topic::Mishap,
+            Fact::Handover(_) => Topic::Handover,
+            Fact::Committed(_) => Topic::Commit,
+            Fact::Other(event) => match event.what {
+                What::Arrived => Topic::Arrival,
+                What::Ended => Topic::End,
+                What::Killed => Topic::Death,
+                What::Struck(_) | What::Healed(_) => Topic::Fault,
+                _ => Topic::Other,
+            },
+        }
+    }
+
+    /// A set of topics, one bit for each.
+    pub(crate) fn bits(topics: &[Topic]) -> u16 {
+        (topics.iter()).fold(0, |bits, topic| bits | 1 << *topic as u16)
+    }
+}

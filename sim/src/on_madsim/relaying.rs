@@ -1,0 +1,67 @@
+//! How this engine does what servers and processes ask for.
+
+use std::time::Duration;
+
+use super::faults::Site;
+use super::processes::Chore;
+use super::{OBSERVER, World};
+use crate::event::{Event, What};
+use crate::ids::{Call, ConnId, NodeId, RequestId};
+use crate::kernel::arrivals::Entrance;
+use crate::message::Message;
+use crate::process::{Inbound, Ticket};
+use crate::relay::{Point, Relay};
+use crate::time::Span;
+
+impl Relay for World {
+    fn wants_traffic(&self) -> bool {
+        self.traffic
+    }
+
+    fn emit(&mut self, node: NodeId, by: Option<RequestId>, what: What<'_>) {
+        let at = self.now();
+        OBSERVER.with(|observer| observer.observe(&Event { at, node, by, what }, &self.servers));
+    }
+
+    fn send(&mut self, call: Call, server: NodeId, message: Box<dyn Message>, service: Span) {
+        self.send_request(call, server, message, service);
+    }
+
+    fn answer(&mut self, conn: ConnId, inbound: Inbound) {
+        self.send_answer(conn, inbound);
+    }
+
+    fn hang_up(&mut self, conn: ConnId) {
+        self.close_client_end(conn);
+    }
+
+    fn turn_away(&mut self, conn: ConnId) {
+        self.stop_serving(conn);
+    }
+
+    fn set_timer(&mut self, node: NodeId, ticket: Ticket, after: Duration) {
+        let now = self.now();
+        self.longest = self.longest.max(after);
+        (self.process(node).chores).add(now, now + after, Chore::Fire(ticket));
+    }
+
+    fn reach_point(&mut self, point: Point) {
+        let site = Site::in_process(point.node, Some(point.by), point.shape);
+        self.pass_point(site, point.ticket);
+    }
+
+    fn note_progress(&mut self) {
+        self.progress_at = self.now();
+    }
+
+    fn end(&mut self, node: NodeId, request: RequestId, how: What<'_>) {
+        self.running[request.index()] = None;
+        self.unfinished -= 1;
+        self.note_progress();
+        self.emit(node, Some(request), how);
+        if self.unfinished == 0 {
+            // The horizon has come nearer.
+            self.duties.ring_at(self.now(), self.idle_at());
+        }
+    }
+}
