@@ -7,6 +7,7 @@ mod conn;
 mod forgetting;
 mod history;
 mod host;
+mod links;
 mod semaphore;
 mod shared;
 mod tasks;
@@ -18,11 +19,12 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub(crate) use conn::Lanes;
-pub use conn::{Conn, Inbound};
+pub use conn::Conn;
 pub use history::Mark;
 pub(crate) use history::Transcript;
 pub use host::Host;
+pub use links::Inbound;
+pub(crate) use links::Lanes;
 pub use semaphore::Semaphore;
 pub use waits::{Failure, Ticket};
 
@@ -115,7 +117,7 @@ struct State {
     /// Counts restarts.
     life: u32,
     waits: waits::Waits,
-    links: conn::Links,
+    links: links::Links,
     semaphores: Vec<semaphore::Permits>,
     families: history::Families,
     running: tasks::Running,
@@ -141,7 +143,7 @@ impl Process {
             now: Now::after(Duration::ZERO),
             life: 0,
             waits: waits::Waits::default(),
-            links: conn::Links::default(),
+            links: links::Links::default(),
             semaphores: Vec::new(),
             families: history::Families::new(transcript),
             running: tasks::Running::default(),

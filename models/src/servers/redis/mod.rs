@@ -25,6 +25,7 @@ mod server;
 mod store;
 #[cfg(test)]
 mod tests;
+mod waiting;
 mod word;
 
 pub use crate::__redis_command as command;

@@ -1,6 +1,5 @@
 //! The server: connections, transactions, WAIT and the passing of time.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use locklab_sim::{
@@ -9,14 +8,14 @@ use locklab_sim::{
 };
 use smol_str::format_smolstr;
 
-use super::clients::{Clients, Transaction, Wait};
+use super::clients::{Clients, Transaction};
 use super::command::{Command, Kind};
-use super::commands::{Action, Session, integer};
-use super::faults::Incident;
+use super::commands::{Action, Session};
 use super::keyspace::Keyspace;
 use super::replication::{Replication, Undo};
 use super::reply::{Answer, Refusal, Reply};
 use super::store::{Part, Store, View, millis};
+use super::waiting::wait_arguments;
 use super::word::Word;
 use crate::custody::{Change, Custody};
 
@@ -31,7 +30,7 @@ pub struct Redis {
     pub(super) restart_delay: Duration,
     /// Whether a WAIT can find a replica lagging in this run. Settled once, so that many runs
     /// have no stalls, which would crowd out other faults.
-    replicas_stall: Option<bool>,
+    pub(super) replicas_stall: Option<bool>,
     /// The writes of the command under way; empty between commands.
     undo: Undo,
 }
@@ -122,7 +121,7 @@ impl Redis {
         }
     }
 
-    fn serve(&mut self, call: Call, command: Command, cx: &mut Cx) {
+    pub(super) fn serve(&mut self, call: Call, command: Command, cx: &mut Cx) {
         if let Some(wait) = self.clients.waits.get_mut(&call.conn) {
             return wait.backlog.push_back((call, command));
         }
@@ -234,72 +233,6 @@ impl Redis {
         let replies = (transaction.queued.iter()).map(|next| self.execute(call, next, cx).into());
         Ok(Reply::List(replies.collect()))
     }
-
-    fn begin_wait(&mut self, call: Call, args: &[Word], cx: &mut Cx) -> Result<(), Refusal> {
-        let (wanted, timeout) = wait_arguments(args)?;
-        let now = cx.now();
-        self.replication.trim(now.mono);
-        for replica in 0..self.replicas() {
-            // The writes are in doubt only if the search allows a failover.
-            if self.replication.has_writes_of(replica, call.conn) {
-                continue;
-            }
-            let may_stall =
-                *(self.replicas_stall).get_or_insert_with(|| cx.pick("replicas stall", 2) == 1);
-            if may_stall && cx.pick("replica lags", 2) == 1 {
-                cx.note(Incident::Lags { replica });
-            } else {
-                self.replication.acknowledge(replica, call.conn);
-            }
-        }
-        let wait = Wait {
-            call,
-            wanted,
-            timeout: timeout.map(|timeout| now.wall + timeout),
-            caught_up: (self.replication.caught_up(call.conn)).map(|at| now.wall + (at - now.mono)),
-            backlog: VecDeque::new(),
-        };
-        self.clients.waits.insert(call.conn, wait);
-        Ok(())
-    }
-
-    /// Answers every WAIT that has enough replicas or no time left, and serves what it held up.
-    fn finish_waits(&mut self, cx: &mut Cx) {
-        let due = |at: Option<Wall>, cx: &Cx| at.is_some_and(|at| at <= cx.now().wall);
-        while !self.clients.waits.is_empty() {
-            for (conn, wait) in &mut self.clients.waits {
-                if due(wait.caught_up, cx) {
-                    wait.caught_up = None;
-                    (0..self.replication.replicas)
-                        .for_each(|replica| self.replication.acknowledge(replica, *conn));
-                }
-            }
-            self.replication.trim(cx.now().mono);
-            let count = |conn: ConnId| self.replication.count_with_writes_of(conn) as i64;
-            let ended = (self.clients.waits.iter())
-                .filter(|(conn, wait)| count(**conn) >= wait.wanted || due(wait.timeout, cx));
-            let (mut quiet, mut backlogged) = (None, Vec::new());
-            for (conn, wait) in ended {
-                match wait.backlog.is_empty() {
-                    true => quiet = quiet.or(Some(*conn)),
-                    false => backlogged.push(*conn),
-                }
-            }
-            let next = quiet.or_else(|| {
-                backlogged
-                    .get(cx.pick("served first", backlogged.len()))
-                    .copied()
-            });
-            let Some((conn, wait)) = next.and_then(|conn| self.clients.waits.remove_entry(&conn))
-            else {
-                return;
-            };
-            cx.reply(wait.call, Reply::Int(count(conn)));
-            for (call, command) in wait.backlog {
-                self.serve(call, command, cx);
-            }
-        }
-    }
 }
 
 fn ping(args: &[Word], subscribed: bool) -> Answer {
@@ -312,19 +245,6 @@ fn ping(args: &[Word], subscribed: bool) -> Answer {
         [] => Ok(Reply::Text("PONG".into())),
         [echo] => Ok(Reply::Text(echo.text())),
     }
-}
-
-/// How many replicas, and for how long. Zero waits for ever.
-fn wait_arguments(args: &[Word]) -> Result<(i64, Option<Duration>), Refusal> {
-    let wanted = integer(&args[0])?;
-    let timeout = (args[1].as_int()).ok_or(Refusal::new(
-        "ERR timeout is not an integer or out of range",
-    ))?;
-    let timeout = u64::try_from(timeout).or(Err(Refusal::new("ERR timeout is negative")))?;
-    Ok((
-        wanted,
-        (timeout > 0).then(|| Duration::from_millis(timeout)),
-    ))
 }
 
 impl Server for Redis {

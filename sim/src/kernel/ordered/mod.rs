@@ -4,7 +4,9 @@
 //! other, open at every state, so they fall between any two steps and on both sides of a deadline.
 
 mod identity;
+mod moments;
 mod moves;
+mod offers;
 mod placement;
 
 use std::cell::Cell;

@@ -193,3 +193,32 @@ fn one_of_each(mut sets: Vec<Ranks>, chosen: Ranks) -> Ranks {
             _ => chosen,
         })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::access::Bits;
+    use super::*;
+    use crate::footprint::Touch;
+
+    /// Two steps write part 3: one after a write to part 1, and one, which writes part 1 too, after part 2.
+    #[test]
+    fn a_race_shows_if_any_way_to_the_step_avoids_the_earlier_one() {
+        let (mut outlooks, mut bits) = (Outlooks::new(), Bits::default());
+        let mut writing = |parts: &[u64]| {
+            let touch = |&part| Touch { part, writes: true };
+            bits.access(&parts.iter().map(touch).collect::<Vec<_>>())
+        };
+        let after = |causes, reach| Prospect {
+            causes,
+            reach,
+            roots: 1,
+        };
+        let ways = vec![
+            after(writing(&[1]), writing(&[1, 3])),
+            after(writing(&[2]), writing(&[1, 2, 3])),
+        ];
+        let outlook = outlooks.store(ways);
+        assert_eq!(outlooks.rivals(writing(&[1, 3]), outlook, 0), 1);
+        assert_eq!(outlooks.rivals(writing(&[1, 2, 3]), outlook, 0), 0);
+    }
+}

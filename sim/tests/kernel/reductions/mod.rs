@@ -190,15 +190,26 @@ fn what_a_task_read_from_the_clock_tells_states_apart() {
     )));
 }
 
+/// The clocks pin each outcome to one schedule, and the spawned task leaves a choice after the read.
+fn reads_beside(read: Op, write: Op) -> Toy {
+    let reader = vec![read, Op::Sleep, Op::Spawn, Op::Read(1), Op::ReadClock];
+    toy(vec![reader, vec![write, Op::ReadClock]], 1)
+}
+
 #[test]
 fn forgetting_keeps_what_a_joined_future_has_learned() {
-    let reader = vec![Op::RetryBesideARead, Op::Sleep, Op::Count];
-    let programs = vec![
-        reader,
-        vec![Op::Swap(0)],
-        vec![Op::Sleep, Op::Sleep, Op::Count],
-    ];
-    assert!(fingerprints_lose_nothing(&toy(programs, 1)));
+    assert!(fingerprints_lose_nothing(&reads_beside(
+        Op::RetryBesideARead,
+        Op::Swap(0)
+    )));
+}
+
+#[test]
+fn an_answer_from_shared_memory_tells_states_apart() {
+    assert!(fingerprints_lose_nothing(&reads_beside(
+        Op::AskShared,
+        Op::SwapShared
+    )));
 }
 
 #[test]
