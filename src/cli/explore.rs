@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::options::{DesignOptions, ReportOptions};
+use super::options::{DesignOptions, JobOptions, ReportOptions};
 use super::output;
 use crate::{Error, Exploring, Verdict};
 
@@ -22,18 +22,22 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 1000)]
     seeds: u64,
     #[command(flatten)]
+    jobs: JobOptions,
+    #[command(flatten)]
     report: ReportOptions,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     let design = arguments.design.design()?;
     let report = output::watched(None, |progress| {
-        design.explore_within(&Exploring {
-            max_faults: arguments.max_faults,
-            timeout: arguments.timeout,
-            seeds: arguments.seeds,
-            progress,
-            ..Exploring::default()
+        arguments.jobs.run(|| {
+            design.explore_within(&Exploring {
+                max_faults: arguments.max_faults,
+                timeout: arguments.timeout,
+                seeds: arguments.seeds,
+                progress,
+                ..Exploring::default()
+            })
         })
     })?;
     output::deliver(&design, &report, &arguments.report, None)

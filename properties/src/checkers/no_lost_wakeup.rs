@@ -1,6 +1,7 @@
 //! No lock stays free for long while a pub/sub waiter sleeps on it.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use locklab_models::custody::Change;
@@ -20,9 +21,36 @@ struct Waiter {
     asleep_since: Option<Time>,
 }
 
+/// The requests under way, by number: a map would cost a large burst a twentieth of its time.
+#[derive(Clone, Default)]
+struct Waiters(Vec<Option<Waiter>>);
+
+impl Waiters {
+    fn slot(&mut self, request: RequestId) -> &mut Option<Waiter> {
+        self.0.resize(self.0.len().max(request.index() + 1), None);
+        &mut self.0[request.index()]
+    }
+
+    fn get(&self, request: RequestId) -> Option<&Waiter> {
+        self.0.get(request.index())?.as_ref()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (RequestId, &Waiter)> {
+        let slots = (0..).map(RequestId).zip(&self.0);
+        slots.filter_map(|(request, slot)| Some((request, slot.as_ref()?)))
+    }
+}
+
+impl Hash for Waiters {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.iter().count().hash(hasher);
+        self.iter().for_each(|waiter| waiter.hash(hasher));
+    }
+}
+
 #[derive(Clone, Default, Hash)]
 pub(crate) struct NoLostWakeup {
-    waiters: BTreeMap<RequestId, Waiter>,
+    waiters: Waiters,
     changed_at: BTreeMap<SmolStr, Time>,
     /// Time paused or cut off does not count.
     stalls: Vec<Strike>,
@@ -72,7 +100,7 @@ impl NoLostWakeup {
     fn check_all(&self, scene: &Scene<'_>) -> Result<(), Breach> {
         self.waiters
             .iter()
-            .try_for_each(|(request, waiter)| self.check(*request, waiter, scene))
+            .try_for_each(|(request, waiter)| self.check(request, waiter, scene))
     }
 
     fn follow(
@@ -81,10 +109,10 @@ impl NoLostWakeup {
         phase: &Phase,
         scene: &Scene<'_>,
     ) -> Result<(), Breach> {
-        if let (Phase::Awake, Some(waiter)) = (phase, self.waiters.get(&request)) {
+        if let (Phase::Awake, Some(waiter)) = (phase, self.waiters.get(request)) {
             self.check(request, waiter, scene)?;
         }
-        match (phase, self.waiters.get_mut(&request)) {
+        match (phase, self.waiters.slot(request)) {
             (Phase::Wanted { entry, .. }, Some(waiter)) => waiter.entry = entry.clone(),
             (Phase::Asleep, Some(waiter)) => waiter.asleep_since = Some(scene.now),
             (Phase::Awake, Some(waiter)) => waiter.asleep_since = None,
@@ -97,16 +125,13 @@ impl NoLostWakeup {
         match (event.what, event.by) {
             (What::Arrived, Some(request)) => {
                 let (node, entry) = (event.node, SmolStr::default());
-                self.waiters.insert(
-                    request,
-                    Waiter {
-                        node,
-                        entry,
-                        asleep_since: None,
-                    },
-                );
+                *self.waiters.slot(request) = Some(Waiter {
+                    node,
+                    entry,
+                    asleep_since: None,
+                });
             }
-            (What::Ended | What::Killed, Some(request)) => drop(self.waiters.remove(&request)),
+            (What::Ended | What::Killed, Some(request)) => *self.waiters.slot(request) = None,
             (What::Struck(strike), _) => {
                 self.check_all(scene)?;
                 // A crash ends a pause without healing it.
@@ -121,7 +146,9 @@ impl NoLostWakeup {
                     let node = stalled_by(self.stalls.remove(at), scene).flatten();
                     for waiter in self
                         .waiters
-                        .values_mut()
+                        .0
+                        .iter_mut()
+                        .flatten()
                         .filter(|waiter| node.is_none_or(|node| node == waiter.node))
                     {
                         waiter.asleep_since = waiter.asleep_since.map(|_| scene.now);

@@ -42,14 +42,22 @@ impl<S: Server> Conn<S> {
     }
 
     /// Sends a request and waits for its reply, for however long.
-    pub async fn call(&mut self, host: &Host, request: S::Request) -> Result<S::Reply, Failure> {
-        let ticket = self.send(host, request, Purpose::Call)?;
-        reply_of::<S>(Waiting::new(&host.core, ticket).await?)
+    pub fn call(
+        &mut self,
+        host: &Host,
+        request: S::Request,
+    ) -> impl Future<Output = Result<S::Reply, Failure>> {
+        // Boxed here, or every future around this one would carry room for it.
+        let request = Box::new(request);
+        async move {
+            let ticket = self.send(host, request, Purpose::Call)?;
+            reply_of::<S>(Waiting::new(&host.core, ticket).await?)
+        }
     }
 
     /// Sends a request whose reply nobody will read.
     pub fn post(&mut self, host: &Host, request: S::Request) -> Result<(), Failure> {
-        let ticket = self.send(host, request, Purpose::Post)?;
+        let ticket = self.send(host, Box::new(request), Purpose::Post)?;
         drop(Waiting::new(&host.core, ticket));
         Ok(())
     }
@@ -57,7 +65,7 @@ impl<S: Server> Conn<S> {
     /// As [`Conn::post`], for a client's own tidying up: its sender vouches that nobody can tell how
     /// late it arrives. Exhaustive search delivers it at once.
     pub fn tidy(&mut self, host: &Host, request: S::Request) {
-        if let Ok(ticket) = self.send(host, request, Purpose::Tidy) {
+        if let Ok(ticket) = self.send(host, Box::new(request), Purpose::Tidy) {
             drop(Waiting::new(&host.core, ticket));
         }
     }
@@ -66,7 +74,7 @@ impl<S: Server> Conn<S> {
     fn send(
         &mut self,
         host: &Host,
-        request: S::Request,
+        message: Box<S::Request>,
         purpose: Purpose,
     ) -> Result<Ticket, Failure> {
         let state = &mut *host.core.state.borrow_mut();
@@ -81,7 +89,7 @@ impl<S: Server> Conn<S> {
             ticket,
             purpose,
         });
-        let (service, message) = (S::service_time(&request), Box::new(request));
+        let service = S::service_time(&message);
         push_with(&mut state.commands, || Command::Send {
             call: Call {
                 conn: self.id,
