@@ -16,7 +16,7 @@ fn generated(page: &str, which: &str) -> String {
     let mut new = format!("{}{MARKER}", page.split(MARKER).next().unwrap());
     for workload in WORKLOADS {
         let section = if [workload.name, "all"].contains(&which) {
-            let table = table(workload.name, &Comparing::with_seeds(200)).markdown();
+            let table = table(workload.name, &Comparing::with_seeds(1000)).markdown();
             format!("{}\n\n{}.\n\n{table}", workload.name, workload.about)
         } else {
             Printed::of(page, workload.name).section.to_owned()

@@ -5,7 +5,9 @@ use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use locklab::model::notes::Life;
-use locklab::model::sim::{Ending, Event, Explorer, Observer, Reductions, View, What};
+use locklab::model::sim::{
+    Choices, Ending, Event, Explorer, Observer, Reductions, Schedule, View, What, run,
+};
 use locklab::{Design, Exploring, Verdict};
 
 use crate::table::rows;
@@ -138,6 +140,28 @@ fn outcomes(design: &Design, reductions: Reductions) -> BTreeSet<(BTreeSet<Strin
             ));
         }
     }
+}
+
+/// Redisson's waiters tidy up, which the search does within a step and a replay as a step of its own.
+#[test]
+fn every_schedule_replays_from_its_tape() {
+    let design = joins("redisson", "slow")
+        .set("requests", 2)
+        .set("capacity", 1);
+    let mut built = design.build().unwrap();
+    built.blueprint.setup.max_faults = 1;
+    let (mut explorer, mut whole_runs) = (Explorer::new(&built.blueprint, Reductions::ALL), 0);
+    let mut answers = Answers::default();
+    while let Some(explored) = explorer.run_next(&mut answers) {
+        let (answers, mut again) = (std::mem::take(&mut answers), Answers::default());
+        if explored.ending != Ending::Known {
+            let mut tape = Choices::replaying(&explorer.tape());
+            let replayed = run(&built.blueprint, Schedule::Ordered, &mut tape, &mut again);
+            assert_eq!((replayed, again.0), (explored, answers.0));
+            whole_runs += 1;
+        }
+    }
+    assert!(whole_runs > 10);
 }
 
 const FINGERPRINTS: Reductions = Reductions {
