@@ -10,9 +10,9 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
-use super::Shortcut;
 use super::access::Access;
 use super::outlook::{Edge, Outlook, Outlooks, Ranks};
+use super::{Key, Shortcut};
 use crate::kernel::ordered::{Menu, Move, Name};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub(super) struct Depth {
 pub(super) struct Crossing {
     pub menu: Menu,
     /// The state's fingerprint, if it is remembered.
-    pub key: Option<u128>,
+    pub key: Option<Key>,
     pub depth: Depth,
     /// How many detours come before it.
     detours: u32,
@@ -56,15 +56,20 @@ pub(super) struct Crossing {
     lead_outlook: Outlook,
 }
 
+/// Whether its moves are named, and few enough for a set of [`Ranks`].
+fn has_ranks(menu: &Menu) -> bool {
+    (1..=Ranks::BITS as usize).contains(&menu.names.len())
+}
+
 impl Crossing {
     pub fn new(
         menu: Menu,
-        key: Option<u128>,
+        key: Option<Key>,
         depth: Depth,
         previous: Option<&Crossing>,
         shortcut: Option<Shortcut>,
     ) -> Crossing {
-        let has_ranks = (1..=Ranks::BITS as usize).contains(&menu.names.len());
+        let has_ranks = has_ranks(&menu);
         let is_new = |name: &Name| previous.is_some_and(|earlier| earlier.has_opened(name));
         let forced = menu.names.iter().filter(|name| name.nth < menu.forced);
         let lead = forced.min_by_key(|name| {
@@ -131,9 +136,7 @@ impl Crossing {
     /// Takes in where one outcome of the chosen move led.
     pub fn learn(&mut self, beyond: &Beyond, outlooks: &mut Outlooks) {
         let names = &self.menu.names;
-        if !(1..=Ranks::BITS as usize).contains(&names.len())
-            || matches!(self.chosen_move(), Move::Advance(_) | Move::End(_))
-        {
+        if !has_ranks(&self.menu) || matches!(self.chosen_move(), Move::Advance(_) | Move::End(_)) {
             return;
         }
         let earlier_ranks: SmallVec<_> = (beyond.names.iter())

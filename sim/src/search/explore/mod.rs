@@ -189,9 +189,9 @@ impl<'a> Explorer<'a> {
             };
             let state = (fingerprints && menu.moves.len() > 1).then(|| {
                 let longest = self.has_met_horizon.then(|| walk.longest_deadline());
-                fingerprint((walk.fingerprint(&menu), detours, longest))
+                key(fingerprint((walk.fingerprint(&menu), detours, longest)))
             });
-            if let Some(key) = state.map(key) {
+            if let Some(key) = state {
                 if let Some(&outlook) = self.seen.get(&key) {
                     let names = menu.names;
                     return (Ending::Known, Beyond { outlook, names });
@@ -218,9 +218,9 @@ impl<'a> Explorer<'a> {
                 self.histories.truncate(crossing.depth.histories);
                 return self.crossings.push(crossing);
             }
-            let fingerprint = crossing.key;
+            let key = crossing.key;
             beyond = crossing.finish();
-            (self.seen).extend(fingerprint.map(|known| (key(known), beyond.outlook)));
+            (self.seen).extend(key.map(|key| (key, beyond.outlook)));
         }
         self.histories.clear();
         if !Branch::advance(&mut self.path, 0) {
