@@ -98,6 +98,8 @@ pub struct Choices {
     /// If set, sampling answers [`Choices::draw_value`] with this, so that all requests want one thing.
     pub(crate) bias: Option<u8>,
     pub(crate) has_drawn_values: bool,
+    /// Whether sampling answers every second [`Choices::stall`] with one.
+    pub(crate) stalls_often: bool,
     /// How many requests have begun inside processes. All of a run's processes share this counter.
     pub(crate) requests_begun: u32,
 }
@@ -116,6 +118,7 @@ impl Choices {
             record: None,
             bias: None,
             has_drawn_values: false,
+            stalls_often: false,
             requests_begun: 0,
         }
     }
@@ -290,6 +293,7 @@ impl Choices {
         if self.coarse {
             return (self.pick(series, 2) == 1).then_some(Duration::ZERO);
         }
+        let odds = if self.stalls_often { 2 } else { odds };
         let draw = |rng: &mut Rng| {
             if rng.one_in(odds) {
                 rng.up_to(HOLD_UP_MICROS)

@@ -18,6 +18,8 @@ pub struct Survey {
     pub(crate) after_checks: Vec<usize>,
     /// Of those that come just before a server reports a change.
     pub(crate) before_effects: Vec<usize>,
+    /// Of the calls that make such a change.
+    pub(crate) effects: Vec<usize>,
     /// For each kind, its requests in order. Spare ones are left out.
     pub(crate) requests: Vec<Vec<RequestId>>,
     pub(crate) boundaries: Vec<Boundary>,
@@ -34,6 +36,11 @@ pub struct Survey {
 /// The shape of the site at which a reply arrives, from those of the call and of the reply.
 pub const fn shape_of_reply(call: u32, reply: u32) -> u32 {
     !call.rotate_left(7) ^ reply
+}
+
+/// The shape of the site at which a server has taken a call and not answered it yet.
+pub(crate) const fn shape_of_unanswered(call: u32) -> u32 {
+    call.rotate_left(13) ^ crate::shape_of("unanswered")
 }
 
 /// What a site is called in every run.

@@ -88,7 +88,8 @@ fn successors(models: &[Mysql], seeds: u64, conn: u32, sql: &str, real: &Observe
     let mut next = BTreeMap::new();
     for model in models {
         let mut tried = BTreeSet::new();
-
+        // With nobody to wake, nobody can get in while a statement is held up.
+        let is_alone = model.lock_waits().is_empty();
         for seed in 0..=seeds {
             if seed == seeds / 4 && tried.len() == 1 {
                 break;
@@ -101,6 +102,7 @@ fn successors(models: &[Mysql], seeds: u64, conn: u32, sql: &str, real: &Observe
             let mut rig = Rig::new(model.clone(), choices);
             let replies = play(&mut rig, conn, sql).unwrap();
             let tape: Vec<_> = (rig.choices.take_tape().iter())
+                .filter(|choice| !is_alone || choice.label != "statement held up")
                 .map(|choice| (choice.label.clone(), choice.nth, choice.value))
                 .collect();
 

@@ -34,6 +34,8 @@ pub(crate) enum Place {
         server: NodeId,
         toward_server: bool,
     },
+    /// The server has taken a call, and is still at work on it or lets it wait.
+    Unanswered(ConnId),
     Timer,
     /// Inside the work; see [`Host::point`](crate::Host::point).
     Point,
@@ -49,6 +51,7 @@ impl Place {
             Faults::of(&[Drop, Crash, Vanish, Cancel, ClockJump]).union(Faults::OF_SERVERS);
         match self {
             Place::Message { .. } => BETWEEN.union(Faults::STALLS),
+            Place::Unanswered(_) => Faults::of(&[Drop, Crash, Vanish, Cancel]),
             Place::Timer => Faults::of(&[Pause, Crash, Vanish, Cancel]),
             Place::Point => Faults::of(&[Slow, Throw]),
             Place::Between => BETWEEN,
@@ -130,7 +133,7 @@ pub(crate) trait Targets {
             }
             // An idle connection may be the one that holds a lock.
             (Fault::Drop, place) => {
-                let is_own = |id| matches!(place, Place::Message { conn, .. } if conn == id);
+                let is_own = |id| matches!(place, Place::Message { conn, .. } | Place::Unanswered(conn) if conn == id);
                 let mut all: SmallVec<[_; 4]> = self.connections_of(node).collect();
                 all.sort_by_key(|conn| (!is_own(conn.id), conn.last_by != site.by, conn.id));
                 for OpenConnection { id, server, .. } in all {

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::lapse::Lapse;
+use super::recipe::{Course, Recipe};
 use crate::faults::{Fault, Faults, Place, Site};
 use crate::rng::Rng;
-use crate::survey::{KindSet, SiteName, Survey};
+use crate::survey::{KindSet, SiteName, Survey, shape_of_unanswered};
 use crate::system::{Aim, Setup};
 
 /// Roughly; it makes for about one evenly placed fault in a run.
@@ -31,8 +31,19 @@ impl Target {
     /// Draws a site at which `kind` can strike. Long flows are mostly steps that race with nothing, so
     /// two draws in three go to the sites just after a check or just before an effect.
     pub fn draw(rng: &mut Rng, survey: &Survey, racers: Racers, kind: Fault) -> Option<Target> {
-        const TRIES: u32 = 64;
         let class = rng.among(&[&survey.after_checks[..], &survey.before_effects, &[]]);
+        Target::draw_from(class, rng, survey, racers, kind)
+    }
+
+    /// `class` lists the sites to try first.
+    fn draw_from(
+        class: &[usize],
+        rng: &mut Rng,
+        survey: &Survey,
+        racers: Racers,
+        kind: Fault,
+    ) -> Option<Target> {
+        const TRIES: u32 = 64;
         let last = survey.sites.len().checked_sub(1)? as u64;
         for tries in 0..TRIES {
             let is_classed = !class.is_empty() && tries < TRIES / 2;
@@ -79,8 +90,8 @@ pub(super) fn name_of(site: Site) -> SiteName {
 pub(crate) struct FaultPlan {
     /// The kinds that this seed uses.
     pub mix: Faults,
-    /// If set, it gives a stall its length.
-    pub lapse: Option<Lapse>,
+    /// If set, the run has only its fault.
+    pub recipe: Option<Recipe>,
     targets: SmallVec<[(Fault, Target); 4]>,
     /// How many more faults may strike at sites that the survey lacks, such as those of clean-up code.
     strays: u64,
@@ -127,18 +138,28 @@ impl FaultPlan {
         plan
     }
 
-    /// The one fault of a lapse. It strikes the first racer that gets to its site.
-    pub fn of_lapse(rng: &mut Rng, survey: &Survey, racers: Racers, lapse: Lapse) -> FaultPlan {
-        let target = Target::draw(rng, survey, Racers { count: 1, ..racers }, lapse.kind);
+    /// The one fault of a recipe. It strikes the first racer that gets to its site.
+    pub fn of_recipe(rng: &mut Rng, survey: &Survey, racers: Racers, recipe: Recipe) -> FaultPlan {
+        let (first, kind) = (Racers { count: 1, ..racers }, recipe.kind);
+        let mut target = match recipe.course {
+            Course::Lapse => Target::draw(rng, survey, first, kind),
+            Course::LateCall => Target::draw_from(&survey.effects, rng, survey, first, kind),
+        };
+        // A reset loses what is on the wire, so only a call that the server has taken outlives it.
+        if let (Some(target), Course::LateCall, Fault::Drop) = (&mut target, recipe.course, kind) {
+            target.site.shape = shape_of_unanswered(target.site.shape);
+        }
         FaultPlan {
-            mix: Faults::of(&[lapse.kind]),
-            targets: target
-                .map(|target| (lapse.kind, target))
-                .into_iter()
-                .collect(),
-            lapse: Some(lapse),
+            mix: Faults::of(&[kind]),
+            targets: target.map(|target| (kind, target)).into_iter().collect(),
+            recipe: Some(recipe),
             ..FaultPlan::default()
         }
+    }
+
+    #[inline]
+    pub fn follows(&self, course: Course) -> bool {
+        self.recipe.is_some_and(|recipe| recipe.course == course)
     }
 
     /// Whether a fault still waits for its site.

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::arrivals::Entrance;
 use super::fault_plan::FaultPlan;
 use super::lengths::{self, Pending};
+use super::recipe::Course;
 use crate::choices::Series;
 use crate::faults::{Fault, Faults, InjectedFault, Site, Targets};
 use crate::kernel::owner;
@@ -105,6 +106,9 @@ impl<E: Sampled> Choosing<'_, E> {
             let nth = match kind {
                 Fault::Partition => self.choose("cut", last, |rng| rng.up_to(1) * rng.up_to(last)),
                 Fault::Drop => self.choose("connection", last, |rng| {
+                    if self.plan.follows(Course::LateCall) {
+                        return 0;
+                    }
                     let near = rng.among(&[0, 1, 2, last]);
                     rng.up_to(near.min(last))
                 }),
@@ -151,9 +155,9 @@ impl<E: Sampled> Choosing<'_, E> {
     fn length(&self) -> Duration {
         let length = self.choose("length", micros(self.engine.setup().delay_max()), |rng| {
             let pending = || self.engine.pending(self.survey);
-            match (self.length, self.plan.lapse) {
+            match (self.length, self.plan.recipe) {
                 (Some(wanted), _) => wanted,
-                (None, Some(lapse)) => micros(lapse.length(&pending())),
+                (None, Some(recipe)) => micros(recipe.length(&pending())),
                 (None, None) => pending().draw(rng),
             }
         });

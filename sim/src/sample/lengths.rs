@@ -54,6 +54,11 @@ impl Pending {
             .map_or(0, |nth| deadlines[nth as usize])
     }
 
+    /// The timer that is furthest off, such as a call's time-out. 0 if there is none.
+    pub fn last_timer(&self) -> u64 {
+        self.of_timers.iter().copied().max().unwrap_or(0)
+    }
+
     /// A length that ends just before a deadline, at it, or after it.
     pub fn draw(&self, rng: &mut Rng) -> u64 {
         if !self.is_aimed {

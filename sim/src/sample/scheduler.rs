@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::arrivals::{Entrance, Waiting};
 use super::fault_plan::{FaultPlan, Racers};
 use super::inject::Sampled;
+use super::recipe::{Course, Recipe};
 use super::retries::Retries;
 use super::staging::Staging;
 use super::visits::Scouting;
@@ -36,8 +37,10 @@ pub(super) struct Scheduler<'k, 'a> {
     pub is_last_of_scene_running: bool,
     /// When the next request that waits for its turn gets it.
     pub call_at: Option<Time>,
-    /// When the deadline of a [lapse](super::lapse) has passed, once its fault has struck.
+    /// When the deadline of a [lapse](Course::Lapse) has passed, once its fault has struck.
     pub lapsed_at: Option<Time>,
+    /// Whether the fault of a [late call](Course::LateCall) has struck, and that call is yet to be held up.
+    pub has_late_call: bool,
     pub preempted: Vec<QueuedEvent>,
     pub retries: Retries,
     /// Steps that wait for a fault to heal.
@@ -57,17 +60,18 @@ pub(crate) fn run(system: &dyn System, choices: &mut Choices, observer: &mut dyn
     } else {
         Survey::empty()
     };
-    let staging = choices
+    let drawn = choices
         .rng()
         .and_then(|rng| Staging::draw(rng, setup, survey));
-    let is_crowd = staging.is_none();
-    let run = run_planned(system, (survey, staging), None, choices, observer);
+    let (is_crowd, (staging, recipe)) = (drawn.is_none(), drawn.unzip());
+    let plan = (survey, staging, recipe.flatten());
+    let run = run_planned(system, plan, None, choices, observer);
     Run { is_crowd, ..run }
 }
 
 pub(super) fn run_planned(
     system: &dyn System,
-    (survey, staging): (&Survey, Option<Staging>),
+    (survey, staging, recipe): (&Survey, Option<Staging>, Option<Recipe>),
     scouting: Option<&mut Scouting>,
     choices: &mut Choices,
     observer: &mut dyn Observer,
@@ -80,8 +84,8 @@ pub(super) fn run_planned(
     let racers = staging.as_ref().map_or(crowd, |plan| plan.racers(setup));
     let (mut faults, mut pace) = (FaultPlan::default(), Pace::Jitter);
     if let (Some(rng), None) = (choices.rng(), &scouting) {
-        faults = match staging.as_ref().and_then(|plan| plan.lapse) {
-            Some(lapse) => FaultPlan::of_lapse(rng, survey, racers, lapse),
+        faults = match recipe {
+            Some(recipe) => FaultPlan::of_recipe(rng, survey, racers, recipe),
             None => FaultPlan::draw(rng, setup, survey, racers),
         };
         if setup.aim == Aim::Surveyed && setup.arrivals == Arrivals::Aimed && rng.one_in(4) {
@@ -110,6 +114,7 @@ pub(super) fn run_planned(
             is_last_of_scene_running: false,
             call_at: None,
             lapsed_at: None,
+            has_late_call: false,
             preempted: Vec::new(),
             retries: Retries::default(),
             parked: Vec::new(),
@@ -217,7 +222,10 @@ impl Scheduler<'_, '_> {
     /// Takes a step that is due, unless a fault or a preemption gets in its way.
     #[inline]
     fn pass(&mut self, step: QueuedEvent) {
-        let may_preempt = !self.is_only_drawn || self.staging.may_preempt();
+        let may_preempt = !self.is_only_drawn
+            || self.staging.may_preempt()
+            || !self.preempted.is_empty()
+            || self.faults.follows(Course::LateCall);
         if (may_preempt || self.may_aim())
             && !self.kernel.is_blocked(step)
             && let Some(site) = self.kernel.site_before(step)
@@ -233,6 +241,7 @@ impl Scheduler<'_, '_> {
         match step {
             QueuedEvent::Heal(_) | QueuedEvent::Call if self.is_prolonged(step) => {}
             QueuedEvent::Heal(_) if self.heals_last(step) => {}
+            QueuedEvent::Wake(node) if may_preempt && self.preempts_server(node) => {}
             _ => self.take_unless_blocked(step),
         }
     }
@@ -341,6 +350,9 @@ impl Scheduler<'_, '_> {
             return self.parked.push(step);
         }
         match step {
+            QueuedEvent::Deliver(pipe) if pipe.toward_server && self.may_aim() => {
+                self.deliver_call(pipe)
+            }
             QueuedEvent::Deliver(pipe) => {
                 let notes = self.kernel.server_notes;
                 self.kernel.deliver(pipe);

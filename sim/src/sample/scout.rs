@@ -94,7 +94,7 @@ pub(super) fn observe(
 ) -> (u64, Choices) {
     let mut choices = Choices::seeded(seed);
     choices.coarsen();
-    let plan = (Survey::empty(), staging);
+    let plan = (Survey::empty(), staging, None);
     let run = run_planned(system, plan, Some(scouting), &mut choices, &mut Content);
     (run.messages, choices)
 }
@@ -253,7 +253,8 @@ impl Scout<'_> {
                 }
             }
         }
-        let (mut after_checks, mut before_effects) = (Vec::new(), Vec::new());
+        let [mut after_checks, mut before_effects, mut effects]: [Vec<usize>; 3] =
+            Default::default();
         for visits in &runs {
             let mut counts = FxHashMap::default();
             // For each request, its last call and the sites since that call's reply.
@@ -272,17 +273,19 @@ impl Scout<'_> {
                     }
                     if visit.has_effect {
                         before_effects.extend(since.iter());
+                        effects.push(place);
                     }
                     *call = Some(visit.site.shape);
                     since.clear();
                 }
             }
         }
-        for class in [&mut after_checks, &mut before_effects] {
+        for class in [&mut after_checks, &mut before_effects, &mut effects] {
             class.sort_unstable();
             class.dedup();
         }
         (self.survey.after_checks, self.survey.before_effects) = (after_checks, before_effects);
+        self.survey.effects = effects;
     }
 
     fn add_site(&mut self, visit: &Visit, count: u32, setup: &Setup) -> usize {

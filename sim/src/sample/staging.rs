@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::arrivals::Entry;
 use super::fault_plan::{Racers, Target};
-use super::lapse::Lapse;
+use super::recipe::{Course, Recipe};
 use crate::faults::{Fault, Site};
 use crate::ids::RequestId;
 use crate::message::Message;
@@ -34,8 +34,6 @@ pub(crate) struct Staging {
     pub races_after_fault: bool,
     /// Whether racers may come late, around a deadline.
     pub has_late_racers: bool,
-    /// If set, the run has one fault, and the other racers come once it has outlasted a deadline.
-    pub(super) lapse: Option<Lapse>,
     pub(super) preemptions: SmallVec<[Target; 4]>,
     /// Beside those, each message is preempted with one chance in so many.
     pub preempts_one_in: Option<u64>,
@@ -60,18 +58,23 @@ impl Staging {
 
     /// `None` is a run of the whole crowd. Dear kinds of run are drawn the less often, the more they
     /// cost, so that no kind takes all the time.
-    pub fn draw(rng: &mut Rng, setup: &Setup, survey: &Survey) -> Option<Staging> {
+    pub fn draw(
+        rng: &mut Rng,
+        setup: &Setup,
+        survey: &Survey,
+    ) -> Option<(Staging, Option<Recipe>)> {
         let can_stage = setup.arrivals == Arrivals::Aimed && setup.aim == Aim::Surveyed;
         if !can_stage || survey.sites.is_empty() || rng.one_in(survey.crowd_cost.clamp(5, 128)) {
             return None;
         }
         let requests = setup.requests - setup.spare_requests;
-        let lapse = Lapse::draw(rng, setup, survey);
+        let recipe = Recipe::draw(rng, setup, survey);
+        let course = recipe.map(|recipe| recipe.course);
         let count = rng.among(&[2, 2, 2, 2, 3, 3, 3, 4]).min(requests);
         let opening = if !survey.preludes.is_empty() && rng.one_in(4) {
             Staging::draw_prelude(rng, survey, count)
         } else {
-            let (scene, kind) = draw_scene(rng, setup, survey, lapse.is_some());
+            let (scene, kind) = draw_scene(rng, setup, survey, course == Some(Course::Lapse));
             let first = scene.position.min(requests - count);
             let racers = draw_racers(rng, survey, (first, kind), count);
             Staging {
@@ -82,14 +85,21 @@ impl Staging {
         };
         let mut staging = Staging {
             may_end_early: !rng.one_in((u64::from(requests) / USUAL_RACERS).clamp(3, 32)),
-            is_patient: lapse.is_some() || !rng.one_in(4),
-            races_after_fault: lapse.is_some() || rng.one_in(2),
-            has_late_racers: lapse.is_none() && rng.one_in(2),
-            lapse,
+            is_patient: recipe.is_some() || !rng.one_in(4),
+            races_after_fault: recipe.is_some() || rng.one_in(2),
+            has_late_racers: recipe.is_none() && rng.one_in(2),
             ..opening
         };
         match rng.up_to(7) {
             0 => {}
+            // The late call lands where the next racer is preempted.
+            _ if course == Some(Course::LateCall) => {
+                let next = Racers {
+                    count: 1,
+                    ..staging.racers(setup)
+                };
+                (staging.preemptions).extend(Target::draw(rng, survey, next, Fault::Delay));
+            }
             1 | 2 => staging.have_read = Some(SmallVec::new()),
             3..6 => {
                 let racers = staging.racers(setup);
@@ -101,7 +111,7 @@ impl Staging {
             }
             _ => staging.preempts_one_in = Some(rng.among(&[2, 3, 5, 8])),
         }
-        Some(staging)
+        Some((staging, recipe))
     }
 
     /// The request that a prelude leads to races with its like, with the last of the prelude, or with any.

@@ -6,12 +6,14 @@ use super::arrivals::Entrance;
 use super::fault_plan::FaultPlan;
 use super::inject::{Sampled, choose_faults};
 use super::lengths;
+use super::recipe::Course;
 use super::scheduler::Scheduler;
 use crate::choices::Series;
-use crate::faults::{Fault, InjectedFault, Site};
-use crate::kernel::{QueuedEvent, owner};
+use crate::faults::{Fault, InjectedFault, Place, Site};
+use crate::kernel::{Pipe, QueuedEvent, owner};
 use crate::relay::Point;
 use crate::rng::Rng;
+use crate::survey::shape_of_unanswered;
 use crate::system::Aim;
 use crate::time::micros;
 
@@ -68,6 +70,35 @@ impl Scheduler<'_, '_> {
         }
     }
 
+    /// Hands a server what is first in a pipe. If that is a call which it does not answer at once, a
+    /// fault can strike meanwhile.
+    #[inline]
+    pub(super) fn deliver_call(&mut self, pipe: Pipe) {
+        let call = self
+            .kernel
+            .network
+            .first(pipe)
+            .and_then(|first| first.call());
+        let awaits_a_stall = self.faults.follows(Course::LateCall)
+            && self.faults.mix.contains(Fault::Drop)
+            && !self.is_setting_the_scene();
+        self.kernel.choices.borrow_mut().stalls_often = awaits_a_stall;
+        self.kernel.deliver(pipe);
+        self.kernel.choices.borrow_mut().stalls_often = false;
+
+        let (network, back) = (&self.kernel.network, Pipe::to_client(pipe.link));
+        let link = network.link(pipe.link);
+        if let Some(call) = call.filter(|_| link.intact && network.first(back).is_none()) {
+            let site = Site {
+                process: call.conn.client,
+                by: call.by,
+                shape: shape_of_unanswered(link.last_shape),
+                place: Place::Unanswered(call.conn),
+            };
+            self.offer(site, None);
+        }
+    }
+
     /// Returns whether a fault was chosen.
     #[inline]
     pub(super) fn offer(&mut self, site: Site, point: Option<Point>) -> bool {
@@ -96,11 +127,14 @@ impl Scheduler<'_, '_> {
     }
 
     fn strike(&mut self, fault: InjectedFault, length: Duration, point: Option<Point>) {
-        if let Some(lapse) = self.staging.lapse {
+        let lapse = self.faults.recipe.filter(|one| one.course == Course::Lapse);
+        if let Some(lapse) = lapse {
             self.lapsed_at =
                 Some(self.kernel.now() + lapse.deadline(&self.kernel.pending(self.survey)));
         }
         let active = self.kernel.strike(fault, point);
+        // A delay holds the call up by itself.
+        self.has_late_call = self.faults.follows(Course::LateCall) && fault.kind() != Fault::Delay;
         if let Some(active) = active {
             self.kernel.queue.push(
                 active.earliest_end + length,

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use super::arrivals::Entrance;
 use super::inject::{Sampled, series};
+use super::recipe::Course;
 use super::scheduler::Scheduler;
 use crate::choices::{Choice, Series};
-use crate::faults::{InjectedFault, Place, Site};
-use crate::kernel::{ActiveFault, Pace, Packet, QueuedEvent};
+use crate::faults::{Fault, InjectedFault, Place, Site};
+use crate::ids::NodeId;
+use crate::kernel::{ActiveFault, Pace, Packet, QueuedEvent, owner};
 use crate::rng::Rng;
 use crate::time::{Time, micros};
 
@@ -47,6 +49,9 @@ impl Scheduler<'_, '_> {
         let leaps = is_racing && self.leaps_now();
         let awaits_fault =
             self.staging.races_after_fault && self.kernel.strikes == 0 && self.faults.has_targets();
+        // What follows on the connection would otherwise push a preempted message through.
+        let is_held = self.preempted.contains(&step)
+            || !self.faults.mix.contains(Fault::Drop) && std::mem::take(&mut self.has_late_call);
         let draw = |rng: &mut Rng| {
             let call = match step {
                 QueuedEvent::Deliver(pipe) if pipe.toward_server => self.kernel.network.first(pipe),
@@ -58,10 +63,32 @@ impl Scheduler<'_, '_> {
                 None
             };
             u64::from(
-                leaps || is_racing && !awaits_fault && self.staging.preempts_at(rng, site, call),
+                leaps
+                    || is_held
+                    || is_racing && !awaits_fault && self.staging.preempts_at(rng, site, call),
             )
         };
         let is_preempted = self.kernel.choose(series(site, PREEMPTED), 1, draw) == 1;
+        if is_preempted {
+            self.set_aside(step);
+        }
+        is_preempted
+    }
+
+    /// Returns whether what a server is due to do is preempted, such as the rest of a statement.
+    pub(super) fn preempts_server(&mut self, node: NodeId) -> bool {
+        let step = QueuedEvent::Wake(node);
+        if self.preempted.contains(&step) {
+            return true;
+        }
+        let can_wait = !self.kernel.world.nodes[node.index()].server.is_punctual();
+        let max = u64::from(can_wait && self.scouting.is_none() && !self.is_setting_the_scene());
+        let series = Series::new(PREEMPTED, owner(node, None));
+        let is_preempted = self.kernel.choose(series, max, |rng| {
+            let odds = self.staging.preempts_one_in;
+            let is_late = std::mem::take(&mut self.has_late_call);
+            u64::from(is_late || odds.is_some_and(|odds| rng.one_in(odds)))
+        }) == 1;
         if is_preempted {
             self.set_aside(step);
         }
@@ -79,8 +106,10 @@ impl Scheduler<'_, '_> {
                     InjectedFault::Server(..) | InjectedFault::Crash(_)
                 )
         };
-        let draw =
-            |rng: &mut Rng| u64::from(rng.one_in(4) == self.kernel.active.iter().any(is_outage));
+        let draw = |rng: &mut Rng| {
+            let is_late_call = self.faults.follows(Course::LateCall);
+            u64::from(is_late_call || rng.one_in(4) == self.kernel.active.iter().any(is_outage))
+        };
         let is_preempted = self.kernel.choose(HEALS_LAST, max, draw) == 1;
         if is_preempted {
             self.set_aside(step);
@@ -158,6 +187,11 @@ impl Scheduler<'_, '_> {
         if self.lapsed_at.is_some_and(|at| at > self.kernel.now()) {
             return false;
         }
+        if self.faults.follows(Course::LateCall) {
+            let is_delayed =
+                self.faults.mix.contains(Fault::Delay) && !self.kernel.active.is_empty();
+            return is_delayed || self.has_late_call || self.kernel.running > 0;
+        }
         if !self.kernel.active.is_empty() {
             return rng.up_to(7) < 5;
         }
@@ -219,7 +253,8 @@ impl Scheduler<'_, '_> {
         let nth = self.kernel.choose(NEXT_TURN, last, |rng| {
             // The step that was preempted last would only go on as if it had not been.
             let others = last - u64::from(preempted > 0);
-            if self.scouting.is_some() || preempted == 0 && rng.one_in(2) {
+            let awaits_racer = self.faults.follows(Course::LateCall) && self.kernel.running == 0;
+            if self.scouting.is_some() || awaits_racer || preempted == 0 && rng.one_in(2) {
                 0
             } else {
                 rng.up_to(others)
@@ -235,7 +270,16 @@ impl Scheduler<'_, '_> {
         }
         let step = self.preempted.remove(nth - outside);
         self.kernel.is_instant = !self.preempted.is_empty() || self.scouting.is_some();
-        if self.kernel.is_live(self.kernel.now(), step) {
+        // Messages that were on their way may have let a little time pass.
+        let due = match step {
+            QueuedEvent::Wake(node) => self.kernel.world.nodes[node.index()].due,
+            _ => None,
+        };
+        let now = self.kernel.now();
+        if self
+            .kernel
+            .is_live(due.map_or(now, |due| due.min(now)), step)
+        {
             self.take_unless_blocked(step);
         }
     }

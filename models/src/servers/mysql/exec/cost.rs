@@ -90,6 +90,9 @@ fn weigh(db: &InnoDb, route: &Route, ranges: &[Option<Ranges>]) -> (f64, f64) {
             }
             Source::Derived(..) => cost += SCAN_PENALTY + rows * PAGE,
             Source::Optional(..) => {}
+            Source::Materialized(inner, _) => {
+                cost += weigh(db, &inner.routes[0], ranges.as_slice()).0 + rows * ROW
+            }
         }
         if step.leads {
             leading = rows;

@@ -2,12 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
+use std::rc::Rc;
 
-use super::optimizer::Chosen;
+use super::optimizer::{Chosen, address};
 use super::{Exec, Flow, Result};
-use crate::servers::mysql::Value;
 use crate::servers::mysql::plan::join::{Join, JoinedTable, Route, Source};
 use crate::servers::mysql::sql::eval::{Host, Values};
+use crate::servers::mysql::{Rows, Value};
 
 /// Receives each row, which is in the frame.
 pub type Emit<'a> = &'a mut dyn FnMut(&mut [Value]) -> Result<Flow>;
@@ -176,6 +178,15 @@ impl Exec<'_> {
                 }
                 Ok(Flow::Next)
             }
+            Source::Materialized(inner, slots) => {
+                for row in self.materialize(inner, slots, frame)?.iter() {
+                    frame[slots.clone()].clone_from_slice(row);
+                    if next(frame)? == Flow::Enough {
+                        return Ok(Flow::Enough);
+                    }
+                }
+                Ok(Flow::Next)
+            }
             Source::Optional(inner, slots) => {
                 let mut matched = false;
                 let mut on_match = |frame: &mut [Value]| {
@@ -194,6 +205,26 @@ impl Exec<'_> {
                 next(frame).map(Flow::outward)
             }
         }
+    }
+
+    /// What these slots hold for each row of a join, which is read only the first time.
+    fn materialize(
+        &self,
+        join: &'static Join,
+        slots: &Range<usize>,
+        frame: &mut [Value],
+    ) -> Result<Rc<Rows>> {
+        if let Some(rows) = self.results.get(address(join)) {
+            return Ok(rows);
+        }
+        let mut rows = Rows::default();
+        self.join(join, frame, &Pass::new(None), &mut |frame| {
+            rows.push(frame[slots.clone()].iter().cloned().collect());
+            Ok(Flow::Next)
+        })?;
+        let rows = Rc::new(rows);
+        self.results.put(address(join), rows.clone());
+        Ok(rows)
     }
 }
 

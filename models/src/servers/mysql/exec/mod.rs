@@ -255,7 +255,7 @@ struct Exec<'a> {
     strict: bool,
     /// What it has stored in variables, which the session gets when it ends.
     assigned: RefCell<SmallVec<[(Variable, Value); 1]>>,
-    /// The rows of the subqueries that run only once.
+    /// The rows of the subqueries that run only once, each under its number or its join's address.
     results: Memo<Rc<Rows>>,
     /// The optimizer chooses once for each statement. Each choice is under its subject's address.
     ways: Memo<Way>,

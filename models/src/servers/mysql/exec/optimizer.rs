@@ -78,7 +78,7 @@ impl fmt::Display for PlanTaken {
     }
 }
 
-fn address<T>(subject: &T) -> usize {
+pub(super) fn address<T>(subject: &T) -> usize {
     std::ptr::from_ref(subject).addr()
 }
 
@@ -162,9 +162,13 @@ impl Exec<'_> {
 }
 
 fn tables(route: &Route) -> impl Iterator<Item = &Lookup> {
-    route.steps.iter().filter_map(|step| match &step.source {
+    let steps = route.steps.iter().flat_map(|step| match &step.source {
+        Source::Materialized(inner, _) => &inner.routes[0].steps,
+        _ => std::slice::from_ref(step),
+    });
+    steps.filter_map(|step| match &step.source {
         Source::Table(lookup) => Some(lookup),
-        Source::Derived(..) | Source::Optional(..) => None,
+        Source::Derived(..) | Source::Optional(..) | Source::Materialized(..) => None,
     })
 }
 

@@ -35,6 +35,8 @@ pub enum Kind {
     Derived(usize),
     /// The inner side of an outer join.
     Optional(Nest),
+    /// The tables of a semijoin, read once into a temporary table.
+    Materialized(Nest),
 }
 
 #[derive(Clone)]
@@ -354,6 +356,47 @@ impl Nest {
         }
     }
 
+    /// The same, with the tables of its semijoins as one member that comes last. They must be tied to
+    /// the others by equalities alone.
+    pub fn with_semijoin_materialized(&self) -> Option<Nest> {
+        let (inner, mut members): (Vec<_>, Vec<_>) =
+            self.members.iter().cloned().partition(|member| member.semi);
+        let span = inner.first()?.span.start..inner.last()?.span.end;
+        let is_inside = |slot: &usize| span.contains(slot);
+        let (own, conditions): (Vec<_>, Vec<_>) =
+            self.conditions.iter().cloned().partition(|condition| {
+                let slots = slots_of(condition);
+                !slots.is_empty() && slots.iter().all(is_inside) && !condition.has_effects()
+            });
+        let can_probe = |condition: &Expr| {
+            matches!(condition, Expr::Apply(Op::Compare(Comparison::EQUAL), ..))
+                || !slots_of(condition).iter().any(is_inside)
+        };
+        if members.is_empty()
+            || !conditions.iter().all(can_probe)
+            || !inner.iter().flat_map(|member| &member.after).all(is_inside)
+        {
+            return None;
+        }
+        let inner = inner.into_iter().map(|member| Member {
+            semi: false,
+            ..member
+        });
+        members.push(Member {
+            kind: Kind::Materialized(Nest {
+                members: inner.collect(),
+                conditions: own,
+            }),
+            span,
+            after: members.iter().map(|outer| outer.span.start).collect(),
+            semi: true,
+        });
+        Some(Nest {
+            members,
+            conditions,
+        })
+    }
+
     /// From `a = b` and `b = 7` follows `a = 7`, by which an index on `a` can be used.
     pub fn spread_constants(&mut self, binder: &Binder<'_>) {
         let equality = |condition: &Expr| match condition {
@@ -400,7 +443,7 @@ impl Nest {
         let members = self.members.iter().filter(|member| !member.semi);
         members
             .flat_map(|member| match &member.kind {
-                Kind::Optional(inner) => inner.identities(),
+                Kind::Optional(inner) | Kind::Materialized(inner) => inner.identities(),
                 Kind::Table(_) | Kind::Derived(_) => vec![member.span.end - 1],
             })
             .collect()
@@ -414,7 +457,7 @@ impl Nest {
             .find(|member| member.span.contains(&slot))?;
         match &member.kind {
             Kind::Table(used) => Some((used, member.span.start..member.span.end - 1)),
-            Kind::Optional(inner) => inner.table_at(slot),
+            Kind::Optional(inner) | Kind::Materialized(inner) => inner.table_at(slot),
             Kind::Derived(_) => None,
         }
     }

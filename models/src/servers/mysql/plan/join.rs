@@ -53,6 +53,8 @@ pub enum Source {
     Derived(usize, Range<usize>),
     /// The inner side of an outer join, and all of its slots.
     Optional(Join, Range<usize>),
+    /// A semijoin's tables, which are read whole for the first outer row, and all of their slots.
+    Materialized(Join, Range<usize>),
 }
 
 #[derive(Debug)]
@@ -92,6 +94,21 @@ impl Join {
     pub fn plan(mut nest: Nest, wants: Wants<'_>, binder: &Binder<'_>) -> Join {
         nest.make_joins_inner();
         nest.spread_constants(binder);
+        let mut join = Join::of(&nest, wants, binder);
+        if let Some(nest) = nest.with_semijoin_materialized() {
+            // With one outer row there is nothing to gain, and with a large outer table much to lose.
+            let routes = Join::of(&nest, wants, binder).routes.into_iter();
+            let probes_often = |route: &Route| route.steps.last().is_some_and(|last| !last.leads);
+            join.routes
+                .extend(routes.take(1).filter(probes_often).map(|route| Route {
+                    nominal_cost: f64::INFINITY,
+                    ..route
+                }));
+        }
+        join
+    }
+
+    fn of(nest: &Nest, wants: Wants<'_>, binder: &Binder<'_>) -> Join {
         let members = &nest.members[..];
         let (mut guard, mut conditions) = (Vec::new(), Vec::new());
         for condition in &nest.conditions {
@@ -123,7 +140,7 @@ impl Join {
         let reads_it = |step: &JoinedTable| match &step.source {
             Source::Table(lookup) => lookup.slots.start == slot,
             Source::Optional(inner, _) => inner.always_leads(slot),
-            Source::Derived(..) => false,
+            Source::Derived(..) | Source::Materialized(..) => false,
         };
         let leads_in = |route: &Route| route.steps.iter().any(|step| step.leads && reads_it(step));
         self.routes.iter().all(leads_in)
@@ -194,7 +211,7 @@ impl Planner<'_> {
         let rows = |at: usize| match &self.members[at].kind {
             Kind::Table(used) => self.access(used, at, done, false).nominal_rows(),
             Kind::Derived(_) => DERIVED_ROWS,
-            Kind::Optional(_) => f64::INFINITY,
+            Kind::Optional(_) | Kind::Materialized(_) => f64::INFINITY,
         };
         let mut ready: Vec<_> = (0..self.members.len())
             .filter(is_ready)
@@ -279,14 +296,18 @@ impl Planner<'_> {
                     (Source::Table(lookup), read)
                 }
                 Kind::Derived(id) => (Source::Derived(*id, self.row_slots(at)), DERIVED_ROWS),
-                Kind::Optional(inner) => {
+                Kind::Optional(inner) | Kind::Materialized(inner) => {
                     let wants = Wants {
                         order: &[],
                         limited: false,
                         ..self.wants
                     };
                     let join = Join::plan(inner.clone(), wants, self.binder);
-                    (Source::Optional(join, self.members[at].span.clone()), 1.0)
+                    let slots = self.members[at].span.clone();
+                    match self.members[at].kind {
+                        Kind::Optional(_) => (Source::Optional(join, slots), 1.0),
+                        _ => (Source::Materialized(join, slots), 1.0),
+                    }
                 }
             };
             let gives_one_row = matches!(source, Source::Table(_)) && read <= 1.0;
