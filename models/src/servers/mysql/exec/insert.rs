@@ -143,8 +143,10 @@ impl Inserting<'_, '_> {
                     .chain(&old[self.table.columns.len()..])
                     .cloned()
                     .collect();
-                if new != old {
-                    self.change(home, Some(new))?;
+                // Unlike an UPDATE, it writes the row even if nothing changes.
+                let is_changed = new != old;
+                self.change(home, Some(new))?;
+                if is_changed {
                     self.count(1, 1, &row);
                 }
                 break;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::optimizer::{Chosen, Way};
-use super::scan::{Found, Scan};
+use super::scan::{Found, LastLookup, Scan};
 use super::write::{Checks, Writer};
 use super::{Exec, Races, Result, Store};
 use crate::servers::mysql::innodb::entry::EntryId;
 use crate::servers::mysql::innodb::transaction::{Mark, TrxId};
 use crate::servers::mysql::innodb::{InnoDb, Stop};
 use crate::servers::mysql::plan::schema::{IndexId, TableId};
+use crate::servers::mysql::sql::collation::Key;
 use crate::servers::mysql::sql::eval::Scope;
 use crate::servers::mysql::{ErrorCode, Row};
 
@@ -21,6 +22,7 @@ pub struct Journal {
     done: SmallVec<[Event; 4]>,
     /// The locking searches that are open, innermost last.
     scans: SmallVec<[Scan; 1]>,
+    last_lookups: Vec<LastLookup>,
     /// The write under way, and where the transaction was before it.
     writer: Writer,
     mark: Mark,
@@ -199,6 +201,31 @@ impl<'a> Exec<'a> {
     pub(super) fn reject_last(&self, cursor: Cursor) -> Result<()> {
         self.once(|live| {
             live.journal.scans[cursor.0].settle_last(live.db, live.trx, true);
+            Ok(())
+        })
+    }
+
+    /// The table at this slot is about to be searched for a unique key.
+    pub(super) fn begin_lookup(&self, slot: usize, key: Key) -> Result<()> {
+        self.once(|live| {
+            let lookups = &mut live.journal.last_lookups;
+            match lookups.iter_mut().find(|last| last.slot == slot) {
+                Some(last) => last.move_to(key, live.db, live.trx),
+                None => lookups.push(LastLookup::new(slot, key)),
+            }
+            Ok(())
+        })
+    }
+
+    /// That search has found a row, which a condition may have `rejected`.
+    pub(super) fn end_lookup(&self, slot: usize, cursor: Cursor, rejected: bool) -> Result<()> {
+        self.once(|Live { journal, .. }| {
+            let last = journal
+                .last_lookups
+                .iter_mut()
+                .find(|last| last.slot == slot);
+            let last = last.expect("the lookup has begun");
+            last.keep(&mut journal.scans[cursor.0], rejected);
             Ok(())
         })
     }

@@ -8,6 +8,7 @@ use super::join::{Emit, Pass};
 use super::optimizer::Way;
 use super::scan::{Found, Mode, Scan};
 use super::{Exec, Flow, Result, Store};
+
 use crate::servers::mysql::innodb::InnoDb;
 use crate::servers::mysql::innodb::entry::{EntryId, Sight};
 use crate::servers::mysql::plan::join::Lookup;
@@ -15,7 +16,7 @@ use crate::servers::mysql::plan::path::Path;
 use crate::servers::mysql::plan::ranges::{Range, RangeKind, Ranges};
 use crate::servers::mysql::plan::schema::IndexId;
 use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::tree::Locking;
+use crate::servers::mysql::sql::tree::{Isolation, Locking};
 use crate::servers::mysql::{Row, Value};
 
 pub type Receive<'a> = &'a mut dyn FnMut(&mut [Value], &Row, EntryId) -> Result<Flow>;
@@ -96,6 +97,13 @@ impl Exec<'_> {
             return Ok(Flow::Next);
         }
         if let Some(locking) = self.locking(lookup) {
+            let lingers = path.single_row
+                && path.is_dependent()
+                && !path.read_by_optimizer
+                && self.settings.current.isolation < Isolation::RepeatableRead;
+            if lingers {
+                self.begin_lookup(lookup.slots.start, ranges[0].low.clone())?;
+            }
             let scan = Scan::new(
                 path,
                 ranges,
@@ -103,8 +111,12 @@ impl Exec<'_> {
                     locking,
                     semi_consistent: lookup.semi_consistent,
                     hashed,
+                    lingers,
                 },
             );
+            if lingers {
+                return self.look_up_one(lookup, path, scan, frame, receive);
+            }
             return self.with_scan(scan, |cursor| {
                 let mut flow = Flow::Next;
                 while flow != Flow::Enough
@@ -153,6 +165,28 @@ impl Exec<'_> {
                 Ok(Flow::Next)
             }
         }
+    }
+
+    /// See [`LastLookup`](super::scan::LastLookup).
+    fn look_up_one(
+        &self,
+        lookup: &Lookup,
+        path: &Path,
+        scan: Scan,
+        frame: &mut [Value],
+        receive: Receive<'_>,
+    ) -> Result<Flow> {
+        self.with_scan(scan, |cursor| {
+            let Some(Found(row, home)) = self.fetch(cursor, false, &self.scope(frame))? else {
+                return Ok(Flow::Next);
+            };
+            let flow = match self.scope(frame).on(&row).passes(&path.filter)? {
+                true => receive(frame, &row, home)?,
+                false => Flow::Rejected,
+            };
+            self.end_lookup(lookup.slots.start, cursor, flow == Flow::Rejected)?;
+            Ok(flow.outward())
+        })
     }
 
     /// Locks the row that has a unique key.

@@ -96,8 +96,16 @@ impl Exec<'_> {
             ahead.extend(next(side, frame)?);
         }
         let mut last = None;
-        while let Some((key, side)) = ahead.pop_first() {
-            ahead.extend(next(side, frame)?);
+        let mut least = ahead.pop_first();
+        while let Some((key, side)) = least {
+            // Among equals, the side that has just moved moves again.
+            least = match next(side, frame)? {
+                Some(own) if ahead.first().is_none_or(|(other, _)| own.0 <= *other) => Some(own),
+                own => {
+                    ahead.extend(own);
+                    ahead.pop_first()
+                }
+            };
             if last.as_ref() != Some(&key)
                 && self.offer(lookup, key.clone(), locking, frame, receive)? == Flow::Enough
             {

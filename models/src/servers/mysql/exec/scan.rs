@@ -22,6 +22,42 @@ pub struct Mode {
     pub semi_consistent: bool,
     /// It feeds a hash join, which does not give back a row for having no partner.
     pub hashed: bool,
+    /// It gives its row whatever the filter says, for a [`LastLookup`].
+    pub lingers: bool,
+}
+
+/// A join's last lookup in a table by a whole unique key. MySQL keeps that row in case the same key
+/// comes again, so a row that it has no use for stays locked until the next lookup of another key.
+#[derive(Clone, Debug, Hash)]
+pub struct LastLookup {
+    /// The table's first slot.
+    pub slot: usize,
+    key: Key,
+    unwanted: Option<Taken>,
+}
+
+impl LastLookup {
+    pub fn new(slot: usize, key: Key) -> LastLookup {
+        let unwanted = None;
+        LastLookup {
+            slot,
+            key,
+            unwanted,
+        }
+    }
+
+    pub fn move_to(&mut self, key: Key, db: &mut InnoDb, trx: TrxId) {
+        if let Some(taken) = self.unwanted.take_if(|_| self.key != key) {
+            taken.give_back(db, trx);
+        }
+        self.key = key;
+    }
+
+    /// Takes over the row that a search has just given.
+    pub fn keep(&mut self, scan: &mut Scan, rejected: bool) {
+        let offered = scan.offered.take();
+        self.unwanted = self.unwanted.or(offered).filter(|_| rejected);
+    }
 }
 
 /// A place in a range. It is a key, since an entry can vanish during a wait.
@@ -127,6 +163,7 @@ impl Scan {
                 locking,
                 semi_consistent: false,
                 hashed: false,
+                lingers: false,
             },
             ranges,
             position: Position::Start,
@@ -338,7 +375,7 @@ impl Scan {
         }
         progress.fetched = true;
         let row = &db[source].newest().row;
-        if beyond || !scope.on(row).passes(filter)? {
+        if beyond || !self.mode.lingers && !scope.on(row).passes(filter)? {
             let is_kept = read_by_optimizer
                 || beyond && backward
                 || self.mode.hashed && !gaps && passes_alone(filter, &scope.on(row))?;
