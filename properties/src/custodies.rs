@@ -21,7 +21,7 @@ pub struct Handover {
     pub from: Option<RequestId>,
 }
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 struct Entry {
     quorum: usize,
     /// Several may be inside at once, so the one who made the entry is not its holder.
@@ -31,7 +31,7 @@ struct Entry {
 }
 
 /// The true holders of all locks. An entry is watched from when a request first wants its lock.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Custodies {
     entries: BTreeMap<SmolStr, Entry>,
     /// Whether a watched entry has ever been taken. If not, the lock lives somewhere unknown.

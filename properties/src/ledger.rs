@@ -1,11 +1,12 @@
 //! Where each request stands, and what kinds of contention a run has had.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 
 use locklab_models::flow::Introduction;
 use locklab_models::notes::{Life, Locking, Outcome, Phase};
 use locklab_sim::{Event, EventKind, Faults, RequestId, Setup};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use crate::checker::Fact;
@@ -35,11 +36,11 @@ struct Entry {
     is_partly_done: bool,
     is_counted: bool,
     user: Option<i64>,
-    wants: Vec<SmolStr>,
+    wants: SmallVec<[SmolStr; 1]>,
 }
 
 /// Where each request of a run stands, and what contention the run has had.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ledger {
     /// Those from outside, and then those that began in a process.
     entries: Vec<Entry>,
@@ -48,9 +49,11 @@ pub struct Ledger {
     /// The kinds of fault that have struck.
     pub struck: Faults,
     open: u32,
-    open_by_user: BTreeMap<i64, u32>,
-    wanted_by: BTreeMap<SmolStr, u32>,
-    contenders: BTreeMap<i64, BTreeSet<i64>>,
+    open_by_user: FxHashMap<i64, u32>,
+    wanted_by: FxHashMap<SmolStr, u32>,
+    /// Each place with each user that has asked for it.
+    contenders: FxHashSet<(i64, i64)>,
+    contenders_by_place: FxHashMap<i64, usize>,
     /// Two requests were under way at once, queueing included.
     pub overlapped: bool,
     /// Two requests of one user were.
@@ -109,9 +112,9 @@ impl Ledger {
 
     /// The most users that have asked for one place.
     pub fn most_contenders(&self) -> usize {
-        self.contenders
+        self.contenders_by_place
             .values()
-            .map(BTreeSet::len)
+            .copied()
             .max()
             .unwrap_or(0)
     }
@@ -163,7 +166,8 @@ impl Ledger {
                 let open = self.open_by_user.entry(*user).or_default();
                 *open += 1;
                 self.user_overlapped |= *open > 1;
-                self.contenders.entry(*place).or_default().insert(*user);
+                let is_new = self.contenders.insert((*place, *user));
+                *self.contenders_by_place.entry(*place).or_default() += usize::from(is_new);
             }
             Life::Deferred => entry.deferred = true,
             Life::PartlyDone => entry.is_partly_done = true,
@@ -211,8 +215,10 @@ impl Ledger {
                 self.lock_contended |= *wanted_by > 1;
             }
             Phase::Missed | Phase::Released => {
-                for key in wants.extract_if(.., |wanted| wanted == key) {
-                    self.wanted_by.entry(key).and_modify(|count| *count -= 1);
+                if let Some(nth) = wants.iter().position(|wanted| wanted == key) {
+                    self.wanted_by
+                        .entry(wants.remove(nth))
+                        .and_modify(|count| *count -= 1);
                 }
             }
             _ => {}

@@ -27,6 +27,12 @@ pub(crate) trait AnyChecker: Send + Sync {
     fn hash_state(&self, hasher: &mut dyn Hasher);
 }
 
+impl Clone for Box<dyn AnyChecker> {
+    fn clone(&self) -> Self {
+        (**self).fresh()
+    }
+}
+
 impl<C: Checker> AnyChecker for C {
     fn fresh(&self) -> Box<dyn AnyChecker> {
         Box::new(self.clone())
@@ -79,6 +85,7 @@ pub struct Finding {
 }
 
 /// The observer that turns a run into one [`Finding`] for each property.
+#[derive(Clone)]
 pub struct Monitor<'a> {
     stack: &'a Stack,
     ledger: Ledger,
@@ -88,6 +95,7 @@ pub struct Monitor<'a> {
     defect: Option<Defect>,
 }
 
+#[derive(Clone)]
 struct Check {
     /// See [`Topic::bits`].
     topics: u16,

@@ -63,10 +63,10 @@ pub struct Choice {
 }
 
 /// One branching of an exhaustive search.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Branch {
     taken: u64,
-    last: u64,
+    pub last: u64,
 }
 
 impl Branch {
@@ -163,12 +163,23 @@ impl Choices {
     }
 
     /// The branches of an exhaustive search that this run took.
-    pub(crate) fn into_path(self) -> Vec<Branch> {
-        let Source::Path { path, next } = self.source else {
+    pub(crate) fn take_path(&mut self) -> Vec<Branch> {
+        let Source::Path { path, next } = &mut self.source else {
             unreachable!("only exhaustive search asks for a path");
         };
-        assert_eq!(next, path.len(), "{NOT_RETRACED}: it made fewer choices");
-        path
+        assert_eq!(*next, path.len(), "{NOT_RETRACED}: it made fewer choices");
+        std::mem::take(path)
+    }
+
+    /// Follows another path, of which so many branches have been taken.
+    pub(crate) fn follow(&mut self, path: Vec<Branch>, next: usize) {
+        self.source = Source::Path { path, next };
+    }
+
+    /// Answers a choice that a cached process is known to make.
+    pub(crate) fn branch(&mut self, last: u64) -> Branch {
+        let taken = self.answer(Series::new("of a process", Series::NODES), last, None);
+        Branch { taken, last }
     }
 
     /// How many branches this run has taken.

@@ -1,7 +1,8 @@
 //! 128-bit hashes of state, by which exhaustive search knows where it has been.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
+use rustc_hash::FxBuildHasher;
 use xxhash_rust::xxh3::xxh3_128;
 
 /// The longest input that XXH3 hashes without its slow start.
@@ -67,6 +68,12 @@ pub(crate) fn digest(write: impl FnOnce(&mut Digest)) -> u128 {
 #[inline]
 pub(crate) fn fingerprint(value: impl Hash) -> u128 {
     digest(|digest| value.hash(digest))
+}
+
+/// A quicker hash, for the few small names that one search has at a time.
+#[inline]
+pub(crate) fn short_hash(value: impl Hash) -> u64 {
+    FxBuildHasher.hash_one(value)
 }
 
 /// Combines the fingerprints of things whose order means nothing.

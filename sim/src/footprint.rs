@@ -5,14 +5,32 @@ use std::any::TypeId;
 use std::cell::{Cell, RefCell};
 use std::hash::Hash;
 
-use crate::fingerprint::fingerprint;
+use crate::fingerprint::short_hash;
 use crate::ids::NodeId;
 
 /// One use of a part, which is named by a hash: a collision only makes two steps conflict.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Touch {
     pub part: u64,
     pub writes: bool,
+}
+
+impl Touch {
+    pub fn name(owner: Option<NodeId>, part: impl Hash) -> u64 {
+        short_hash((owner, part))
+    }
+
+    /// One for each part, in the order of their first use.
+    pub fn merged(touches: &[Touch]) -> Box<[Touch]> {
+        let mut merged: Vec<Touch> = Vec::new();
+        for touch in touches {
+            match merged.iter_mut().find(|earlier| earlier.part == touch.part) {
+                Some(earlier) => earlier.writes |= touch.writes,
+                None => merged.push(*touch),
+            }
+        }
+        merged.into()
+    }
 }
 
 /// The touches of the step under way, if they are being recorded.
@@ -59,6 +77,12 @@ impl Footprint {
     pub fn end<T>(&self, with: impl FnOnce(&[Touch]) -> T) -> T {
         self.recording.set(false);
         with(&self.touches.borrow())
+    }
+
+    pub fn add(&self, touches: &[Touch]) {
+        if self.recording.get() {
+            self.touches.borrow_mut().extend_from_slice(touches);
+        }
     }
 
     #[inline]
@@ -111,12 +135,12 @@ impl Parts<'_> {
     #[inline]
     pub(crate) fn touch(self, part: impl Hash, writes: bool) {
         #[cold]
-        fn record(footprint: &Footprint, name: impl Hash, writes: bool) {
-            let part = fingerprint(name) as u64;
+        fn record(footprint: &Footprint, owner: Option<NodeId>, part: impl Hash, writes: bool) {
+            let part = Touch::name(owner, part);
             footprint.touches.borrow_mut().push(Touch { part, writes });
         }
         if let Some((footprint, owner)) = self.0 {
-            record(footprint, (owner, part), writes);
+            record(footprint, owner, part, writes);
         }
     }
 }

@@ -68,7 +68,7 @@ pub use footprint::Parts;
 pub use hints::Hints;
 pub use ids::{Addr, Call, ConnId, NodeId, RequestId};
 pub use kernel::{Run, Schedule};
-pub use message::{CallResult, CallRole, CallSummary, DynHash, Message, Note, shape_of};
+pub use message::{CallResult, CallRole, CallSummary, DynClone, DynHash, Message, Note, shape_of};
 #[cfg(all(madsim, feature = "madsim"))]
 pub use on_madsim::run_on_madsim;
 pub use process::{

@@ -16,8 +16,26 @@ impl<T: Hash> DynHash for T {
     }
 }
 
+/// `Clone` for boxed messages. Every message that is `Clone` has it.
+pub trait DynClone {
+    /// A copy of the whole message.
+    fn clone_boxed(&self) -> Box<dyn Message>;
+}
+
+impl<M: Message + Clone> DynClone for M {
+    fn clone_boxed(&self) -> Box<dyn Message> {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Box<dyn Message> {
+    fn clone(&self) -> Self {
+        (**self).clone_boxed()
+    }
+}
+
 /// A request to a server, or its reply. `Display` is how a story quotes it.
-pub trait Message: Any + Send + Sync + DynHash + Display {
+pub trait Message: Any + Send + Sync + DynHash + DynClone + Display {
     /// Equal for messages that play the same part, whatever their arguments: one statement, or
     /// "refused" as against "granted". Faults are spread evenly over shapes, so that a thousand
     /// retries draw no more of them than one commit. It must not differ between processes.
@@ -28,6 +46,12 @@ pub trait Message: Any + Send + Sync + DynHash + Display {
     /// Whether this call changes nothing. Sampling likes to let others in between a read and a write.
     fn only_reads(&self) -> bool {
         false
+    }
+
+    /// Whether this call only leads up to a race, as BEGIN does. Exhaustive search numbers like requests in
+    /// the order of their first calls of another sort. Any answer is sound; a good one saves time.
+    fn is_preliminary(&self) -> bool {
+        self.only_reads()
     }
 
     /// What this call is, for stories. Hot runs never ask.

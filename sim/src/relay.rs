@@ -62,26 +62,31 @@ pub(crate) trait Relay {
     #[inline]
     fn relay_commands(&mut self, node: NodeId, commands: &mut Vec<Command>) {
         for command in take_all(commands) {
-            match command {
-                Command::Send {
-                    call,
-                    server,
-                    message,
-                    service,
-                } => self.send(call, server, message, service),
-                Command::Close(conn) => self.hang_up(conn),
-                Command::Timer { ticket, after } => self.set_timer(node, ticket, after),
-                Command::Point { ticket, by, shape } => self.reach_point(Point {
-                    node,
-                    ticket,
-                    by,
-                    shape,
-                }),
-                Command::Note { by, note } => self.emit(node, by, EventKind::Noted(&*note)),
-                Command::Progress => self.note_progress(),
-                Command::Began(request) => self.begin(node, request),
-                Command::Ended(request) => self.end(node, request, EventKind::Ended),
-            }
+            self.relay_command(node, command);
+        }
+    }
+
+    #[inline(always)]
+    fn relay_command(&mut self, node: NodeId, command: Command) {
+        match command {
+            Command::Send {
+                call,
+                server,
+                message,
+                service,
+            } => self.send(call, server, message, service),
+            Command::Close(conn) => self.hang_up(conn),
+            Command::Timer { ticket, after } => self.set_timer(node, ticket, after),
+            Command::Point { ticket, by, shape } => self.reach_point(Point {
+                node,
+                ticket,
+                by,
+                shape,
+            }),
+            Command::Note { by, note } => self.emit(node, by, EventKind::Noted(&*note)),
+            Command::Progress => self.note_progress(),
+            Command::Began(request) => self.begin(node, request),
+            Command::Ended(request) => self.end(node, request, EventKind::Ended),
         }
     }
 }

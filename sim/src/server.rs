@@ -16,7 +16,7 @@ use crate::time::{Deadline, Now, Span, Spoken};
 
 /// A model of a server. `Hash` must cover all that can change its future behaviour: exhaustive
 /// search takes two states with equal hashes for one.
-pub trait Server: Hash + Send + 'static {
+pub trait Server: Clone + Hash + Send + 'static {
     /// What clients send.
     type Request: Message;
     /// What it answers or pushes.
@@ -250,6 +250,14 @@ pub trait AnyServer: Any + Send {
     fn show(&self, now: Now) -> Vec<StateLine>;
     /// A hash of its whole state.
     fn fingerprint(&self) -> u128;
+    /// A copy of its whole state.
+    fn clone_boxed(&self) -> Box<dyn AnyServer>;
+}
+
+impl Clone for Box<dyn AnyServer> {
+    fn clone(&self) -> Self {
+        (**self).clone_boxed()
+    }
 }
 
 /// Wraps a server for an engine. A wrapper keeps the two traits' method names from clashing.
@@ -302,5 +310,9 @@ impl<S: Server> AnyServer for Erased<S> {
 
     fn fingerprint(&self) -> u128 {
         fingerprint(&self.0)
+    }
+
+    fn clone_boxed(&self) -> Box<dyn AnyServer> {
+        Box::new(Erased(self.0.clone()))
     }
 }

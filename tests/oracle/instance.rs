@@ -156,7 +156,7 @@ impl Instance {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Answers(Outcome);
 
 impl Observer for Answers {

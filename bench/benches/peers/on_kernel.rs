@@ -13,7 +13,7 @@ use locklab_sim::{
 use crate::problem::{Client, Fate, Request, Store, Terms, contend};
 
 /// A request, a reply or a note.
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub struct Said<T>(T);
 
 impl<T: fmt::Debug> fmt::Display for Said<T> {
@@ -115,6 +115,7 @@ impl Program for Code {
 }
 
 /// How each client has ended, by its token.
+#[derive(Clone)]
 pub struct Fates(pub Vec<Option<Fate>>);
 
 impl Fates {

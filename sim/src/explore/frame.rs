@@ -36,7 +36,6 @@ pub(super) struct Depth {
     pub transitions: usize,
     /// Of the choices inside steps.
     pub branches: usize,
-    pub histories: usize,
 }
 
 pub(super) struct Frame {
@@ -109,6 +108,18 @@ impl Frame {
 
     pub fn chosen_transition(&self) -> Transition {
         self.enabled.transitions[self.chosen]
+    }
+
+    /// The same transition among those of another execution, whose timers have other tickets.
+    pub fn chosen_among(&self, enabled: &Enabled) -> Option<Transition> {
+        if !self.chosen_transition().is_timer() {
+            return Some(self.chosen_transition());
+        }
+        let before = self.enabled.transitions[..self.chosen].iter();
+        let mut timers = enabled.transitions.iter().filter(|open| open.is_timer());
+        timers
+            .nth(before.filter(|open| open.is_timer()).count())
+            .copied()
     }
 
     fn rank_of(&self, name: &Name) -> Option<usize> {

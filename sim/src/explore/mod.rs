@@ -1,11 +1,13 @@
-//! Stateless depth-first search over all choices, with state caching and dynamic partial-order
-//! reduction. Futures cannot be copied, so each execution starts afresh and retraces its path to the
-//! branch that is new. `docs/reduction.md` names the algorithm and argues that it is sound.
+//! Depth-first search over all choices, with state caching and dynamic partial-order reduction. Each
+//! schedule goes on from a copy of a state on the path of the last. `docs/reduction.md` names the
+//! algorithm and argues that it is sound.
 
 mod access;
 mod frame;
+mod snapshots;
 mod summary;
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -13,24 +15,28 @@ use rustc_hash::FxHashMap;
 
 use self::access::Bits;
 use self::frame::{Depth, Frame, Successor};
+use self::snapshots::{Lent, Saved, Snapshots};
 use self::summary::{Summaries, Summary};
 use crate::choices::{Branch, Choice, Choices, NOT_RETRACED};
 use crate::event::{Ending, Observer};
 use crate::fingerprint::fingerprint;
-use crate::kernel::Run;
+use crate::kernel::{Mode, Run};
 use crate::ordered::{self, Execution, Routing};
-use crate::process::Transcript;
+use crate::process::{CacheInUse, ProcessCache};
 use crate::system::System;
+
+/// A copy of a state costs about as much as retracing so many transitions.
+const SNAPSHOT_COST: usize = 4;
 
 /// Ways of skipping schedules that cannot differ from one already run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reductions {
-    /// Stop a run at a state that has been seen.
+    /// Stop a run at a state that has been seen, and take a process in such a state to do as it did then.
     pub fingerprints: bool,
     /// Run only one order of steps that commute.
     pub partial_order: bool,
-    /// Skip routings that only renumber the processes, unless a model has told them apart; and orders
-    /// of arrival that only renumber requests that [are interchangeable](crate::Setup::are_interchangeable).
+    /// Skip routings that only renumber the processes, unless a model has told them apart; and schedules
+    /// that only renumber requests that [are interchangeable](crate::Setup::are_interchangeable).
     pub symmetry: bool,
 }
 
@@ -66,7 +72,7 @@ fn key(fingerprint: u128) -> Key {
     [0, 32, 64, 96].map(|shift| (fingerprint >> shift) as u32)
 }
 
-/// Runs every schedule of a system, one for each call of [`Explorer::run_next`].
+/// Runs every schedule of a system.
 pub struct Explorer<'a> {
     system: &'a dyn System,
     reductions: Reductions,
@@ -80,7 +86,7 @@ pub struct Explorer<'a> {
     /// The states of the last run, and the choices that were made inside its steps.
     stack: Vec<Frame>,
     path: Vec<Branch>,
-    histories: Vec<u128>,
+    cache: ProcessCache,
     /// Where the last run stopped; `None` before the first.
     end: Option<Successor>,
     seen: FxHashMap<Key, Summary>,
@@ -98,7 +104,7 @@ impl<'a> Explorer<'a> {
             routings: 0..Routing::count(system.setup()),
             told_apart: false,
             has_met_horizon: false,
-            histories: Vec::new(),
+            cache: ProcessCache::default(),
             stack: Vec::new(),
             path: Vec::new(),
             end: None,
@@ -129,70 +135,127 @@ impl<'a> Explorer<'a> {
     }
 
     /// Runs the next schedule under a fresh observer, or returns `None` if all have been run.
-    /// A run may stop at a known state; what its observer saw until then still counts.
-    pub fn run_next(&mut self, observer: &mut dyn Observer) -> Option<Run> {
-        if let Some(end) = self.end.take() {
-            self.turn_back(end);
-        }
-        let routing = Routing(self.routings.clone().next()?);
-        let mut choices = Choices::following(std::mem::take(&mut self.path));
-        let transcript = Rc::new(Transcript::repeating(std::mem::take(&mut self.histories)));
-        let run = ordered::execution(
-            self.system,
-            Some(routing),
-            Some(transcript.clone()),
-            &mut choices,
-            observer,
-            |execution| {
-                let (ending, end) = self.go_on(execution, &transcript);
-                self.told_apart |= execution.has_told_processes_apart();
-                self.end = Some(end);
-                ending
-            },
-        );
-        (self.path, self.histories) = (choices.into_path(), transcript.take());
-        self.has_met_horizon |= run.ending == Ending::Horizon;
-        Some(run)
+    /// [`Explorer::run_while`] is several times quicker.
+    pub fn run_next<O: Observer + Clone>(&mut self, observer: &mut O) -> Option<Run> {
+        let mut next = None;
+        self.run_while(&observer.clone(), |_, run, seen| {
+            (next, *observer) = (Some(run), seen.clone());
+            false
+        });
+        next
     }
 
-    /// Retraces the stack, and goes on from the last until the run ends or its state is known.
-    fn go_on(
+    /// Runs the next schedules, each under a copy of a `fresh` observer, and shows them to `each` for as
+    /// long as that returns true. Returns whether it has come to the end of the search. A run may stop at a
+    /// known state; what its observer saw until then still counts.
+    pub fn run_while<O: Observer + Clone>(
         &mut self,
-        execution: &mut Execution<'_, '_>,
-        transcript: &Transcript,
-    ) -> (Ending, Successor) {
+        fresh: &O,
+        mut each: impl FnMut(&Explorer<'_>, Run, &O) -> bool,
+    ) -> bool {
+        let (cache, merges) = (
+            std::mem::take(&mut self.cache),
+            self.reductions.fingerprints,
+        );
+        let in_use = Rc::new(RefCell::new(CacheInUse::new(cache, self.system, merges)));
+        self.turn_back();
+        let mut goes_on = true;
+        while goes_on && !self.routings.is_empty() {
+            let observer = RefCell::new(fresh.clone());
+            let mut saved = Saved {
+                observer: &observer,
+                states: Vec::new(),
+            };
+            let mut each = |explorer: &Explorer<'_>, run| each(explorer, run, &observer.borrow());
+            let mode = Mode::Explored(in_use.clone());
+            goes_on = self.run_from_start(mode, &mut Lent(&observer), &mut saved, &mut each);
+        }
+        self.cache = std::mem::take(&mut in_use.borrow_mut().cache);
+        goes_on
+    }
+
+    /// Runs the schedules that share their first state with the next. Returns whether `each` wants more.
+    fn run_from_start(
+        &mut self,
+        mode: Mode,
+        observer: &mut dyn Observer,
+        saved: &mut dyn Snapshots,
+        each: &mut dyn FnMut(&Explorer<'_>, Run) -> bool,
+    ) -> bool {
+        let (system, routing) = (self.system, Some(Routing(self.routings.start)));
+        let mut choices = Choices::following(std::mem::take(&mut self.path));
+        ordered::execution(system, routing, mode, &mut choices, observer, |execution| {
+            let setup = system.setup();
+            if self.reductions.symmetry && setup.are_interchangeable && setup.hints.interchangeable
+            {
+                execution.break_symmetry();
+            }
+            let mut depth = 0;
+            saved.save(depth, execution);
+            loop {
+                self.retrace(depth, execution, saved);
+                let (ending, end) = self.go_on(execution);
+                let run = execution.finish(ending);
+                self.told_apart |= execution.has_told_processes_apart();
+                self.has_met_horizon |= ending == Ending::Horizon;
+                (self.path, self.end) = (execution.take_path(), Some(end));
+                if !each(self, run) {
+                    return false;
+                }
+                self.turn_back();
+                let Some(last) = self.stack.len().checked_sub(1) else {
+                    return true;
+                };
+                depth = saved.restore(last, execution);
+                let made = self.stack[depth].depth.branches;
+                execution.follow(std::mem::take(&mut self.path), made);
+            }
+        })
+    }
+
+    /// Returns false for a fault that found nothing to strike.
+    fn make(execution: &mut Execution<'_, '_>, frame: &Frame, partial_order: bool) -> bool {
+        let has_moved = execution.make(frame.chosen_transition());
+        while partial_order && let Some(tidying) = execution.tidying() {
+            execution.make(tidying);
+        }
+        has_moved
+    }
+
+    /// Goes from the state at this depth to the last on the stack. It saves that one, and ever fewer of
+    /// those before it, since the search backs up to them next.
+    fn retrace(&self, from: usize, execution: &mut Execution<'_, '_>, saved: &mut dyn Snapshots) {
+        let (last, mut saved_at) = (self.stack.len().saturating_sub(1), from);
+        for (nth, frame) in self.stack.iter().enumerate().skip(from) {
+            assert!(
+                frame.depth.branches == execution.depth(),
+                "{NOT_RETRACED}: it differs before transition {nth}"
+            );
+            let (behind, ahead) = (nth - saved_at, last - nth);
+            if behind > 0 && ahead == 0 || behind >= ahead && ahead >= SNAPSHOT_COST {
+                saved.save(nth, execution);
+                saved_at = nth;
+            }
+            if ahead > 0 {
+                Explorer::make(execution, frame, self.reductions.partial_order);
+            }
+        }
+    }
+
+    /// Goes on from the last state on the stack, until the run ends or its state is known.
+    fn go_on(&mut self, execution: &mut Execution<'_, '_>) -> (Ending, Successor) {
         let Reductions {
             fingerprints,
             partial_order,
-            symmetry,
+            ..
         } = self.reductions;
-        let setup = self.system.setup();
-        execution.arrives_in_order =
-            symmetry && setup.are_interchangeable && setup.hints.interchangeable;
-        let make = |execution: &mut Execution<'_, '_>, frame: &Frame| {
-            let has_moved = execution.make(frame.chosen_transition());
-            while partial_order && let Some(tidying) = execution.tidying() {
-                execution.make(tidying);
-            }
-            has_moved
-        };
-        for (nth, frame) in self.stack.iter().enumerate() {
-            let (depth, is_last) = (frame.depth, nth + 1 == self.stack.len());
-            assert!(
-                (depth.branches, depth.histories) == (execution.depth(), transcript.len()),
-                "{NOT_RETRACED}: it differs before transition {nth}"
-            );
-            if !is_last {
-                make(execution, frame);
-            }
-        }
         loop {
             let mut delays = 0;
             if let Some(last) = self.stack.last_mut() {
                 if partial_order {
                     execution.footprint().begin();
                 }
-                let has_missed = !make(execution, last);
+                let has_missed = !Explorer::make(execution, last, partial_order);
                 last.access = execution
                     .footprint()
                     .end(|touches| self.bits.access(touches));
@@ -226,7 +289,6 @@ impl<'a> Explorer<'a> {
             let depth = Depth {
                 transitions: self.stack.len(),
                 branches: execution.depth(),
-                histories: transcript.len(),
             };
             let frame = Frame::new(enabled, state, depth, self.stack.last(), self.bound);
             self.stack.push(frame);
@@ -234,13 +296,15 @@ impl<'a> Explorer<'a> {
     }
 
     /// Goes back to the last choice that has another answer, and gives it.
-    fn turn_back(&mut self, mut successor: Successor) {
+    fn turn_back(&mut self) {
+        let Some(mut successor) = self.end.take() else {
+            return;
+        };
         while let Some(mut frame) = self.stack.pop() {
             frame.learn(&successor, &mut self.summaries);
             if Branch::advance(&mut self.path, frame.depth.branches)
                 || frame.choose_next(self.bound)
             {
-                self.histories.truncate(frame.depth.histories);
                 return self.stack.push(frame);
             }
             let key = frame.key;
@@ -249,7 +313,6 @@ impl<'a> Explorer<'a> {
                 self.seen.insert(key, successor.summary);
             }
         }
-        self.histories.clear();
         if !Branch::advance(&mut self.path, 0) {
             self.next_routing();
         }
@@ -271,21 +334,21 @@ impl<'a> Explorer<'a> {
         ordered::execution(
             self.system,
             routing,
-            None,
+            Mode::Ordered,
             &mut choices,
             &mut (),
             |execution| {
                 for frame in &self.stack {
-                    let mut next = Some(frame.chosen_transition());
-                    while next.is_some() {
+                    let enabled = execution.enabled(false).expect(NOT_RETRACED);
+                    let chosen = frame.chosen_among(&enabled).expect(NOT_RETRACED);
+                    execution.choose_from(&enabled, Some(chosen));
+                    while self.reductions.partial_order
+                        && let Some(tidying) = execution.tidying()
+                    {
                         let enabled = execution.enabled(false).expect(NOT_RETRACED);
-                        execution.choose_from(&enabled, next);
-                        next = execution
-                            .tidying()
-                            .filter(|_| self.reductions.partial_order);
+                        execution.choose_from(&enabled, Some(tidying));
                     }
                 }
-                Ending::Known
             },
         );
         choices.take_tape()
@@ -298,6 +361,8 @@ impl<'a> Explorer<'a> {
 
     /// About how much memory the search takes.
     pub fn bytes(&self) -> usize {
-        self.seen.capacity() * size_of::<(Key, Summary)>() + self.summaries.bytes()
+        self.seen.capacity() * size_of::<(Key, Summary)>()
+            + self.summaries.bytes()
+            + self.cache.bytes()
     }
 }

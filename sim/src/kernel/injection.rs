@@ -9,7 +9,7 @@ use crate::event::EventKind;
 use crate::faults::{Faults, InjectedFault, OpenConnection, Place, Site, Targets};
 use crate::footprint::Part;
 use crate::ids::{NodeId, RequestId};
-use crate::process::Failure;
+use crate::process::{Failure, Input};
 use crate::relay::Relay;
 use crate::server::FaultEffect;
 use crate::survey::shape_of_reply;
@@ -272,13 +272,11 @@ impl Kernel<'_> {
             }
             InjectedFault::Cancel(request) => {
                 let node = self.process_of(request);
-                self.process_mut(node).interrupt(request);
-                self.pump(node);
+                self.feed(node, Input::Interrupt(request));
             }
             InjectedFault::Throw(_) => {
                 let Point { node, ticket, .. } = point.expect("`throw` strikes at a point");
-                self.process_mut(node).resolve(ticket, Err(Failure::Thrown));
-                self.pump(node);
+                self.feed(node, Input::Resolve(ticket, Err(Failure::Thrown)));
             }
             InjectedFault::Drift { node, ppm } => self.world.clocks[node.index()].drift_ppm = ppm,
             InjectedFault::Skew { node, micros } | InjectedFault::Jump { node, micros } => {
@@ -319,7 +317,7 @@ impl Kernel<'_> {
     }
 
     fn crash(&mut self, node: NodeId, closes_sockets: bool) {
-        self.process_mut(node).restart();
+        self.feed(node, Input::Restart);
         self.active
             .retain(|fault| fault.strike != InjectedFault::Pause(node));
         for link in self.links_where(|link| link.id.client == node) {
@@ -381,10 +379,14 @@ impl Kernel<'_> {
         let (node, by) = self.victim(strike, point);
         self.emit(node, by, EventKind::Healed(strike));
         if let InjectedFault::Crash(node) | InjectedFault::Vanish(node) = strike {
-            self.boot(node);
+            self.feed(node, Input::Boot);
         }
         if let Some(Point { node, ticket, .. }) = point {
-            self.process(node).touch_waiter(ticket);
+            if self.parts(node).are_recorded()
+                && let Some(wait) = self.process(node).cached().wait(ticket)
+            {
+                self.parts(node).write(Part::Family(wait.family));
+            }
             // As a timer, so that it waits if the process is paused.
             self.queue
                 .push(self.now(), QueuedEvent::Timer(node, ticket));

@@ -4,9 +4,11 @@
 mod clock;
 mod injection;
 mod network;
+mod processes;
 mod queue;
 mod relaying;
 mod servers;
+mod snapshot;
 mod wire;
 
 use std::cell::{Cell, RefCell};
@@ -18,15 +20,18 @@ use serde::{Deserialize, Serialize};
 use self::clock::Clock;
 pub(crate) use self::injection::ActiveFault;
 pub(crate) use self::network::{Network, Packet, Pipe};
+use self::processes::CachedProcess;
+pub(crate) use self::processes::ProcessNode;
 pub(crate) use self::queue::{EventQueue, QueuedEvent};
 pub(crate) use self::servers::{ServerNode, Servers};
+pub(crate) use self::snapshot::KernelSnapshot;
 pub(crate) use self::wire::Pace;
 use crate::choices::{Choices, Series};
 use crate::event::{Ending, EventKind, Observer};
 use crate::faults::Faults;
-use crate::footprint::{Part, Parts};
+use crate::footprint::{Footprint, Parts};
 use crate::ids::{NodeId, RequestId};
-use crate::process::{Command, Options, Process, Searched, Ticket};
+use crate::process::{CacheInUse, Command, Input, Options, Process, Searched, Ticket};
 use crate::relay::{Point, Relay};
 use crate::server::Output;
 use crate::system::{Program, Setup, System};
@@ -59,29 +64,27 @@ pub struct Run {
     pub is_crowd: bool,
 }
 
+/// How a run's processes are run.
+pub(crate) enum Mode {
+    Timed,
+    Ordered,
+    /// As `Ordered`, on cached processes.
+    Explored(Rc<RefCell<CacheInUse>>),
+}
+
 /// Lends a fresh run to a scheduler. `choices` is left holding its record, if it keeps one.
-pub(crate) fn with_kernel(
+pub(crate) fn with_kernel<T>(
     system: &dyn System,
-    searched: Option<Searched>,
+    mode: Mode,
     choices: &mut Choices,
     observer: &mut dyn Observer,
-    drive: impl FnOnce(&mut Kernel<'_>) -> Ending,
-) -> Run {
+    drive: impl FnOnce(&mut Kernel<'_>) -> T,
+) -> T {
     let lent = Rc::new(RefCell::new(std::mem::replace(choices, Choices::plain())));
-    let mut kernel = Kernel::new(system, searched, lent.clone(), observer);
-    let ending = drive(&mut kernel);
-    if matches!(ending, Ending::Quiet | Ending::Horizon) {
-        kernel.observer.finish(&kernel.world);
-    }
+    let mut kernel = Kernel::new(system, mode, lent.clone(), observer);
+    let result = drive(&mut kernel);
     *choices = lent.replace(Choices::plain());
-    Run {
-        ending,
-        messages: kernel.messages,
-        struck: kernel.struck,
-        strikes: kernel.strikes,
-        fell_short: kernel.fell_short.get(),
-        is_crowd: false,
-    }
+    result
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -94,6 +97,7 @@ pub(crate) enum Stage {
 }
 
 pub(crate) struct Kernel<'a> {
+    system: &'a dyn System,
     pub setup: &'a Setup,
     /// The least and the most.
     latency_micros: (u64, u64),
@@ -107,7 +111,8 @@ pub(crate) struct Kernel<'a> {
     pub traffic: bool,
     /// The time, the clocks and the servers: all that an observer may look at.
     pub world: Servers,
-    pub processes: Vec<Process>,
+    pub processes: Vec<ProcessNode>,
+    pub cache: Option<Rc<RefCell<CacheInUse>>>,
     pub network: Network,
     pub queue: EventQueue,
     pub stages: Vec<Stage>,
@@ -135,18 +140,31 @@ pub(crate) struct Kernel<'a> {
 impl<'a> Kernel<'a> {
     fn new(
         system: &'a dyn System,
-        searched: Option<Searched>,
+        mode: Mode,
         choices: Rc<RefCell<Choices>>,
         observer: &'a mut dyn Observer,
     ) -> Kernel<'a> {
         let setup = system.setup();
         let options = Options::new(setup.requests, setup.faults);
-        let footprint =
-            (searched.as_ref()).map_or_else(Rc::default, |search| search.footprint.clone());
-        let schedule = (searched.as_ref()).map_or(Schedule::Timed, |_| Schedule::Ordered);
+        let (schedule, cache) = match mode {
+            Mode::Timed => (Schedule::Timed, None),
+            Mode::Ordered => (Schedule::Ordered, None),
+            Mode::Explored(cache) => (Schedule::Ordered, Some(cache)),
+        };
         let servers = system.servers(&mut choices.borrow_mut());
-        let process = |node| Process::searched(node, choices.clone(), options, searched.clone());
+        let process = |node| match &cache {
+            Some(in_use) => {
+                let in_use = &mut *in_use.borrow_mut();
+                let state = in_use.unbooted(system, node);
+                ProcessNode::Cached(CachedProcess::unbooted(state, &in_use.cache))
+            }
+            None => {
+                let searched = (schedule == Schedule::Ordered).then(|| Searched::new(setup));
+                ProcessNode::Real(Process::searched(node, choices.clone(), options, searched))
+            }
+        };
         Kernel {
+            system,
             setup,
             latency_micros: (micros(setup.latency.min), micros(setup.latency.max)),
             pace: Pace::Jitter,
@@ -154,6 +172,7 @@ impl<'a> Kernel<'a> {
             schedule,
             program: system.program(),
             processes: setup.processes().map(process).collect(),
+            cache,
             choices,
             traffic: observer.wants_traffic(),
             observer,
@@ -161,7 +180,7 @@ impl<'a> Kernel<'a> {
                 now: Time::default(),
                 clocks: setup.nodes().map(|_| Clock::default()).collect(),
                 nodes: servers.into_iter().map(ServerNode::new).collect(),
-                footprint,
+                footprint: Footprint::default(),
             },
             network: Network::with_room_for(2 * setup.requests.min(8) as usize + 4),
             queue: EventQueue::default(),
@@ -187,14 +206,19 @@ impl<'a> Kernel<'a> {
         self.world.now
     }
 
-    #[inline]
-    pub fn process(&self, node: NodeId) -> &Process {
-        &self.processes[node.index() - self.world.nodes.len()]
-    }
-
-    #[inline]
-    pub fn process_mut(&mut self, node: NodeId) -> &mut Process {
-        &mut self.processes[node.index() - self.world.nodes.len()]
+    /// Ends the run.
+    pub fn finish(&mut self, ending: Ending) -> Run {
+        if matches!(ending, Ending::Quiet | Ending::Horizon) {
+            self.observer.finish(&self.world);
+        }
+        Run {
+            ending,
+            messages: self.messages,
+            struck: self.struck,
+            strikes: self.strikes,
+            fell_short: self.fell_short.get(),
+            is_crowd: false,
+        }
     }
 
     #[inline]
@@ -207,15 +231,9 @@ impl<'a> Kernel<'a> {
             if self.setup.is_server(node) {
                 self.serve(node, |server, turn| server.start(turn));
             } else {
-                self.boot(node);
+                self.feed(node, Input::Boot);
             }
         }
-    }
-
-    pub fn boot(&mut self, node: NodeId) {
-        let program = self.program.clone();
-        (self.process_mut(node)).start(None, |host| program.boot(host));
-        self.pump(node);
     }
 
     /// Liveness is judged here, once all faults have healed.
@@ -250,26 +268,11 @@ impl<'a> Kernel<'a> {
 
     pub fn start(&mut self, node: NodeId, request: RequestId) {
         self.stages[request.index()] = Stage::Running(node);
-        let program = self.program.clone();
-        (self.process_mut(node)).start(Some(request), |host| Some(program.serve(host)));
-        self.pump(node);
+        self.feed(node, Input::Start(request));
     }
 
     pub fn fire(&mut self, node: NodeId, ticket: Ticket) {
-        self.process_mut(node).resolve(ticket, Ok(()));
-        self.pump(node);
-    }
-
-    /// Lets a process run, and does what it asks.
-    #[inline]
-    pub fn pump(&mut self, node: NodeId) {
-        self.parts(node).read(Part::Awake);
-        let (clock, now) = (self.world.clocks[node.index()], self.now());
-        let mut commands = std::mem::take(&mut self.commands);
-        let process = &mut self.processes[node.index() - self.world.nodes.len()];
-        process.run(clock.read(now), &mut self.budget, &mut commands);
-        self.relay_commands(node, &mut commands);
-        self.commands = commands;
+        self.feed(node, Input::Resolve(ticket, Ok(())));
     }
 }
 

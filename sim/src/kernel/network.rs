@@ -33,6 +33,7 @@ impl Pipe {
     }
 }
 
+#[derive(Clone)]
 pub(crate) enum Packet {
     /// A request toward the server, a reply toward the client.
     Call(Call, Box<dyn Message>),
@@ -50,6 +51,7 @@ impl Packet {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Link {
     pub id: ConnId,
     pub server: NodeId,
@@ -67,6 +69,7 @@ pub(crate) struct Link {
     due: [Time; 2],
 }
 
+#[derive(Clone)]
 pub(crate) struct Network {
     links: Vec<Link>,
     /// Indexes into `links`, by client node and serial.

@@ -46,7 +46,7 @@ impl Key {
 }
 
 /// Timers of one length come in order, and so need no heap.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Queue {
     in_order: VecDeque<Key>,
     rest: BinaryHeap<Reverse<Key>>,
@@ -103,7 +103,7 @@ impl Queue {
 
 /// Deliveries are few and soon; timers are many, far off and mostly given up. Apart, each
 /// delivery sifts through a small heap.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct EventQueue {
     /// Named by their pipes.
     deliveries: BinaryHeap<Reverse<Key>>,

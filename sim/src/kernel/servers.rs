@@ -16,8 +16,10 @@ use crate::relay::Relay;
 use crate::server::{AnyServer, Output, StateLine, Turn};
 use crate::time::{Now, Time};
 
+#[derive(Clone)]
 pub(crate) struct ServerNode {
-    pub server: Box<dyn AnyServer>,
+    /// Shared with snapshots until its next turn.
+    pub server: Rc<Box<dyn AnyServer>>,
     /// Its next deadline, in true time.
     pub due: Option<Time>,
     /// When it last took a request. Each deadline that it has was set by then.
@@ -29,7 +31,7 @@ pub(crate) struct ServerNode {
 impl ServerNode {
     pub fn new(server: Box<dyn AnyServer>) -> ServerNode {
         ServerNode {
-            server,
+            server: Rc::new(server),
             due: None,
             asked_at: Time::default(),
             fingerprint: OnceCell::new(),
@@ -46,7 +48,7 @@ pub(crate) struct Servers {
     /// Of all nodes, processes too.
     pub clocks: Vec<Clock>,
     pub nodes: Vec<ServerNode>,
-    pub footprint: Rc<Footprint>,
+    pub footprint: Footprint,
 }
 
 impl Servers {
@@ -153,7 +155,7 @@ impl Kernel<'_> {
         state.fingerprint.take();
         // An observer may have said so since the last turn.
         parts.were_all();
-        let result = act(&mut *state.server, turn);
+        let result = act(&mut **Rc::make_mut(&mut state.server), turn);
         // Where a clock can jump to depends on all of a server's deadlines.
         let is_partial = parts.were_all()
             && self.setup.hints.server_parts

@@ -5,7 +5,7 @@ use super::queue::QueuedEvent;
 use super::{Kernel, Schedule, owner};
 use crate::choices::{HOLD_UP_MICROS, HOLD_UP_ODDS, Series};
 use crate::footprint::Part;
-use crate::process::Inbound;
+use crate::process::{Inbound, Input};
 use crate::time::{Span, Time, micros};
 
 /// The odds of a sampled run's latencies.
@@ -48,8 +48,7 @@ impl Kernel<'_> {
             Packet::Push(message) => Inbound::Push(message),
             Packet::End => Inbound::Reset,
         };
-        self.process_mut(conn.client).receive(conn, inbound);
-        self.pump(conn.client);
+        self.feed(conn.client, Input::Receive(conn, inbound));
     }
 
     /// One end closes a connection: what it already sent still arrives.

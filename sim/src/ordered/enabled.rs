@@ -3,7 +3,7 @@
 use super::Execution;
 use crate::event::Ending;
 use crate::faults::{InjectedFault, Targets};
-use crate::fingerprint::fingerprint;
+use crate::fingerprint::short_hash;
 use crate::ids::RequestId;
 use crate::kernel::{Pipe, QueuedEvent, Stage};
 use crate::time::Time;
@@ -18,6 +18,10 @@ pub(crate) enum Transition {
 }
 
 impl Transition {
+    pub fn is_timer(self) -> bool {
+        matches!(self, Transition::Take(QueuedEvent::Timer(..)))
+    }
+
     pub fn is_reply(self) -> bool {
         matches!(self, Transition::Take(QueuedEvent::Deliver(pipe)) if !pipe.toward_server)
     }
@@ -55,7 +59,7 @@ impl Execution<'_, '_> {
         }
         self.kernel.sweep_queue();
         self.timers = self.kernel.queue.timers();
-        let mut enabled = self.list_steps();
+        let (mut enabled, held_back) = self.list_steps();
         if named {
             let name = |(nth, chosen): (usize, &Transition)| Name {
                 hash: self.name(*chosen),
@@ -63,7 +67,10 @@ impl Execution<'_, '_> {
             };
             enabled.names = enabled.transitions.iter().enumerate().map(name).collect();
         }
-        for (strike, against) in self.list_faults(&enabled.transitions[..enabled.forced]) {
+        let due = enabled.transitions[..enabled.forced]
+            .iter()
+            .chain(&held_back);
+        for (strike, against) in self.list_faults(due.copied()) {
             let strike = Transition::InjectedFault(strike);
             let known = enabled
                 .transitions
@@ -74,16 +81,20 @@ impl Execution<'_, '_> {
                 enabled.transitions.len() - 1
             });
             if named {
-                let cause = against.map(|step| enabled.names[step].hash);
-                let hash = self.name(strike) | fingerprint(cause) >> 64;
+                let cause = against.map(|step| self.name(step));
+                let hash = self.name(strike) | u128::from(short_hash(cause));
                 enabled.names.push(Name { hash, nth });
             }
+        }
+        if enabled.transitions.is_empty() {
+            return Err(Ending::Known);
         }
         enabled.names.sort_unstable_by_key(|name| name.hash);
         Ok(enabled)
     }
 
-    fn list_steps(&self) -> Enabled {
+    /// With the steps that are due, but held back for symmetry.
+    fn list_steps(&self) -> (Enabled, Vec<Transition>) {
         let (kernel, timers, homes) = (&*self.kernel, &self.timers, &self.homes);
         let now = kernel.now();
         let pipes = [false, true].into_iter().flat_map(|toward_server| {
@@ -102,22 +113,18 @@ impl Execution<'_, '_> {
         let steps = deliveries
             .map(QueuedEvent::Deliver)
             .chain(due.map(|(_, step)| step));
-        let mut transitions = Vec::with_capacity(8);
-        transitions.extend(
-            steps
-                .filter(|step| !kernel.is_blocked(*step))
-                .map(Transition::Take),
-        );
+        let (mut transitions, mut held_back) = (Vec::with_capacity(8), Vec::new());
+        for step in steps.filter(|step| !kernel.is_blocked(*step)) {
+            match self.is_held_back(step) {
+                true => held_back.push(Transition::Take(step)),
+                false => transitions.push(Transition::Take(step)),
+            }
+        }
         let forced = transitions.len();
 
-        let is_expected = |request: RequestId| kernel.stages[request.index()] == Stage::Expected;
-        let can_arrive = |&request: &RequestId| {
-            let is_ahead = |other| {
-                is_expected(other) && kernel.setup.kind_of(other) == kernel.setup.kind_of(request)
-            };
-            is_expected(request)
+        let can_arrive = |request: &RequestId| {
+            kernel.stages[request.index()] == Stage::Expected
                 && !kernel.is_frozen(homes[request.index()])
-                && !(self.arrives_in_order && (0..request.0).map(RequestId).any(is_ahead))
         };
         let arrivals = (0..kernel.setup.requests).map(RequestId).filter(can_arrive);
         transitions.extend(arrivals.map(|request| Transition::Take(QueuedEvent::Arrive(request))));
@@ -127,7 +134,7 @@ impl Execution<'_, '_> {
             .iter()
             .filter(|fault| self.ends_from(fault) <= now);
         transitions.extend(healable.map(|fault| Transition::Take(QueuedEvent::Heal(fault.number))));
-        if forced == 0 {
+        if forced == 0 && held_back.is_empty() {
             let next = deadlines.map(|(at, _)| at).filter(|at| *at > now).min();
             transitions.extend(
                 self.next_moment(next, is_anyone_late)
@@ -139,7 +146,7 @@ impl Execution<'_, '_> {
                 ));
             }
         }
-        Enabled {
+        let enabled = Enabled {
             first_strike: transitions.len(),
             prolonging: (transitions
                 .iter()
@@ -148,6 +155,7 @@ impl Execution<'_, '_> {
             transitions,
             forced,
             names: Vec::new(),
-        }
+        };
+        (enabled, held_back)
     }
 }

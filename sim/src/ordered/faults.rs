@@ -8,8 +8,11 @@ use crate::time::micros;
 
 impl Execution<'_, '_> {
     /// A stall that stops nothing yet can as well begin when it first does, so stalls are listed only
-    /// against the steps that are enabled now. Each comes with that step's place in `forced`.
-    pub(super) fn list_faults(&self, forced: &[Transition]) -> Vec<(InjectedFault, Option<usize>)> {
+    /// against the steps that are enabled now. Each comes with that step.
+    pub(super) fn list_faults(
+        &self,
+        due: impl Iterator<Item = Transition>,
+    ) -> Vec<(InjectedFault, Option<Transition>)> {
         let (kernel, mut faults) = (&*self.kernel, Vec::new());
         if !kernel.may_strike() {
             return faults;
@@ -21,8 +24,8 @@ impl Execution<'_, '_> {
             place,
         };
         let stalls = kernel.setup.faults.intersection(Faults::STALLS);
-        for (nth, transition) in forced.iter().enumerate() {
-            let (step, site) = match *transition {
+        for transition in due {
+            let (step, site) = match transition {
                 Transition::Take(step @ QueuedEvent::Timer(node, _)) => {
                     (step, site(node, None, Place::Timer))
                 }
@@ -34,7 +37,7 @@ impl Execution<'_, '_> {
             };
             for fault in stalls.iter().flat_map(|kind| kernel.possible(kind, site)) {
                 if kernel.stops(fault, step) {
-                    faults.push((fault, Some(nth)));
+                    faults.push((fault, Some(transition)));
                 }
             }
         }

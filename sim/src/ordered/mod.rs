@@ -8,19 +8,19 @@ mod faults;
 mod identity;
 mod moments;
 mod routing;
+mod symmetry;
 
-use std::cell::Cell;
-use std::rc::Rc;
+use smallvec::SmallVec;
 
 pub(crate) use self::enabled::{Enabled, Name, Transition};
 pub(crate) use self::routing::Routing;
-use crate::choices::{Choices, NOT_RETRACED, Series};
+use crate::choices::{Branch, Choices, NOT_RETRACED, Series};
 use crate::event::{Ending, Observer};
 use crate::faults::{Fault, InjectedFault, Place, Site, Targets};
 use crate::footprint::{Footprint, Part};
-use crate::ids::{Call, NodeId};
-use crate::kernel::{Kernel, Pipe, QueuedEvent, Run, owner, with_kernel};
-use crate::process::{Lanes, Searched, Ticket, Transcript};
+use crate::ids::{Call, NodeId, RequestId};
+use crate::kernel::{Kernel, KernelSnapshot, Mode, Pipe, QueuedEvent, Run, owner, with_kernel};
+use crate::process::{Input, Ticket};
 use crate::relay::Point;
 use crate::survey::Survey;
 use crate::system::System;
@@ -36,47 +36,49 @@ pub(crate) struct Execution<'w, 'k> {
     homes: Vec<NodeId>,
     /// The live timers, as of the last [`Execution::enabled`].
     timers: Vec<(Time, NodeId, Ticket)>,
-    told_apart: Rc<Cell<bool>>,
-    /// Whether the requests of each kind arrive in the order of their numbers.
-    pub arrives_in_order: bool,
+    /// Under [`Execution::break_symmetry`], the requests that no server has heard from yet, in order.
+    unheard: SmallVec<[RequestId; 8]>,
     /// Set by [`Transition::End`].
     ending: Option<Ending>,
 }
 
-/// Runs the schedule that `choices` gives.
-pub(crate) fn run(system: &dyn System, choices: &mut Choices, observer: &mut dyn Observer) -> Run {
-    execution(system, None, None, choices, observer, |execution| {
-        loop {
-            match execution.enabled(false) {
-                Ok(enabled) => execution.choose_from(&enabled, None),
-                Err(ending) => return ending,
-            }
-        }
-    })
+/// An execution between two transitions.
+pub(crate) struct Snapshot {
+    kernel: KernelSnapshot,
+    stored_deadlines: Vec<Time>,
+    unheard: SmallVec<[RequestId; 8]>,
 }
 
-/// Starts a run and lends it to `drive`. Fingerprints and footprints need a `transcript`.
-pub(crate) fn execution(
+/// Runs the schedule that `choices` gives.
+pub(crate) fn run(system: &dyn System, choices: &mut Choices, observer: &mut dyn Observer) -> Run {
+    execution(
+        system,
+        None,
+        Mode::Ordered,
+        choices,
+        observer,
+        |execution| {
+            loop {
+                match execution.enabled(false) {
+                    Ok(enabled) => execution.choose_from(&enabled, None),
+                    Err(ending) => return execution.finish(ending),
+                }
+            }
+        },
+    )
+}
+
+/// Starts a run and lends it to `drive`. Fingerprints and footprints need [`Mode::Explored`].
+pub(crate) fn execution<T>(
     system: &dyn System,
     routing: Option<Routing>,
-    transcript: Option<Rc<Transcript>>,
+    mode: Mode,
     choices: &mut Choices,
     observer: &mut dyn Observer,
-    drive: impl FnOnce(&mut Execution<'_, '_>) -> Ending,
-) -> Run {
+    drive: impl FnOnce(&mut Execution<'_, '_>) -> T,
+) -> T {
     choices.coarsen();
-    let searched = Searched {
-        lanes: Lanes {
-            servers: system.setup().servers.len() as u32,
-            requests: system.setup().requests,
-        },
-        hints: system.setup().hints,
-        transcript,
-        told_apart: Rc::default(),
-        footprint: Rc::default(),
-    };
-    let told_apart = searched.told_apart.clone();
-    with_kernel(system, Some(searched), choices, observer, |kernel| {
+    with_kernel(system, mode, choices, observer, |kernel| {
         let homes = kernel.place_requests(routing);
         kernel.detune_clocks();
         kernel.start_nodes();
@@ -87,8 +89,7 @@ pub(crate) fn execution(
             stored_deadlines: Vec::new(),
             homes,
             timers: Vec::new(),
-            told_apart,
-            arrives_in_order: false,
+            unheard: SmallVec::new(),
             ending: None,
         };
         execution.store_deadlines();
@@ -101,6 +102,36 @@ impl Execution<'_, '_> {
         &self.kernel.world.footprint
     }
 
+    pub fn finish(&mut self, ending: Ending) -> Run {
+        self.kernel.finish(ending)
+    }
+
+    pub fn snapshot(&mut self) -> Snapshot {
+        self.kernel.sweep_queue();
+        Snapshot {
+            kernel: self.kernel.snapshot(),
+            stored_deadlines: self.stored_deadlines.clone(),
+            unheard: self.unheard.clone(),
+        }
+    }
+
+    pub fn restore(&mut self, saved: &Snapshot) {
+        self.kernel.restore(&saved.kernel);
+        self.stored_deadlines.clone_from(&saved.stored_deadlines);
+        self.unheard.clone_from(&saved.unheard);
+        self.ending = None;
+    }
+
+    /// The choices that have been made inside steps.
+    pub fn take_path(&mut self) -> Vec<Branch> {
+        self.kernel.choices.borrow_mut().take_path()
+    }
+
+    /// Makes these choices from now on, of which the first `made` are behind it.
+    pub fn follow(&mut self, path: Vec<Branch>, made: usize) {
+        self.kernel.choices.borrow_mut().follow(path, made);
+    }
+
     /// How many choices have been made inside steps.
     pub fn depth(&self) -> usize {
         self.kernel.choices.borrow().depth()
@@ -109,7 +140,7 @@ impl Execution<'_, '_> {
     /// Whether this run might have gone otherwise with the processes numbered otherwise.
     pub fn has_told_processes_apart(&self) -> bool {
         let mut servers = self.kernel.world.nodes.iter();
-        self.told_apart.get()
+        (self.kernel.cache.iter()).any(|in_use| in_use.borrow().searched.told_apart.get())
             || !self.kernel.setup.hints.impartial
             || !servers.all(|state| state.server.is_impartial())
     }
@@ -145,6 +176,9 @@ impl Execution<'_, '_> {
     pub fn make(&mut self, chosen: Transition) -> bool {
         if self.may_store_deadlines(chosen) {
             self.store_deadlines();
+        }
+        if let Transition::Take(step) = chosen {
+            self.hear(step);
         }
         let kernel = &mut *self.kernel;
         let strikes = kernel.strikes;
@@ -222,7 +256,7 @@ impl Kernel<'_> {
                 self.wake(node);
             } else if let Some(call) = self.take_unawaited_reply() {
                 self.messages += 1;
-                self.process_mut(call.conn.client).forget_call(call);
+                self.feed(call.conn.client, Input::ForgetCall(call));
             } else {
                 return;
             }

@@ -4,9 +4,7 @@
 //! memory that the kernel cannot see. Between families, state passes only through
 //! [`Host::shared`](super::Host::shared), semaphores and connections, and reading it is learning.
 
-use std::cell::{Cell, RefCell};
 use std::hash::Hash;
-use std::rc::Rc;
 
 use crate::fingerprint::{fingerprint, unordered};
 
@@ -28,58 +26,24 @@ struct Family {
 #[derive(Clone, Copy)]
 pub struct Mark(Option<(u128, u32)>);
 
-/// The histories of the last run, in the order in which they were made. The next run retraces most
-/// of it, and reads them here in place of hashing again.
-#[derive(Default)]
-pub(crate) struct Transcript {
-    histories: RefCell<Vec<u128>>,
-    read: Cell<usize>,
-}
-
-impl Transcript {
-    /// A transcript of which a run will repeat these histories.
-    pub fn repeating(histories: Vec<u128>) -> Transcript {
-        let (histories, read) = (RefCell::new(histories), Cell::new(0));
-        Transcript { histories, read }
-    }
-
-    pub fn len(&self) -> usize {
-        self.read.get()
-    }
-
-    pub fn take(&self) -> Vec<u128> {
-        self.histories.take()
-    }
-
-    #[inline]
-    fn next(&self, of: impl Hash) -> u128 {
-        let (nth, mut histories) = (self.read.get(), self.histories.borrow_mut());
-        self.read.set(nth + 1);
-        if nth == histories.len() {
-            histories.push(fingerprint(of));
-        }
-        histories[nth]
-    }
-}
-
-/// Without a transcript no history is kept, which makes all of this free.
 pub(super) struct Families {
     all: Vec<Family>,
-    transcript: Option<Rc<Transcript>>,
+    /// If not, all of this is free.
+    are_kept: bool,
 }
 
 impl Families {
-    pub fn new(transcript: Option<Rc<Transcript>>) -> Families {
+    pub fn new(are_kept: bool) -> Families {
         let all = Vec::new();
-        Families { all, transcript }
+        Families { all, are_kept }
     }
 
     /// Begins a family whose first state depends on `origin` alone.
     pub fn found(&mut self, origin: impl Hash) -> FamilyId {
-        let Some(transcript) = &self.transcript else {
+        if !self.are_kept {
             return FamilyId::default();
-        };
-        let origin = transcript.next(origin);
+        }
+        let origin = fingerprint(origin);
         self.all.push(Family {
             origin,
             history: origin,
@@ -108,7 +72,7 @@ impl Families {
 
     #[inline(never)]
     fn rewrite(&mut self, family: FamilyId, from: impl Hash) -> u128 {
-        let history = self.transcript.as_ref().map_or(0, |kept| kept.next(from));
+        let history = fingerprint(from);
         if let Some(family) = self.get(family) {
             family.history = history;
         }

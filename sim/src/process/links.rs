@@ -12,6 +12,7 @@ use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::message::Message;
 
 /// What arrives on a connection.
+#[derive(Clone, Hash)]
 pub enum Inbound {
     /// The answer to a call.
     Reply(Call, Box<dyn Message>),
@@ -24,7 +25,7 @@ pub enum Inbound {
 /// In exhaustive search, serials are dealt from lanes, so that the order in which connections were
 /// opened leaves no trace. A request has a lane for its own; the process's have one for each server.
 #[derive(Clone, Copy)]
-pub(crate) struct Lanes {
+pub(super) struct Lanes {
     pub servers: u32,
     pub requests: u32,
 }
@@ -56,7 +57,7 @@ pub(super) enum Purpose {
 #[derive(Default)]
 pub(super) struct Link {
     /// `None` until a connection has this serial.
-    server: Option<NodeId>,
+    pub server: Option<NodeId>,
     pub open: bool,
     /// See [`Conn::spare`](super::Conn::spare).
     pub spare: bool,
@@ -69,6 +70,10 @@ impl Link {
     /// Whether nothing that happens later can depend on it.
     fn is_spent(&self) -> bool {
         (self.spare || !self.open) && self.unanswered.is_empty() && self.unread.is_empty()
+    }
+
+    pub fn is_spare(&self) -> bool {
+        self.spare && self.is_spent()
     }
 }
 
@@ -85,6 +90,11 @@ impl Links {
             first_serial: self.first_serial + self.links.len() as u32,
             links: Vec::new(),
         }
+    }
+
+    /// Each with its serial.
+    pub fn all(&self) -> impl Iterator<Item = (u32, &Link)> {
+        (self.first_serial..).zip(&self.links)
     }
 
     fn index(&self, conn: ConnId) -> Option<usize> {
@@ -118,7 +128,7 @@ impl Links {
     }
 
     pub fn is_spare(&self, conn: ConnId) -> bool {
-        (self.index(conn)).is_some_and(|at| self.links[at].spare && self.links[at].is_spent())
+        (self.index(conn)).is_some_and(|at| self.links[at].is_spare())
     }
 
     /// Opens a link with the next serial of one of several lanes.

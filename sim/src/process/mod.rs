@@ -3,11 +3,14 @@
 //! Like a server it does no I/O. An engine feeds it replies and timers, lets it run, and carries
 //! out its [`Command`]s. Models see it through [`Host`].
 
+mod cache;
 mod conn;
 mod forgetting;
 mod history;
 mod host;
+mod input;
 mod links;
+mod outline;
 mod semaphore;
 mod shared;
 mod tasks;
@@ -19,22 +22,24 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub(crate) use cache::{CacheInUse, ProcessCache, StateId, Surroundings};
 pub use conn::Conn;
 pub use history::Mark;
-pub(crate) use history::Transcript;
 pub use host::Host;
+pub(crate) use input::Input;
 pub use links::Inbound;
-pub(crate) use links::Lanes;
+use links::Lanes;
+pub(crate) use outline::{OpenCall, Outline, PendingWait};
 pub use semaphore::Semaphore;
 pub use waits::{Failure, Ticket};
 
 use crate::choices::Choices;
 use crate::faults::{Fault, Faults};
-use crate::fingerprint::digest;
 use crate::footprint::{Footprint, Part, Parts};
 use crate::hints::Hints;
 use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::message::{Message, Note};
+use crate::system::Setup;
 use crate::time::{Now, Span};
 
 /// A task's body.
@@ -86,6 +91,39 @@ pub enum Command {
     Ended(RequestId),
 }
 
+impl Command {
+    /// Of any but a note.
+    pub(crate) fn copy(&self) -> Command {
+        match *self {
+            Command::Send {
+                call,
+                server,
+                ref message,
+                service,
+            } => Command::Send {
+                call,
+                server,
+                message: message.clone(),
+                service,
+            },
+            Command::Close(conn) => Command::Close(conn),
+            Command::Timer { ticket, after } => Command::Timer { ticket, after },
+            Command::Point { ticket, by, shape } => Command::Point { ticket, by, shape },
+            Command::Note { .. } => unreachable!("a note is shown, and not copied"),
+            Command::Progress => Command::Progress,
+            Command::Began(request) => Command::Began(request),
+            Command::Ended(request) => Command::Ended(request),
+        }
+    }
+
+    pub(crate) fn ticket_mut(&mut self) -> Option<&mut Ticket> {
+        match self {
+            Command::Timer { ticket, .. } | Command::Point { ticket, .. } => Some(ticket),
+            _ => None,
+        }
+    }
+}
+
 /// What an engine wants of a process beyond the basics.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -106,13 +144,28 @@ impl Options {
 /// What exhaustive search wants of a process.
 #[derive(Clone)]
 pub(crate) struct Searched {
-    pub lanes: Lanes,
-    pub hints: Hints,
-    /// Set if [`Process::fingerprint`] will be asked.
-    pub transcript: Option<Rc<Transcript>>,
+    lanes: Lanes,
+    hints: Hints,
+    /// Whether [`Process::outline`] will be asked.
+    keeps_histories: bool,
     /// Set once any task has asked which process it is in.
     pub told_apart: Rc<Cell<bool>>,
-    pub footprint: Rc<Footprint>,
+    footprint: Rc<Footprint>,
+}
+
+impl Searched {
+    pub fn new(setup: &Setup) -> Searched {
+        Searched {
+            lanes: Lanes {
+                servers: setup.servers.len() as u32,
+                requests: setup.requests,
+            },
+            hints: setup.hints,
+            keeps_histories: false,
+            told_apart: Rc::default(),
+            footprint: Rc::default(),
+        }
+    }
 }
 
 /// An application process: a small executor whose tasks reach the world only through [`Command`]s.
@@ -157,7 +210,7 @@ impl Process {
         options: Options,
         searched: Option<Searched>,
     ) -> Process {
-        let transcript = (searched.as_ref()).and_then(|search| search.transcript.clone());
+        let keeps_histories = (searched.as_ref()).is_some_and(|search| search.keeps_histories);
         let state = RefCell::new(State {
             node,
             searched,
@@ -166,7 +219,7 @@ impl Process {
             waits: waits::Waits::default(),
             links: links::Links::default(),
             semaphores: Vec::new(),
-            families: history::Families::new(transcript),
+            families: history::Families::new(keeps_histories),
             running: tasks::Running::default(),
             spawned: Vec::new(),
             commands: Vec::new(),
@@ -284,40 +337,9 @@ impl Process {
         self.core.state.borrow().links.is_tidying(call)
     }
 
-    /// Takes the place of a reply that nobody awaits.
-    pub(crate) fn forget_call(&mut self, call: Call) {
-        self.core.state.borrow_mut().forget_call(call);
-    }
-
     /// Whether a connection is spare, with nothing more to come.
     pub(crate) fn is_spare(&self, conn: ConnId) -> bool {
         self.core.state.borrow().links.is_spare(conn)
-    }
-
-    /// The step under way bears on whoever waits for this.
-    pub(crate) fn touch_waiter(&self, ticket: Ticket) {
-        let state = self.core.state.borrow();
-        if let Some(wait) = state.waits.pending(ticket) {
-            state.touch_family(wait.family);
-        }
-    }
-
-    /// Names a wait in a way that does not depend on what other families did.
-    pub(crate) fn identity(&self, ticket: Ticket) -> Option<u128> {
-        self.core.state.borrow().waits.identity(ticket)
-    }
-
-    /// Equal only for processes that will behave alike. Needs [`Searched::transcript`].
-    pub(crate) fn fingerprint(&self) -> u128 {
-        let state = self.core.state.borrow();
-        digest(|digest| {
-            (state.life, state.families.fingerprint()).hash(digest);
-            self.core.cells.fingerprint().hash(digest);
-            state.links.hash_state(&state.waits, digest);
-            for permits in &state.semaphores {
-                permits.hash_state(&state.waits, digest);
-            }
-        })
     }
 }
 

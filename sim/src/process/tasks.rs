@@ -80,6 +80,10 @@ impl Tasks {
         })
     }
 
+    pub fn requests(&self) -> impl Iterator<Item = RequestId> {
+        (self.slots.iter()).filter_map(|slot| slot.task.as_ref()?.request)
+    }
+
     pub fn poll_ready(&mut self, state: &RefCell<State>, budget: &mut u64) {
         while *budget > 0 {
             let Some(id) = self.next_ready(&mut state.borrow_mut()) else {

@@ -41,6 +41,20 @@ impl Ticket {
     pub(super) fn serial(self) -> u32 {
         self.serial
     }
+
+    /// Stands for a wait of a cached process. No wait has the number 0.
+    pub(crate) fn numbered(serial: u32) -> Ticket {
+        Ticket { slot: 0, serial }
+    }
+
+    /// Stands for the wait at a place in a list, or for one that is over.
+    pub(super) fn of_place(place: Option<usize>) -> Ticket {
+        Ticket::numbered(place.map_or(0, |place| place as u32 + 1))
+    }
+
+    pub(crate) fn place(self) -> Option<usize> {
+        Some(self.serial.checked_sub(1)? as usize)
+    }
 }
 
 pub(super) type Outcome = Result<Option<Box<dyn Message>>, Failure>;

@@ -10,7 +10,7 @@ use super::arrivals::Entrance;
 use super::scheduler::Scheduler;
 use crate::choices::{Choice, Series};
 use crate::ids::{NodeId, RequestId};
-use crate::kernel::QueuedEvent;
+use crate::kernel::{ProcessNode, QueuedEvent};
 use crate::process::Ticket;
 use crate::system::Arrivals;
 use crate::time::Span;
@@ -47,7 +47,10 @@ impl Scheduler<'_, '_> {
     /// Returns whether this timer, which is due, has been put off.
     #[inline]
     pub(super) fn skips_try(&mut self, node: NodeId, ticket: Ticket) -> bool {
-        let (process, setup) = (self.kernel.process(node), self.kernel.setup);
+        let (ProcessNode::Real(process), setup) = (self.kernel.process(node), self.kernel.setup)
+        else {
+            unreachable!("sampling runs real processes");
+        };
         let (Some(retry), Some(by)) = (process.retry(ticket), process.waiter(ticket)) else {
             return false;
         };

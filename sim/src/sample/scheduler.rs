@@ -15,7 +15,7 @@ use crate::choices::{Choices, Series};
 use crate::event::{Ending, Observer};
 use crate::faults::{InjectedFault, Targets};
 use crate::ids::{NodeId, RequestId};
-use crate::kernel::{Kernel, Pace, QueuedEvent, Run, with_kernel};
+use crate::kernel::{Kernel, Mode, Pace, QueuedEvent, Run, with_kernel};
 use crate::survey::{KindSet, Survey};
 use crate::system::{Aim, Arrivals, Setup, System};
 use crate::time::{Span, Time, micros};
@@ -94,7 +94,7 @@ pub(super) fn run_planned(
     }
     choices.bias = staging.as_ref().and_then(|plan| plan.scene.bias);
     let is_only_drawn = choices.are_only_drawn() && scouting.is_none();
-    with_kernel(system, None, choices, observer, |kernel| {
+    with_kernel(system, Mode::Timed, choices, observer, |kernel| {
         let waiting = Waiting::plan(kernel, staging.as_ref(), !faults.mix.is_empty());
         kernel.pace = if waiting.first.is_empty() {
             pace
@@ -121,7 +121,8 @@ pub(super) fn run_planned(
             has_moved: true,
             idle_steps: (0, None),
         };
-        scheduler.run()
+        let ending = scheduler.run();
+        kernel.finish(ending)
     })
 }
 

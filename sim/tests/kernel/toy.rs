@@ -23,7 +23,7 @@ impl fmt::Display for Number {
 }
 
 /// Replies with its value, then appends the request to it as a digit. It forgets after 15 ms.
-#[derive(Default, Hash)]
+#[derive(Clone, Default, Hash)]
 pub struct Counter {
     value: u64,
     expires: Option<Wall>,

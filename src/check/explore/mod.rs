@@ -28,12 +28,13 @@ const BOUNDS: [Bound; 6] = [
     Bound::Prefix(20),
     Bound::Delays(3),
 ];
-const FEW_SCHEDULES: u64 = 4_000;
+const FEW_SCHEDULES: u64 = 3_000;
 const FAULTS_OF_CHEAP_PASSES: u32 = 4;
 /// What the whole search is given before them.
-const FIRST_SCHEDULES: u64 = 12_000;
-/// These are always a small share of the whole search, so they are then run to their end.
+const FIRST_SCHEDULES: u64 = 20_000;
+/// These then take turns with the whole search, which gets so many times their schedules.
 const NARROWEST: [Bound; 2] = [Bound::Delays(0), Bound::Delays(1)];
+const WHOLE_TO_NARROW: u64 = 8;
 
 /// With the verdict settled, the other properties are not worth a long wait.
 const SCHEDULES_ONCE_VIOLATED: u64 = 50_000;
@@ -170,33 +171,39 @@ impl Search<'_> {
     fn deepen(&mut self, built: &Built) {
         let mut whole = Pass::new(&built.blueprint, self.bounds.reductions, None);
         let mut is_complete = self.go_on(built, &mut whole, FIRST_SCHEDULES);
-        if !is_complete {
-            self.run_cheap_passes(built);
-            is_complete = self.go_on(built, &mut whole, u64::MAX);
-        }
-        (self.exploration.complete, self.exploration.states) = (is_complete, whole.states());
-    }
-
-    fn run_cheap_passes(&mut self, built: &Built) {
         let has_faults = !built.blueprint.setup.faults.is_empty();
         let most = self.bounds.max_faults * u32::from(has_faults);
         let under = |faults| Variant::new(&built.blueprint, |setup| setup.max_faults = faults);
         let systems: Vec<_> = (0..=most.min(FAULTS_OF_CHEAP_PASSES)).map(under).collect();
+        if !is_complete {
+            for mut narrow in self.run_cheap_passes(built, &systems) {
+                while !(is_complete
+                    || self.must_stop()
+                    || self.go_on(built, &mut narrow, FEW_SCHEDULES))
+                {
+                    is_complete = self.go_on(built, &mut whole, WHOLE_TO_NARROW * FEW_SCHEDULES);
+                }
+            }
+            is_complete = is_complete || self.go_on(built, &mut whole, u64::MAX);
+        }
+        (self.exploration.complete, self.exploration.states) = (is_complete, whole.states());
+    }
+
+    /// `systems` allow ever more faults. Returns the narrowest passes that have not ended.
+    fn run_cheap_passes<'s>(&mut self, built: &Built, systems: &'s [Variant<'_>]) -> Vec<Pass<'s>> {
         let mut unfinished = Vec::new();
         for bound in BOUNDS {
-            for (system, faults) in systems.iter().zip(0..) {
+            for (system, count) in systems.iter().zip(1..) {
                 let mut pass = Pass::new(system, self.bounds.reductions, Some(bound));
                 if !self.go_on(built, &mut pass, FEW_SCHEDULES)
-                    && faults == most
+                    && count == systems.len()
                     && NARROWEST.contains(&bound)
                 {
                     unfinished.push(pass);
                 }
             }
         }
-        for mut pass in unfinished {
-            self.go_on(built, &mut pass, u64::MAX);
-        }
+        unfinished
     }
 
     fn must_stop(&self) -> bool {

@@ -91,12 +91,7 @@ impl Round {
             failing: vec![None; built.properties.len()],
             is_last: false,
         };
-        while round.runs.len() < length && may_go_on() {
-            let mut monitor = built.monitor();
-            let Some(run) = explorer.run_next(&mut monitor) else {
-                round.is_last = true;
-                break;
-            };
+        round.is_last = explorer.run_while(&built.monitor(), |explorer, run, monitor| {
             for (breach, failing) in monitor.breaches().zip(&mut round.failing) {
                 if breach.is_some() && failing.is_none() {
                     *failing = Some(FailingRun {
@@ -106,11 +101,9 @@ impl Round {
                     });
                 }
             }
-            round.runs.push(Judged::new(run, &monitor));
-            if run.ending == Ending::CutShort {
-                break;
-            }
-        }
+            round.runs.push(Judged::new(run, monitor));
+            run.ending != Ending::CutShort && round.runs.len() < length && may_go_on()
+        });
         round
     }
 }

@@ -118,7 +118,7 @@ impl System for OnRealServers<'_> {
     }
 }
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 struct RealMysql {
     shared: Shared,
     glance: Option<Mono>,

@@ -8,7 +8,7 @@ use super::Error;
 use super::servers::Servers;
 use super::shared::Shared;
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub(super) struct RealRedis {
     shared: Shared,
     node: NodeId,

@@ -92,7 +92,7 @@ fn a_named_fault_that_the_bound_keeps_out_is_undecided() {
 }
 
 /// What the requests were told, in no order: symmetry swaps their parts.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Answers(Vec<String>);
 
 impl Observer for Answers {
@@ -126,22 +126,15 @@ fn outcomes(
     built.retain(|_, decides| decides);
     let mut explorer = Explorer::new(&built.blueprint, reductions);
     let mut outcomes = BTreeSet::new();
-    loop {
-        let mut observers = (Answers::default(), built.monitor());
-        let Some(run) = explorer.run_next(&mut observers) else {
-            return outcomes;
-        };
+    let fresh = (Answers::default(), built.monitor());
+    explorer.run_while(&fresh, |_, run, (answers, monitor)| {
         if run.ending != Ending::Known {
-            outcomes.insert((
-                observers.0.0,
-                observers
-                    .1
-                    .breaches()
-                    .map(|breach| breach.is_some())
-                    .collect(),
-            ));
+            let broken = monitor.breaches().map(|breach| breach.is_some());
+            outcomes.insert((answers.0.clone(), broken.collect()));
         }
-    }
+        true
+    });
+    outcomes
 }
 
 /// Redisson's waiters tidy up, which the search does within a step and a replay as a step of its own.
@@ -153,16 +146,15 @@ fn every_schedule_replays_from_its_tape() {
     let mut built = design.build().unwrap();
     built.blueprint.setup.max_faults = 1;
     let (mut explorer, mut whole_runs) = (Explorer::new(&built.blueprint, Reductions::ALL), 0);
-    let mut answers = Answers::default();
-    while let Some(explored) = explorer.run_next(&mut answers) {
-        let (answers, mut again) = (std::mem::take(&mut answers), Answers::default());
+    explorer.run_while(&Answers::default(), |explorer, explored, answers| {
         if explored.ending != Ending::Known {
-            let mut tape = Choices::replaying(&explorer.tape());
+            let (mut tape, mut again) = (Choices::replaying(&explorer.tape()), Answers::default());
             let replayed = run(&built.blueprint, Schedule::Ordered, &mut tape, &mut again);
-            assert_eq!((replayed, again.0), (explored, answers.0));
+            assert_eq!((replayed, &again.0), (explored, &answers.0));
             whole_runs += 1;
         }
-    }
+        true
+    });
     assert!(whole_runs > 10);
 }
 

@@ -39,15 +39,14 @@ struct Searched {
 fn explore(Bounds { clients, .. }: Bounds) -> Searched {
     let problem = Problem::new(clients, 0, TERMS);
     let mut explorer = Explorer::new(&problem, Reductions::ALL);
-    let (mut outcomes, mut work, mut fates) = (BTreeSet::new(), 0, Fates::of(clients));
-    while let Some(run) = explorer.run_next(&mut fates) {
+    let (mut outcomes, mut work) = (BTreeSet::new(), 0);
+    let finished = explorer.run_while(&Fates::of(clients), |_, run, fates| {
         if run.ending != Ending::Known {
             outcomes.insert(fates.0.iter().map(|fate| fate.unwrap()).collect());
         }
-        fates.0.fill(None);
         work += 1;
-    }
-    let finished = true;
+        true
+    });
     Searched {
         outcomes,
         work,

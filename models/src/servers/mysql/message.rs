@@ -44,6 +44,11 @@ impl Message for Query {
         self.statement.verb() == super::Verb::Select
     }
 
+    fn is_preliminary(&self) -> bool {
+        super::parts::only_prepares(self)
+            || self.only_reads() && self.statement.unguarded() == self.statement
+    }
+
     fn summary(&self) -> CallSummary {
         super::role::summary(self)
     }

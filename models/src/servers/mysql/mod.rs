@@ -11,6 +11,7 @@ mod innodb;
 mod inspect;
 mod message;
 mod named;
+mod parts;
 mod plan;
 mod races;
 mod replica;

@@ -15,6 +15,7 @@ use super::innodb::entry::{Entry, Sight};
 use super::innodb::transaction::TrxId;
 use super::innodb::{InnoDb, Stop};
 use super::named::NamedLocks;
+use super::parts::Part;
 use super::plan::Plan;
 use super::plan::schema::IndexId;
 use super::replica::Replica;
@@ -155,6 +156,7 @@ impl Mysql {
     /// Ends a session's statement.
     pub(super) fn answer(&mut self, id: TrxId, call: Call, reply: Reply, cx: &mut Cx<'_>) {
         let session = &self.sessions[id.slot()];
+        cx.parts().write(Part::Session(session.conn));
         if !session.abandoned {
             cx.reply(call, reply);
         }
@@ -381,13 +383,17 @@ impl Server for Mysql {
     const IMPARTIAL: bool = true;
 
     fn handle(&mut self, call: Call, query: Query, cx: &mut Cx<'_>) {
-        let id = self.open(call.conn);
+        let (id, parts) = (self.open(call.conn), cx.parts());
+        let before = (parts.are_recorded()).then(|| self.name_parts(id, &query, parts));
         let session = self.session_mut(id);
         if let Activity::Idle = session.activity {
             self.begin_statement(id, call, query, cx);
             self.settle(cx);
         } else {
             session.inbox.push_back((call, query));
+        }
+        if let Some(before) = before {
+            self.name_effects(before, parts);
         }
     }
 

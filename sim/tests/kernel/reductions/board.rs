@@ -27,7 +27,7 @@ impl fmt::Display for Ask {
     }
 }
 
-#[derive(Default, Hash)]
+#[derive(Clone, Default, Hash)]
 pub struct Board {
     slots: [Option<(u64, Wall)>; 2],
     listeners: BTreeSet<ConnId>,

@@ -25,6 +25,7 @@ const PARTIAL_ORDER: Reductions = Reductions {
 };
 
 /// A log that may be blind to the order of its lines, as most checkers are.
+#[derive(Clone)]
 struct Outcome {
     log: Log,
     in_order: bool,
@@ -54,20 +55,15 @@ fn outcomes(
     reductions: Reductions,
     limit: u64,
 ) -> Option<(BTreeSet<Log>, u64)> {
-    let (mut explorer, mut outcomes) = (Explorer::new(toy, reductions), BTreeSet::new());
-    for runs in 0..limit {
-        let log = Log::default();
-        let mut outcome = Outcome { log, in_order };
-        match explorer.run_next(&mut outcome).map(|run| run.ending) {
-            None => return Some((outcomes, runs)),
-            Some(Ending::Known) => {}
-            Some(ending) => {
-                assert_ne!(ending, Ending::CutShort);
-                outcomes.insert(outcome.log);
-            }
-        }
-    }
-    None
+    let (log, mut outcomes, mut runs) = (Log::default(), BTreeSet::new(), 0);
+    let mut explorer = Explorer::new(toy, reductions);
+    let is_whole = explorer.run_while(&Outcome { log, in_order }, |_, run, outcome| {
+        assert_ne!(run.ending, Ending::CutShort);
+        outcomes.extend((run.ending != Ending::Known).then(|| outcome.log.clone()));
+        runs += 1;
+        runs < limit
+    });
+    is_whole.then_some((outcomes, runs))
 }
 
 /// Compares searches with one that has `fewer` reductions, if that one is small enough.
@@ -240,7 +236,7 @@ fn a_fault_can_strike_after_the_last_step() {
     assert!(std::iter::from_fn(&mut strikes_after_the_end).any(|has| has));
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Events(Vec<&'static str>);
 
 impl Observer for Events {

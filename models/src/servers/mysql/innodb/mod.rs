@@ -59,7 +59,7 @@ pub struct InnoDb {
     pub counters: Vec<Counters>,
     /// One for each session, reused by its transactions.
     transactions: Vec<Transaction>,
-    commits: CommitNo,
+    pub commits: CommitNo,
     /// Orders lock grants and waits.
     ticks: u64,
     /// The open read views, oldest first, and how many transactions share each.

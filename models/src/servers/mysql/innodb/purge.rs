@@ -21,6 +21,10 @@ impl InnoDb {
         }
     }
 
+    pub fn has_garbage(&self) -> bool {
+        !self.garbage.is_empty()
+    }
+
     /// The entries whose last committed version is a delete, with that commit, oldest first.
     pub fn garbage(&self) -> impl Iterator<Item = (CommitNo, &Entry)> {
         self.garbage_until(CommitNo::MAX)

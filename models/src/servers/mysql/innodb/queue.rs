@@ -61,26 +61,22 @@ impl InnoDb {
     }
 
     pub(super) fn unlock_all(&mut self, trx: TrxId) {
-        let mut contended = SmallVec::<[EntryId; 4]>::new();
+        let mut contended = SmallVec::<[(u64, EntryId); 4]>::new();
         while let Some(at) = self[trx].locked.pop() {
             let entry = &mut self[at];
             if entry.waiting.is_empty() {
                 entry.granted.retain(|held| held.owner != trx);
             } else {
-                contended.push(at);
+                let own = entry.granted.iter().filter(|held| held.owner == trx);
+                contended.extend(own.map(|held| (held.age, at)));
             }
         }
-        // The order in which they were locked is not part of the state.
-        contended.sort_by_key(|at| (self[*at].index, &self[*at].key));
-        for at in contended {
-            // The newest goes first, so a reader can slip in between an upgrade and its shared lock.
-            while let Some(newest) = (self[at].granted.iter().filter(|held| held.owner == trx))
-                .map(|held| held.age)
-                .max()
-            {
-                self[at].granted.retain(|held| held.age != newest);
-                self.hand_on(at, trx);
-            }
+        // The newest structure goes first, so a reader can slip in between an upgrade and its shared lock.
+        contended.sort_by_key(|(age, at)| (Reverse(*age), &self[*at].key));
+        contended.dedup();
+        for (age, at) in contended {
+            self[at].granted.retain(|held| held.age != age);
+            self.hand_on(at, trx);
         }
     }
 
