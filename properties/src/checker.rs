@@ -73,6 +73,24 @@ pub struct Scene<'a> {
     pub custodies: &'a Custodies,
 }
 
+impl<'a> Scene<'a> {
+    #[inline]
+    pub(crate) fn of(
+        view: &'a dyn View,
+        stack: &'a Stack,
+        ledger: &'a Ledger,
+        custodies: &'a Custodies,
+    ) -> Scene<'a> {
+        Scene {
+            now: view.now(),
+            view,
+            stack,
+            ledger,
+            custodies,
+        }
+    }
+}
+
 /// Judges one property over one run. Each run starts from a clone, and stops asking at the first
 /// breach.
 ///
@@ -92,6 +110,12 @@ pub trait Checker: Clone + Hash + Send + Sync + 'static {
     /// All faults have healed and the run is over.
     fn finish(&mut self, _scene: &Scene<'_>) -> Result<(), Breach> {
         Ok(())
+    }
+
+    /// Whether [`Checker::finish`] means something only once every request has come. If not, it is also
+    /// asked when all has come to rest before the last ones, and such a run need not go on.
+    fn needs_all_requests(&self) -> bool {
+        true
     }
 
     /// Whether this run could have broken the property. If none could, the verdict is undecided.

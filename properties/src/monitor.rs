@@ -22,6 +22,7 @@ pub(crate) trait AnyChecker: Send + Sync {
     fn heeds(&self) -> &'static [Topic];
     fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach>;
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach>;
+    fn needs_all_requests(&self) -> bool;
     fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool;
     fn defect(&self) -> Option<&Defect>;
     fn hash_state(&self, hasher: &mut dyn Hasher);
@@ -48,6 +49,10 @@ impl<C: Checker> AnyChecker for C {
 
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
         Checker::finish(self, scene)
+    }
+
+    fn needs_all_requests(&self) -> bool {
+        Checker::needs_all_requests(self)
     }
 
     fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool {
@@ -186,13 +191,7 @@ impl<'a> Monitor<'a> {
         is_concerned: impl Fn(&Check) -> bool,
         ask: impl Fn(&mut dyn AnyChecker, &Scene<'_>) -> Result<(), Breach>,
     ) {
-        let scene = Scene {
-            now: view.now(),
-            view,
-            stack: self.stack,
-            ledger: &self.ledger,
-            custodies: &self.custodies,
-        };
+        let scene = Scene::of(view, self.stack, &self.ledger, &self.custodies);
         let parts = view.parts();
         for (nth, check) in self.checks.iter_mut().enumerate() {
             if !is_concerned(check) {
@@ -289,21 +288,19 @@ impl Observer for Monitor<'_> {
     }
 
     fn is_content(&mut self, view: &dyn View) -> bool {
-        let scene = Scene {
-            now: view.now(),
-            view,
-            stack: self.stack,
-            ledger: &self.ledger,
-            custodies: &self.custodies,
-        };
-        let mut unbroken = self
-            .checks
-            .iter()
-            .filter(|check| check.needs_whole_runs && check.breach.is_none());
-        unbroken.all(|check| {
+        let scene = Scene::of(view, self.stack, &self.ledger, &self.custodies);
+        let mut demanding = self.checks.iter().filter(|check| {
+            check.needs_whole_runs && check.breach.is_none() && check.checker.needs_all_requests()
+        });
+        let is_content = demanding.all(|check| {
             let mut copy = check.checker.fresh();
             copy.finish(&scene).is_ok() && copy.defect().is_none()
-        })
+        });
+        if is_content {
+            let can_judge = |check: &Check| !check.checker.needs_all_requests();
+            self.ask(view, can_judge, |checker, scene| checker.finish(scene));
+        }
+        is_content
     }
 
     fn names_parts(&self) -> bool {

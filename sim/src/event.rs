@@ -105,7 +105,8 @@ pub trait Observer {
     }
 
     /// All has come to rest, and the requests that are left would only come one by one. Returns
-    /// whether the run may end without them, because [`Observer::finish`] would find nothing new.
+    /// whether the run may end without them. [`Observer::finish`] is then not called, so this is the
+    /// moment to judge what can be judged without them.
     fn is_content(&mut self, _view: &dyn View) -> bool {
         false
     }

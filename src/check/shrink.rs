@@ -27,6 +27,8 @@ const FINALISTS: usize = 3;
 /// A hazard that was not asked about gets less.
 const MESSAGES: u64 = 1_200_000;
 const MESSAGES_UNASKED: u64 = 100_000;
+/// After this many runs that put a property to the test, the report knows which faults it needs.
+const TELLING_RUNS: u64 = 1_000;
 /// What it costs to set a run up, in messages.
 const SET_UP: u64 = 20;
 
@@ -94,7 +96,9 @@ pub(super) fn smallest(
         schedule,
         runs: vec![(tape, cost)],
     };
-    let mut found = shrinker.seek(kinds, cost.strikes).unwrap_or(first);
+    let mut found = shrinker
+        .seek(&mixes(property, kinds, cost.strikes))
+        .unwrap_or(first);
     shrinker.shrink_choices(&mut found);
     shrinker.drop_bystanders(&mut found);
     shrinker.try_setting(&mut found, "instances", 1);
@@ -109,6 +113,26 @@ pub(super) fn smallest(
         found.runs.swap_remove(0),
     );
     Counterexample::record(design, &built, property.seed, found.schedule, tape, reduced)
+}
+
+/// The faults to seek a story under, in groups of ever more strikes, given those of a failing run.
+fn mixes(property: &PropertyReport, kinds: Faults, strikes: u32) -> Vec<Vec<Mix>> {
+    let needs_a_fault = strikes > 0
+        && property.contended_runs >= TELLING_RUNS
+        && !property.needs.iter().any(Vec::is_empty);
+    let mut mixes = Vec::from_iter((!needs_a_fault).then(|| vec![(Faults::NONE, 0)]));
+    for most in [1, 2, u32::MAX] {
+        if strikes < most.min(3) {
+            break;
+        }
+        let mut singles: Vec<_> = kinds.iter().collect();
+        // Those that have broken it alone come first.
+        singles.sort_by_key(|kind| !property.needs.contains(&vec![*kind]));
+        let singles = singles.into_iter().map(|kind| Faults::of(&[kind]));
+        let all = (most > 1 && kinds.len() > 1).then_some(kinds);
+        mixes.push(singles.chain(all).map(|faults| (faults, most)).collect());
+    }
+    mixes
 }
 
 impl Shrinker<'_> {
@@ -145,21 +169,7 @@ impl Shrinker<'_> {
     }
 
     /// Few requests come first, then few faults, then fewer requests still.
-    fn seek(&mut self, kinds: Faults, strikes: u32) -> Option<Found> {
-        let mut mixes = vec![vec![(Faults::NONE, 0)]];
-        for most in [1, 2, u32::MAX]
-            .into_iter()
-            .filter(|most| strikes >= (*most).min(3))
-        {
-            let mut group: Vec<_> = kinds
-                .iter()
-                .map(|kind| (Faults::of(&[kind]), most))
-                .collect();
-            if most > 1 && kinds.len() > 1 {
-                group.push((kinds, most));
-            }
-            mixes.push(group);
-        }
+    fn seek(&mut self, mixes: &[Vec<Mix>]) -> Option<Found> {
         let requests = self.original.blueprint.setup.requests;
         let few = requests.min(1)..=requests.min(FEW_REQUESTS);
         let can_be_scarce = self
@@ -171,7 +181,7 @@ impl Shrinker<'_> {
             .into_iter()
             .flat_map(|seeds| [(seeds, false), (seeds, true)]);
         for (seeds, scarce) in stages.filter(|(_, scarce)| can_be_scarce || !scarce) {
-            for mix in &mixes {
+            for mix in mixes {
                 if let Some(found) = few
                     .clone()
                     .find_map(|count| self.seek_among(count, scarce, mix, seeds))

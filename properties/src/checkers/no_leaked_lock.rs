@@ -10,6 +10,10 @@ impl Checker for NoLeakedLock {
         &[]
     }
 
+    fn needs_all_requests(&self) -> bool {
+        false
+    }
+
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
         let Some(entry) = scene.custodies.taken().next() else {
             return Ok(());

@@ -56,6 +56,10 @@ impl Checker for NoLostAck {
         Ok(())
     }
 
+    fn needs_all_requests(&self) -> bool {
+        false
+    }
+
     fn finish(&mut self, _: &Scene<'_>) -> Result<(), Breach> {
         for (request, account) in self.0.iter().filter(|(_, account)| account.acknowledged) {
             let fate = match account {

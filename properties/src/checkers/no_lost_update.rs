@@ -49,6 +49,10 @@ impl Checker for NoLostUpdate {
         &[]
     }
 
+    fn needs_all_requests(&self) -> bool {
+        false
+    }
+
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
         let stored = match self.stored {
             Counter::Sql(statement) => from_mysql(scene, statement),

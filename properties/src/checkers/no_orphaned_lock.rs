@@ -35,6 +35,10 @@ impl Checker for NoOrphanedLock {
         }
     }
 
+    fn needs_all_requests(&self) -> bool {
+        false
+    }
+
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
         scene
             .custodies

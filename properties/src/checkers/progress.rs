@@ -10,6 +10,10 @@ impl Checker for Progress {
         &[]
     }
 
+    fn needs_all_requests(&self) -> bool {
+        false
+    }
+
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
         match scene
             .ledger

@@ -16,6 +16,8 @@ use crate::system::{Aim, Arrivals, Setup};
 
 /// About how many requests race in a staged run, for weighing what other runs cost.
 pub(super) const USUAL_RACERS: u64 = 3;
+/// The races get so many times the messages of the crowds, and of the requests that come after a race.
+const RACE_WEIGHT: u64 = 2;
 
 #[derive(Clone, Default)]
 pub(crate) struct Staging {
@@ -64,7 +66,8 @@ impl Staging {
         survey: &Survey,
     ) -> Option<(Staging, Option<Recipe>)> {
         let can_stage = setup.arrivals == Arrivals::Aimed && setup.aim == Aim::Surveyed;
-        if !can_stage || survey.sites.is_empty() || rng.one_in(survey.crowd_cost.clamp(5, 128)) {
+        let crowd_odds = (RACE_WEIGHT * survey.crowd_cost).clamp(5, 128);
+        if !can_stage || survey.sites.is_empty() || rng.one_in(crowd_odds) {
             return None;
         }
         let requests = setup.requests - setup.spare_requests;
@@ -84,7 +87,8 @@ impl Staging {
             }
         };
         let mut staging = Staging {
-            may_end_early: !rng.one_in((u64::from(requests) / USUAL_RACERS).clamp(3, 32)),
+            may_end_early: !rng
+                .one_in((RACE_WEIGHT * u64::from(requests) / USUAL_RACERS).clamp(3, 64)),
             is_patient: recipe.is_some() || !rng.one_in(4),
             races_after_fault: recipe.is_some() || rng.one_in(2),
             has_late_racers: recipe.is_none() && rng.one_in(2),
@@ -216,7 +220,7 @@ fn draw_scene<'s>(
     let requests = setup.requests - setup.spare_requests;
     let is_biased = survey.has_draws && rng.one_in(2);
     let scene = Boundary {
-        position: if rng.one_in(6) {
+        position: if rng.one_in((u64::from(requests) / USUAL_RACERS).clamp(6, 24)) {
             rng.scale(1, requests.into()) as u32
         } else {
             0
