@@ -1,5 +1,6 @@
 //! Lettuce, which is Spring Boot's Redis client. It sends a command again after a reconnect.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use locklab_sim::Failure;
@@ -17,21 +18,24 @@ const RECONNECT_MAX: Duration = Duration::from_secs(30);
 impl App {
     /// Runs a Redis command as Lettuce does. If its connection ends before the reply, the command runs
     /// again or fails. A reply may take a minute more than the command itself may block.
-    pub async fn lettuce(&self, command: Command) -> Result<Reply> {
+    pub fn lettuce(&self, command: Command) -> impl Future<Output = Result<Reply>> {
+        self.lettuce_boxed(Box::new(command))
+    }
+
+    pub(crate) async fn lettuce_boxed(&self, command: Box<Command>) -> Result<Reply> {
         let (limit, redis) = (command.blocks_for(), self.redis_client());
+        let call = pin!(self.call_until_answered(command));
         let answer = match limit {
-            Some(Duration::ZERO) => self.call_until_answered(command).await,
+            Some(Duration::ZERO) => call.await,
             _ => {
                 let limit = TIMEOUT.saturating_add(limit.unwrap_or_default());
-                self.host()
-                    .timeout(limit, self.call_until_answered(command))
-                    .await
+                self.host().timeout(limit, call).await
             }
         };
         redis.conclude(answer)
     }
 
-    async fn call_until_answered(&self, command: Command) -> Result<Reply, Failure> {
+    async fn call_until_answered(&self, command: Box<Command>) -> Result<Reply, Failure> {
         let (host, redis) = (self.host(), self.redis_client());
         let mut answer = redis.call(command.clone()).await;
         // A RST fails the command under way. After a FIN it is kept, and replayed.

@@ -82,9 +82,13 @@ impl App {
 impl Connection {
     /// Runs a statement. As with JDBC's defaults, there is no time-out on the reply, and an interrupt does
     /// not end the wait for it.
-    pub async fn run(&mut self, query: Query) -> Result<Reply> {
+    pub fn run(&mut self, query: Query) -> impl Future<Output = Result<Reply>> {
+        self.run_boxed(Box::new(query))
+    }
+
+    pub(super) async fn run_boxed(&mut self, query: Box<Query>) -> Result<Reply> {
         let conn = self.conn.as_mut().ok_or(Failure::Reset)?;
-        match conn.call_uninterruptibly(&self.host, query).await? {
+        match conn.call_boxed(&self.host, query, false).await? {
             Reply::Error(code) => {
                 match code {
                     ErrorCode::DEADLOCK | ErrorCode::NAMED_LOCK_DEADLOCK => {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
+use std::pin::pin;
 use std::time::Duration;
 
 use locklab_sim::{Addr, Conn, Failure, Host, NodeId, Span};
@@ -60,9 +61,9 @@ impl RedisClient {
     }
 
     /// Sends a command until a reply comes. One whose reply was lost runs twice.
-    pub async fn send(&self, command: Command) -> Result<Reply> {
-        self.resending(async || self.send_once(command.clone()).await)
-            .await
+    pub fn send(&self, command: Command) -> impl Future<Output = Result<Reply>> {
+        let command = Box::new(command);
+        self.resending(async move || self.send_boxed(Self::TIMEOUT, command.clone()).await)
     }
 
     /// Runs `batch` again whenever a reply of its does not come, up to [`Self::RETRIES`] times.
@@ -85,14 +86,23 @@ impl RedisClient {
     }
 
     /// As [`RedisClient::send_once`], with another time-out.
-    pub async fn send_within(&self, limit: Duration, command: Command) -> Result<Reply> {
-        let call = async {
+    pub fn send_within(
+        &self,
+        limit: Duration,
+        command: Command,
+    ) -> impl Future<Output = Result<Reply>> {
+        self.send_boxed(limit, Box::new(command))
+    }
+
+    /// A command is boxed at once, or each future on its way would carry room for it.
+    pub(crate) async fn send_boxed(&self, limit: Duration, command: Box<Command>) -> Result<Reply> {
+        let call = pin!(async {
             match self.call(command).await {
                 // Redisson does not tell a command that its connection has gone.
                 Err(Failure::Reset) => self.host.sleep(limit).await.and(Err(Failure::TimedOut)),
                 answer => answer,
             }
-        };
+        });
         let answer = self.host.timeout(limit, call).await;
         if answer == Err(Failure::TimedOut) {
             // A stuck connection goes back to the pool. The next command queues behind the late one,
@@ -109,9 +119,11 @@ impl RedisClient {
     }
 
     /// Sends a command once, and waits for however long.
-    pub(super) async fn call(&self, command: Command) -> Result<Reply, Failure> {
+    pub(super) async fn call(&self, command: Box<Command>) -> Result<Reply, Failure> {
         let mut lent = Lent::from(&self.conn);
-        self.open(&mut lent.value).call(&self.host, command).await
+        self.open(&mut lent.value)
+            .call_boxed(&self.host, command, true)
+            .await
     }
 
     /// Turns the end of a call into what the caller sees.

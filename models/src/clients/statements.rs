@@ -12,22 +12,27 @@ use crate::sql;
 
 impl App {
     /// Runs a statement that is not part of the work, such as a lock's own.
-    pub async fn sql(
+    pub fn sql(
         &self,
         statement: Statement,
         params: impl IntoIterator<Item = Value>,
-    ) -> Result<Reply> {
-        self.run(Query::new(statement, params)).await
+    ) -> impl Future<Output = Result<Reply>> {
+        self.run(Box::new(Query::new(statement, params)))
     }
 
     /// Runs a statement of the work. `slow` and `throw` can strike before it, and a write first
     /// shows the tokens of the fenced locks that the thread holds.
-    pub async fn execute(
+    pub fn execute(
         &self,
         statement: Statement,
         params: impl IntoIterator<Item = Value>,
-    ) -> Result<Reply> {
-        let mut query = Query::new(statement, params);
+    ) -> impl Future<Output = Result<Reply>> {
+        self.execute_boxed(Box::new(Query::new(statement, params)))
+    }
+
+    /// A query is boxed at once, or each future on its way would carry room for it.
+    async fn execute_boxed(&self, mut query: Box<Query>) -> Result<Reply> {
+        let statement = query.statement;
         self.host().point(query.shape()).await?;
         query.work = statement.writes();
         if self.stack().is_unprotected {
@@ -91,7 +96,7 @@ impl App {
         Ok(matched(&self.execute(statement, params).await?))
     }
 
-    async fn run(&self, query: Query) -> Result<Reply> {
+    async fn run(&self, query: Box<Query>) -> Result<Reply> {
         let is_work = query.work;
         let mut current = Lent::from(&self.thread.transaction);
         let Some(transaction) = &mut current.value else {
@@ -100,7 +105,7 @@ impl App {
                 Some(connection) => connection,
                 None => self.borrow(Pool::Work).await?,
             };
-            let reply = connection.run(query).await;
+            let reply = connection.run_boxed(query).await;
             if let Some(slot) = &mut kept.value {
                 *slot = Some(connection);
             }
@@ -116,7 +121,7 @@ impl App {
                 .await?;
         }
         transaction.has_work |= is_work;
-        let reply = transaction.connection.run(query).await;
+        let reply = transaction.connection.run_boxed(query).await;
         transaction.undone = matches!(reply, Err(Error::Sql(ErrorCode::DEADLOCK)));
         reply
     }

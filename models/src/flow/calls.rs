@@ -1,5 +1,7 @@
 //! The steps that call MySQL and Redis.
 
+use std::pin::pin;
+
 use locklab_sim::Failure;
 
 use super::exception::{Ended, Exit, Source};
@@ -103,7 +105,7 @@ impl<'a> Interpreter<'a> {
     ) -> Result<mysql::Reply> {
         let host = self.app.host();
         let left = (deadline - host.now().wall).as_millis().div_ceil(1000) as u64;
-        let execute = async { Ok(self.app.execute(statement, params).await) };
+        let execute = pin!(async { Ok(self.app.execute(statement, params).await) });
         let reply = match left {
             0 => Err(Failure::TimedOut),
             _ => {
@@ -129,7 +131,7 @@ impl<'a> Interpreter<'a> {
         into: &'a Destination,
     ) -> Ended {
         self.point(step).await?;
-        let command = Command::new(self.words(words)?);
+        let command = Box::new(Command::new(self.words(words)?));
         command.check().map_err(|error| self.defect(step, error))?;
         let name = command.name();
         self.redis_is_primed |= matches!(name, Some("WATCH" | "MULTI"));
@@ -168,7 +170,7 @@ impl<'a> Interpreter<'a> {
         let (keys, args) = (self.words(&script.keys)?, self.words(&script.args)?);
         if !self.app.stack().is_unprotected || self.queued.is_some() {
             let reply = self
-                .call_redis(step, script.lua.command(keys, args))
+                .call_redis(step, Box::new(script.lua.command(keys, args)))
                 .await?;
             self.store_or_queue(into, &reply);
             return Ok(());
@@ -177,7 +179,9 @@ impl<'a> Interpreter<'a> {
         let mut replies = Vec::new();
         loop {
             match script.lua.step(&keys, &args, &replies) {
-                Progress::Calls(command) => replies.push(self.call_redis(step, command).await?),
+                Progress::Calls(command) => {
+                    replies.push(self.call_redis(step, Box::new(command)).await?)
+                }
                 Progress::Returns(reply) => {
                     self.store(into, &reply);
                     return Ok(());
@@ -186,9 +190,9 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    async fn call_redis(&mut self, step: &Step, command: Command) -> Result<Reply, Exit> {
+    async fn call_redis(&mut self, step: &Step, command: Box<Command>) -> Result<Reply, Exit> {
         self.took_effect |= !command.is_read();
-        let reply = self.app.lettuce(command).await;
+        let reply = self.app.lettuce_boxed(command).await;
         let seen = match &reply {
             Err(Error::Other(line)) => &Reply::Error(line.clone()),
             Err(_) => &Reply::Nil,

@@ -2,6 +2,7 @@
 //! that acquiring took and an allowance for drift.
 
 use std::cell::{Cell, RefCell};
+use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{join, join_all};
@@ -85,7 +86,9 @@ impl Lock for Redlock {
     type Guard = SmolStr;
 
     async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
-        app.host().forgetful(self.try_until_won(app, claim)).await
+        app.host()
+            .forgetful(pin!(self.try_until_won(app, claim)))
+            .await
     }
 
     async fn release(&self, app: &App, claim: &Claim, token: SmolStr) -> Result<()> {

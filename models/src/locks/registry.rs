@@ -1,6 +1,7 @@
 //! Spring Integration's RedisLockRegistry: a lock in the process, and behind it a key in Redis that
 //! names the process. So an expiry lets in another process, but never another thread.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use smol_str::{SmolStr, format_smolstr};
@@ -50,7 +51,7 @@ impl Lock for RedisLockRegistry {
         let Some(local) = LocalLock.acquire(app, claim).await? else {
             return Ok(None);
         };
-        let won = app.host().forgetful(self.poll(app, claim)).await;
+        let won = app.host().forgetful(pin!(self.poll(app, claim))).await;
         if won == Ok(true) {
             return Ok(Some(local));
         }

@@ -2,6 +2,7 @@
 
 use locklab_sim::Span;
 use smol_str::SmolStr;
+use std::pin::pin;
 
 use crate::scripts::COMPARE_AND_DELETE;
 use crate::servers::redis::{Command, Reply, command};
@@ -63,7 +64,9 @@ impl Lock for Setnx {
     type Guard = SmolStr;
 
     async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<SmolStr>> {
-        app.host().forgetful(self.try_until_won(app, claim)).await
+        app.host()
+            .forgetful(pin!(self.try_until_won(app, claim)))
+            .await
     }
 
     async fn release(&self, app: &App, Claim { key, .. }: &Claim, token: SmolStr) -> Result<()> {

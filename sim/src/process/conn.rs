@@ -47,8 +47,7 @@ impl<S: Server> Conn<S> {
         host: &Host,
         request: S::Request,
     ) -> impl Future<Output = Result<S::Reply, Failure>> {
-        // Boxed here, or every future around this one would carry room for it.
-        self.exchange(host, Box::new(request), true)
+        self.call_boxed(host, Box::new(request), true)
     }
 
     /// As [`Conn::call`], for a blocking socket: an interrupt does not end the wait.
@@ -57,10 +56,11 @@ impl<S: Server> Conn<S> {
         host: &Host,
         request: S::Request,
     ) -> impl Future<Output = Result<S::Reply, Failure>> {
-        self.exchange(host, Box::new(request), false)
+        self.call_boxed(host, Box::new(request), false)
     }
 
-    async fn exchange(
+    /// Either of those. A client that boxes its request early keeps the futures around this one small.
+    pub async fn call_boxed(
         &mut self,
         host: &Host,
         request: Box<S::Request>,

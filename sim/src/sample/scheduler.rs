@@ -41,6 +41,8 @@ pub(super) struct Scheduler<'k, 'a> {
     pub lapsed_at: Option<Time>,
     /// Whether the fault of a [late call](Course::LateCall) has struck, and that call is yet to be held up.
     pub has_late_call: bool,
+    /// Where that fault struck.
+    pub struck_process: Option<NodeId>,
     pub preempted: Vec<QueuedEvent>,
     pub retries: Retries,
     /// Steps that wait for a fault to heal.
@@ -115,6 +117,7 @@ pub(super) fn run_planned(
             call_at: None,
             lapsed_at: None,
             has_late_call: false,
+            struck_process: None,
             preempted: Vec::new(),
             retries: Retries::default(),
             parked: Vec::new(),
@@ -392,6 +395,12 @@ impl Scheduler<'_, '_> {
         let first = kernel.choose(Series::new("instance", request.0), last, |rng| {
             if matches!(kernel.pace, Pace::Plain) {
                 return 0;
+            }
+            // The late call's sender has left its thread and its connection to the next in its process.
+            if let Some(node) = self.struck_process.filter(|_| rng.one_in(2)) {
+                return (0..=last)
+                    .find(|shift| nth(*shift as usize) == node)
+                    .unwrap_or(0);
             }
             // A paused process would only keep the request waiting.
             let shift = rng.up_to(last);

@@ -123,6 +123,9 @@ impl Scheduler<'_, '_> {
                 self.strike(fault, length, point);
             }
         }
+        if !chosen.is_empty() && self.faults.follows(Course::LateCall) {
+            self.struck_process = Some(site.process);
+        }
         !chosen.is_empty()
     }
 

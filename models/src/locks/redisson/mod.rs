@@ -173,9 +173,13 @@ impl Redisson {
     }
 
     async fn try_once(&self, app: &App, claim: &Claim) -> Result<Attempt> {
-        let script = self.acquire_script(app, claim);
+        let script = Box::new(self.acquire_script(app, claim));
         let reply = match app.stack().replicas {
-            0 => app.redis_client().send_once(script).await,
+            0 => {
+                app.redis_client()
+                    .send_boxed(RedisClient::TIMEOUT, script)
+                    .await
+            }
             _ => Box::pin(self.acquire_replicated(app, claim, script)).await,
         };
         let attempt = reply.and_then(|reply| Attempt::of(&reply));
@@ -192,7 +196,12 @@ impl Redisson {
     }
 
     /// It is undone and tried again only if no replica at all acknowledges it.
-    async fn acquire_replicated(&self, app: &App, claim: &Claim, script: Command) -> Result<Reply> {
+    async fn acquire_replicated(
+        &self,
+        app: &App,
+        claim: &Claim,
+        script: Box<Command>,
+    ) -> Result<Reply> {
         let redis = app.redis_client();
         for retry in 0..=RedisClient::RETRIES {
             let (reply, reached_a_replica) =
@@ -237,7 +246,7 @@ impl Redisson {
     /// Returns whether the thread was an owner. The latch makes a resent copy return the first result.
     async fn send_release(&self, app: &App, claim: &Claim) -> Result<bool> {
         let latch = format_smolstr!("redisson_unlock_latch:{{{}}}:{}", claim.key, app.token());
-        let script = self.release_script(app, claim, &latch);
+        let script = Box::new(self.release_script(app, claim, &latch));
         let reply = send(
             app.redis_client(),
             app.stack().replicas,

@@ -1,6 +1,7 @@
 //! Redisson's semaphores, used as `trySetPermits(n)`, `tryAcquire(wait)` and `release()`.
 
 use smol_str::{SmolStr, format_smolstr};
+use std::pin::pin;
 
 use super::now_ms;
 use super::sending::{Resend, send};
@@ -25,7 +26,13 @@ fn channel(key: &str) -> SmolStr {
 }
 
 async fn run(app: &App, script: Command, resend: Resend) -> Result<Reply> {
-    send(app.redis_client(), app.stack().replicas, script, resend).await
+    send(
+        app.redis_client(),
+        app.stack().replicas,
+        Box::new(script),
+        resend,
+    )
+    .await
 }
 
 impl RedissonSemaphore {
@@ -75,12 +82,12 @@ impl Lock for RedissonSemaphore {
             is_refused_by_a_time_out: false,
             is_counted: false,
         };
-        let attempts = waiter.try_and_wait(
+        let attempts = pin!(waiter.try_and_wait(
             || channel(key),
             async || self.try_once(app, claim, &token).await,
-        );
+        ));
         let attempt = app.host().forgetful(attempts).await?;
-        Ok(matches!(attempt, Attempt::Won(_)).then_some(token))
+        Ok(matches!(attempt, Attempt::Won(_)).then(|| token.clone()))
     }
 
     async fn release(&self, app: &App, Claim { key, .. }: &Claim, token: SmolStr) -> Result<()> {

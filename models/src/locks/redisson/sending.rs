@@ -19,12 +19,12 @@ pub(super) enum Resend {
 pub(super) async fn send(
     redis: &RedisClient,
     replicas: u32,
-    script: Command,
+    script: Box<Command>,
     resend: Resend,
 ) -> Result<Reply> {
     match (replicas, resend) {
-        (0, Resend::OnlyWithReplicas) => redis.send_once(script).await,
-        (0, Resend::Always) => Box::pin(redis.send(script)).await,
+        (0, Resend::OnlyWithReplicas) => redis.send_boxed(RedisClient::TIMEOUT, script).await,
+        (0, Resend::Always) => Box::pin(redis.send(*script)).await,
         _ => Ok(Box::pin(with_wait(redis, replicas, script)).await?.0),
     }
 }
@@ -33,11 +33,13 @@ pub(super) async fn send(
 pub(super) async fn with_wait(
     redis: &RedisClient,
     replicas: u32,
-    script: Command,
+    script: Box<Command>,
 ) -> Result<(Reply, bool)> {
     let limit = RedisClient::TIMEOUT + Duration::from_millis(REPLICA_SYNC_MS as u64);
     let batch = async || {
-        let reply = redis.send_once(script.clone()).await?;
+        let reply = redis
+            .send_boxed(RedisClient::TIMEOUT, script.clone())
+            .await?;
         let wait = command!["WAIT", i64::from(replicas), REPLICA_SYNC_MS];
         Ok((
             reply,

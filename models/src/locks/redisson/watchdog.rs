@@ -93,8 +93,8 @@ async fn renew(host: Host, (server, replicas): (Addr<Redis>, u32)) {
                 continue;
             }
             // A failed renewal is logged, and the next round still runs.
-            let is_lost =
-                send(&redis, replicas, script(holding), Resend::Always).await == Ok(Reply::Int(0));
+            let is_lost = send(&redis, replicas, Box::new(script(holding)), Resend::Always).await
+                == Ok(Reply::Int(0));
             if is_lost {
                 host.shared(|Renewals { entries, .. }| {
                     entries.retain(|entry| entry.holding != *holding)
