@@ -60,7 +60,7 @@ pub struct Plan<'a> {
     promises: Vec<Promise>,
 }
 
-fn factory<S: Server + Sync>(server: S) -> Factory {
+fn factory<S: Server>(server: S) -> Factory {
     Box::new(move || Box::new(Erased(server.clone())) as Box<dyn AnyServer>)
 }
 
@@ -133,7 +133,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Adds a server, unless there is one of that name. Each run gets a clone.
-    pub fn add_server<S: Server + Sync>(&mut self, name: &str, server: S) {
+    pub fn add_server<S: Server>(&mut self, name: &str, server: S) {
         if self.stack.servers.iter().all(|(known, _)| known != name) {
             self.stack
                 .servers

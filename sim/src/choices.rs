@@ -203,6 +203,11 @@ impl Choices {
         }
     }
 
+    /// Draws from another generator from now on, if these choices are drawn, and returns the last.
+    pub(crate) fn swap_rng(&mut self, other: Option<Rng>) -> Option<Rng> {
+        Some(std::mem::replace(self.rng()?, other?))
+    }
+
     /// A value in `0..=max`. `draw` gives the odds, and is used only when sampling.
     #[inline]
     pub fn choose(&mut self, series: Series, max: u64, draw: impl FnOnce(&mut Rng) -> u64) -> u64 {

@@ -1,5 +1,6 @@
 //! What happens in a run, as checkers and stories see it.
 
+use std::cell::RefCell;
 use std::hash::Hasher;
 use std::time::Duration;
 
@@ -171,5 +172,42 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
 
     fn names_parts(&self) -> bool {
         self.0.names_parts() && self.1.names_parts()
+    }
+}
+
+/// Lets a kernel use an observer that is copied and put back between its steps.
+pub(crate) struct Lent<'o, O>(pub &'o RefCell<O>);
+
+impl<O: Observer> Observer for Lent<'_, O> {
+    fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
+        self.0.borrow_mut().observe(event, view);
+    }
+
+    fn call_handled(&mut self, view: &dyn View) {
+        self.0.borrow_mut().call_handled(view);
+    }
+
+    fn finish(&mut self, view: &dyn View) {
+        self.0.borrow_mut().finish(view);
+    }
+
+    fn wants_traffic(&self) -> bool {
+        self.0.borrow().wants_traffic()
+    }
+
+    fn is_content(&mut self, view: &dyn View) -> bool {
+        self.0.borrow_mut().is_content(view)
+    }
+
+    fn wanted_fault(&mut self, request: RequestId) -> Option<(Fault, Duration)> {
+        self.0.borrow_mut().wanted_fault(request)
+    }
+
+    fn hash_state(&self, hasher: &mut dyn Hasher) {
+        self.0.borrow().hash_state(hasher);
+    }
+
+    fn names_parts(&self) -> bool {
+        self.0.borrow().names_parts()
     }
 }

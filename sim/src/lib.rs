@@ -76,7 +76,7 @@ pub use process::{
 };
 pub use rig::{Rig, Sent};
 pub use rng::Rng;
-pub use sample::scout;
+pub use sample::{Sampler, scout};
 pub use server::{AnyServer, Context, Erased, FaultEffect, Output, Server, StateLine, Turn, Wait};
 pub use shrink::shrink;
 pub use survey::{Survey, shape_of_reply};

@@ -16,7 +16,7 @@ use crate::time::{Deadline, Now, Span, Spoken};
 
 /// A model of a server. `Hash` must cover all that can change its future behaviour: exhaustive
 /// search takes two states with equal hashes for one.
-pub trait Server: Clone + Hash + Send + 'static {
+pub trait Server: Clone + Hash + Send + Sync + 'static {
     /// What clients send.
     type Request: Message;
     /// What it answers or pushes.
@@ -225,7 +225,7 @@ impl<'a, S: Server + ?Sized> Context<'a, S> {
 }
 
 /// A [`Server`] with its types erased, as engines hold it.
-pub trait AnyServer: Any + Send {
+pub trait AnyServer: Any + Send + Sync {
     /// As [`Server::handle`].
     fn handle(&mut self, call: Call, request: Box<dyn Message>, turn: Turn<'_>);
     /// As [`Server::start`].

@@ -2,7 +2,8 @@
 
 use std::ops::{ControlFlow, Range};
 
-use locklab_sim::{Choices, Ending, Schedule, sweep};
+use locklab_properties::Monitor;
+use locklab_sim::{Choices, Ending, Sampler, Schedule, sweep};
 use rayon::prelude::*;
 
 use super::Progress;
@@ -175,7 +176,8 @@ impl Sampling<'_> {
         tally: &mut Tally,
     ) -> Result<Vec<Option<Story>>, Error> {
         let breaks = |judged: &Judged| self.stop_early && judged.decides(built);
-        let run = |seed| match self.one(built, seed) {
+        let sampler = Sampler::new(&built.blueprint);
+        let run = |seed| match self.one(built, &sampler, seed) {
             Sampled::Judged(judged, stories)
                 if judged.run.ending != Ending::CutShort
                     && judged.defect.is_none()
@@ -210,7 +212,7 @@ impl Sampling<'_> {
         told
     }
 
-    fn one(&self, built: &Built, seed: u64) -> Sampled {
+    fn one<'b>(&self, built: &'b Built, sampler: &Sampler<'_, Monitor<'b>>, seed: u64) -> Sampled {
         if self.progress.is_stopped() {
             return Sampled::Interrupted;
         }
@@ -220,16 +222,25 @@ impl Sampling<'_> {
                 let (judged, stories) = self.narrate(built, seed)?;
                 return Ok(Sampled::Judged(judged, stories));
             }
+            let on_engine = || {
+                let mut monitor = built.monitor();
+                let run = self.engine.run(&built.blueprint, seed, &mut monitor);
+                run.map(|run| (run, monitor))
+            };
+            let (run, monitor) = match self.engine.is_simulator() {
+                true => sampler.run(seed, built.monitor()),
+                false => on_engine()?,
+            };
             let nth = seed - self.seeds.start;
+            // Later seeds may have begun from a copy of their scene, which must make no difference.
+            let differs_from_copy = || Ok::<_, Error>(nth >= RERUN_FIRST && on_engine()?.0 != run);
             if (nth < RERUN_FIRST || nth.is_multiple_of(RERUN_EVERY))
-                && self.trace(built, seed)? != self.trace(built, seed)?
+                && (self.trace(built, seed)? != self.trace(built, seed)? || differs_from_copy()?)
             {
                 return Ok(Sampled::Problem(format!(
                     "seed {seed} ran differently when repeated: {NOT_DETERMINISTIC}"
                 )));
             }
-            let mut monitor = built.monitor();
-            let run = self.engine.run(&built.blueprint, seed, &mut monitor)?;
             Ok(Sampled::Judged(Judged::new(run, &monitor), Vec::new()))
         });
         match sampled {

@@ -222,6 +222,7 @@ impl Tally {
                 .zip(&built.properties)
                 .filter_map(needs_proof)
                 .collect(),
+            |name| (properties.iter()).any(|property| property.decides && property.name == name),
             self.runs,
             progress,
         );

@@ -27,6 +27,11 @@ pub trait Engine: Sync {
     /// What can be done with a run after it has ended.
     fn reruns(&self) -> Reruns;
 
+    /// Whether its runs are those of [`Simulator`], which a search can make more quickly by itself.
+    fn is_simulator(&self) -> bool {
+        false
+    }
+
     /// Makes the run that `seed` names, and shows its events to the observer.
     fn run(
         &self,
@@ -61,6 +66,10 @@ impl Engine for Simulator {
 
     fn reruns(&self) -> Reruns {
         Reruns::ByChoices
+    }
+
+    fn is_simulator(&self) -> bool {
+        true
     }
 
     fn run(

@@ -9,24 +9,45 @@ use nix::sys::time::TimeValLike;
 use crate::measure::Effort;
 
 /// A command that takes longer is cut off, and its ratio is a lower bound.
-const CPU_SECONDS_MAX: u32 = 150;
+const CPU_SECONDS_MAX: u32 = 120;
 
-const COMMANDS: [&str; 14] = [
-    "check first-come --strategy redisson",
-    "check first-come --strategy for-update",
-    "check room-entry --strategy redisson",
-    "check likes --strategy setnx",
-    "check duplicate-join --strategy lock-table-release-joins",
-    "check stock-transfer --strategy redisson-watchdog",
-    "check examples/coupon-lock-outside.toml",
-    "compare first-come",
-    "explore first-come --strategy for-update --property capacity",
-    "explore first-come --strategy for-update --property capacity --set requests=3",
-    "explore first-come --strategy redisson-fenced --property capacity --faults pause",
-    "explore first-come --strategy redisson-fenced --property capacity --faults none --set requests=3",
-    "explore first-come --strategy redisson-fenced --property capacity --faults pause --set requests=3",
-    "explore examples/coupon-lock-outside.toml",
+/// Of the catalogue's designs, every so manyth is checked.
+const STRIDE: usize = 8;
+const WORKLOADS: [&str; 5] = [
+    "first-come",
+    "room-entry",
+    "likes",
+    "duplicate-join",
+    "stock-transfer",
 ];
+
+const EXAMPLES: [&str; 2] = [
+    "check examples/coupon-lock-inside.toml",
+    "check examples/coupon-lock-outside.toml",
+];
+
+const SEARCHES: [&str; 5] = [
+    "--strategy for-update",
+    "--strategy for-update --set requests=3",
+    "--strategy redisson-fenced --faults pause",
+    "--strategy redisson-fenced --faults none --set requests=3",
+    "--strategy redisson-fenced --faults pause --set requests=3",
+];
+
+/// The strategies of a workload that a build has, as its refusal of another lists them.
+fn strategies(binary: &Path, workload: &str) -> Vec<String> {
+    let mut command = Command::new(binary);
+    let refusal = command
+        .args(["check", workload, "--strategy", "?"])
+        .output();
+    let refusal = String::from_utf8(refusal.unwrap().stderr).unwrap();
+    let (_, names) = refusal.split_once("takes:").unwrap();
+    let names = names.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-');
+    names
+        .filter(|name| !name.is_empty())
+        .map(Into::into)
+        .collect()
+}
 
 fn cpu_of_children() -> f64 {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
@@ -66,12 +87,29 @@ pub fn run(effort: Effort) {
             "set LOCKLAB_BINARY and LOCKLAB_BASELINE to the absolute paths of two release builds"
         );
     };
+    let catalogue = WORKLOADS.iter().flat_map(|workload| {
+        let all = strategies(Path::new(&baseline), workload).into_iter();
+        all.map(move |strategy| format!("check {workload} --strategy {strategy}"))
+    });
+    let checks = catalogue.step_by(STRIDE).chain(EXAMPLES.map(Into::into));
+    let site = std::env::temp_dir().join(format!("locklab-bench-{}", std::process::id()));
+    let tables = vec![
+        "compare first-come".to_owned(),
+        format!("report --out {}", site.display()),
+    ];
+    let searches = SEARCHES.map(|rest| format!("explore first-come --property capacity {rest}"));
     println!("CPU seconds of this build and of the baseline");
-    for line in COMMANDS {
-        let [own, baseline] = [&own, &baseline].map(|binary| cpu_seconds(Path::new(binary), line));
-        println!(
-            "  {own:>7.2}{baseline:>8.2}{:>7.1} times  {line}",
-            baseline / own
-        );
+    for group in [checks.collect(), tables, searches.to_vec()] {
+        let mut logs = 0.0;
+        for line in &group {
+            let [own, baseline] =
+                [&own, &baseline].map(|binary| cpu_seconds(Path::new(binary), line));
+            let ratio = baseline / own;
+            println!("  {own:>7.2}{baseline:>8.2}{ratio:>7.1} times  {line}");
+            logs += ratio.ln();
+        }
+        let mean = (logs / group.len() as f64).exp();
+        println!("  {mean:>22.1} times, as a geometric mean");
     }
+    std::fs::remove_dir_all(site).unwrap();
 }

@@ -15,10 +15,10 @@ use rustc_hash::FxHashMap;
 
 use self::access::Bits;
 use self::frame::{Depth, Frame, Successor};
-use self::snapshots::{Lent, Saved, Snapshots};
+use self::snapshots::{Saved, Snapshots};
 use self::summary::{Summaries, Summary};
 use crate::choices::{Branch, Choice, Choices, NOT_RETRACED};
-use crate::event::{Ending, Observer};
+use crate::event::{Ending, Lent, Observer};
 use crate::fingerprint::fingerprint;
 use crate::kernel::{Mode, Run};
 use crate::ordered::{self, Execution, Routing};

@@ -3,6 +3,7 @@
 
 mod clock;
 mod injection;
+mod input_log;
 mod network;
 mod processes;
 mod queue;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use self::clock::Clock;
 pub(crate) use self::injection::ActiveFault;
+pub(crate) use self::input_log::InputLog;
 pub(crate) use self::network::{Network, Packet, Pipe};
 use self::processes::CachedProcess;
 pub(crate) use self::processes::ProcessNode;
@@ -67,6 +69,8 @@ pub struct Run {
 /// How a run's processes are run.
 pub(crate) enum Mode {
     Timed,
+    /// As `Timed`, with each process's inputs logged.
+    Logged,
     Ordered,
     /// As `Ordered`, on cached processes.
     Explored(Rc<RefCell<CacheInUse>>),
@@ -113,6 +117,8 @@ pub(crate) struct Kernel<'a> {
     pub world: Servers,
     pub processes: Vec<ProcessNode>,
     pub cache: Option<Rc<RefCell<CacheInUse>>>,
+    /// One for each process, while inputs are being logged.
+    input_logs: Vec<InputLog>,
     pub network: Network,
     pub queue: EventQueue,
     pub stages: Vec<Stage>,
@@ -146,8 +152,9 @@ impl<'a> Kernel<'a> {
     ) -> Kernel<'a> {
         let setup = system.setup();
         let options = Options::new(setup.requests, setup.faults);
+        let is_logged = matches!(mode, Mode::Logged);
         let (schedule, cache) = match mode {
-            Mode::Timed => (Schedule::Timed, None),
+            Mode::Timed | Mode::Logged => (Schedule::Timed, None),
             Mode::Ordered => (Schedule::Ordered, None),
             Mode::Explored(cache) => (Schedule::Ordered, Some(cache)),
         };
@@ -160,7 +167,13 @@ impl<'a> Kernel<'a> {
             }
             None => {
                 let searched = (schedule == Schedule::Ordered).then(|| Searched::new(setup));
-                ProcessNode::Real(Process::searched(node, choices.clone(), options, searched))
+                ProcessNode::Real(Process::with(
+                    node,
+                    choices.clone(),
+                    options,
+                    searched,
+                    is_logged,
+                ))
             }
         };
         Kernel {
@@ -173,6 +186,9 @@ impl<'a> Kernel<'a> {
             program: system.program(),
             processes: setup.processes().map(process).collect(),
             cache,
+            input_logs: (setup.processes().filter(|_| is_logged))
+                .map(|_| InputLog::default())
+                .collect(),
             choices,
             traffic: observer.wants_traffic(),
             observer,

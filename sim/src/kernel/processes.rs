@@ -131,6 +131,9 @@ impl Kernel<'_> {
             self.parts(node).read(Part::Awake);
         }
         let now = self.world.clocks[node.index()].read(self.now());
+        if !self.input_logs.is_empty() {
+            self.log_input(node, &input, now);
+        }
         match &mut self.processes[node.index() - self.world.nodes.len()] {
             ProcessNode::Real(process) => {
                 process.take(input, &self.program);

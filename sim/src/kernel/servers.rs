@@ -1,7 +1,6 @@
 //! The kernel's side of the servers: their turns, outputs and deadlines.
 
-use std::cell::OnceCell;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use super::clock::Clock;
 use super::network::Packet;
@@ -19,22 +18,22 @@ use crate::time::{Now, Time};
 #[derive(Clone)]
 pub(crate) struct ServerNode {
     /// Shared with snapshots until its next turn.
-    pub server: Rc<Box<dyn AnyServer>>,
+    pub server: Arc<Box<dyn AnyServer>>,
     /// Its next deadline, in true time.
     pub due: Option<Time>,
     /// When it last took a request. Each deadline that it has was set by then.
     asked_at: Time,
     /// Kept until its next turn.
-    fingerprint: OnceCell<u128>,
+    fingerprint: OnceLock<u128>,
 }
 
 impl ServerNode {
     pub fn new(server: Box<dyn AnyServer>) -> ServerNode {
         ServerNode {
-            server: Rc::new(server),
+            server: Arc::new(server),
             due: None,
             asked_at: Time::default(),
-            fingerprint: OnceCell::new(),
+            fingerprint: OnceLock::new(),
         }
     }
 
@@ -155,7 +154,7 @@ impl Kernel<'_> {
         state.fingerprint.take();
         // An observer may have said so since the last turn.
         parts.were_all();
-        let result = act(&mut **Rc::make_mut(&mut state.server), turn);
+        let result = act(&mut **Arc::make_mut(&mut state.server), turn);
         // Where a clock can jump to depends on all of a server's deadlines.
         let is_partial = parts.were_all()
             && self.setup.hints.server_parts

@@ -1,4 +1,4 @@
-//! A copy of a run's state between two steps, for exhaustive search to come back to.
+//! A copy of a run's state between two steps, for a search to come back to. Real processes are left out.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -56,15 +56,20 @@ impl Kernel<'_> {
             schedule: _,
             program: _,
             cache: _,
+            input_logs: _,
             observer: _,
             traffic: _,
             commands: _,
             outputs: _,
         } = self;
+        let cached = |process: &ProcessNode| match process {
+            ProcessNode::Cached(cached) => Some(cached.clone()),
+            ProcessNode::Real(_) => None,
+        };
         KernelSnapshot {
             clocks: world.clocks[..].into(),
             servers: world.nodes[..].into(),
-            processes: processes.iter().map(|one| one.cached().clone()).collect(),
+            processes: processes.iter().filter_map(cached).collect(),
             network: network.clone(),
             queue: queue.clone(),
             stages: stages[..].into(),

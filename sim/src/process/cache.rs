@@ -120,10 +120,7 @@ impl CacheInUse {
             merges,
             real: FxHashMap::default(),
             choices: Rc::new(RefCell::new(Choices::plain())),
-            searched: Searched {
-                keeps_histories: true,
-                ..Searched::new(system.setup())
-            },
+            searched: Searched::new(system.setup()),
         }
     }
 
@@ -136,7 +133,7 @@ impl CacheInUse {
         let options = Options::new(system.setup().requests, system.setup().faults);
         let (choices, searched) = (self.choices.clone(), Some(self.searched.clone()));
         RealProcess {
-            process: Process::searched(node, choices, options, searched),
+            process: Process::with(node, choices, options, searched, true),
             program: system.program(),
         }
     }

@@ -29,7 +29,7 @@ pub struct Mark(Option<(u128, u32)>);
 pub(super) struct Families {
     all: Vec<Family>,
     /// If not, all of this is free.
-    are_kept: bool,
+    pub are_kept: bool,
 }
 
 impl Families {

@@ -146,8 +146,6 @@ impl Options {
 pub(crate) struct Searched {
     lanes: Lanes,
     hints: Hints,
-    /// Whether [`Process::outline`] will be asked.
-    keeps_histories: bool,
     /// Set once any task has asked which process it is in.
     pub told_apart: Rc<Cell<bool>>,
     footprint: Rc<Footprint>,
@@ -161,7 +159,6 @@ impl Searched {
                 requests: setup.requests,
             },
             hints: setup.hints,
-            keeps_histories: false,
             told_apart: Rc::default(),
             footprint: Rc::default(),
         }
@@ -201,16 +198,17 @@ struct State {
 impl Process {
     /// A process with no task yet.
     pub fn new(node: NodeId, choices: Rc<RefCell<Choices>>, options: Options) -> Process {
-        Process::searched(node, choices, options, None)
+        Process::with(node, choices, options, None, false)
     }
 
-    pub(crate) fn searched(
+    /// [`Process::outline`] needs one that `keeps_histories`.
+    pub(crate) fn with(
         node: NodeId,
         choices: Rc<RefCell<Choices>>,
         options: Options,
         searched: Option<Searched>,
+        keeps_histories: bool,
     ) -> Process {
-        let keeps_histories = (searched.as_ref()).is_some_and(|search| search.keeps_histories);
         let state = RefCell::new(State {
             node,
             searched,
@@ -240,7 +238,14 @@ impl Process {
     /// Drops all tasks and state, as a crash does. Old tickets and connections stay dead.
     pub fn restart(&mut self) {
         let (core, searched) = (&self.core, self.core.state.borrow().searched.clone());
-        let fresh = Process::searched(core.node, core.choices.clone(), core.options, searched);
+        let keeps_histories = core.state.borrow().families.are_kept;
+        let fresh = Process::with(
+            core.node,
+            core.choices.clone(),
+            core.options,
+            searched,
+            keeps_histories,
+        );
         {
             let (old, mut new) = (self.core.state.borrow(), fresh.core.state.borrow_mut());
             new.life = old.life + 1;

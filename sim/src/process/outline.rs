@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::links::Purpose;
 use super::{Process, Ticket};
-use crate::fingerprint::digest;
+use crate::fingerprint::{digest, fingerprint};
 use crate::ids::RequestId;
 
 pub(crate) struct Outline {
@@ -43,7 +43,13 @@ impl Process {
         tickets
     }
 
-    /// Needs [`Searched::keeps_histories`](super::Searched). The second hash tells apart even those
+    /// Equal only if a kernel can take one process for the other, tickets and all.
+    pub(crate) fn exact_state(&self) -> u128 {
+        let pending = self.pending_waits();
+        fingerprint((self.outline(&pending).1, pending))
+    }
+
+    /// The second hash tells apart even those
     /// processes that differ only in the serials that their next connections will get.
     pub(super) fn outline(&self, pending: &[Ticket]) -> (Outline, u128) {
         let state = self.core.state.borrow();

@@ -31,7 +31,7 @@ pub enum Failure {
 }
 
 /// Names one wait, and is never valid for another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ticket {
     slot: u32,
     serial: u32,

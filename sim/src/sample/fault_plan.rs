@@ -11,7 +11,7 @@ use crate::system::{Aim, Setup};
 
 /// Roughly; it makes for about one evenly placed fault in a run.
 const VISITS_A_REQUEST: u64 = 20;
-const LASTING_ALL_RUN: Faults = Faults::of(&[Fault::ClockSkew, Fault::ClockDrift]);
+pub(super) const LASTING_ALL_RUN: Faults = Faults::of(&[Fault::ClockSkew, Fault::ClockDrift]);
 
 /// The requests whose steps a plan aims at.
 #[derive(Clone, Copy)]

@@ -12,8 +12,10 @@ mod deadlines;
 mod fault_plan;
 mod inject;
 mod lengths;
+mod plan;
 mod recipe;
 mod retries;
+mod scenes;
 mod scheduler;
 mod scout;
 mod staging;
@@ -27,5 +29,15 @@ pub(crate) use self::arrivals::{Entrance, Waiting};
 pub(crate) use self::fault_plan::{FaultPlan, Racers};
 #[cfg(all(madsim, feature = "madsim"))]
 pub(crate) use self::inject::{Sampled, choose_faults};
-pub(crate) use self::scheduler::run;
+pub use self::scenes::Sampler;
 pub use self::scout::scout;
+
+use crate::choices::Choices;
+use crate::event::Observer;
+use crate::kernel::Run;
+use crate::system::System;
+
+/// Runs the timed schedule that `choices` gives.
+pub(crate) fn run(system: &dyn System, choices: &mut Choices, observer: &mut dyn Observer) -> Run {
+    plan::run(system, None, choices, observer)
+}

@@ -24,7 +24,7 @@ impl Choice {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Retries {
     /// Chosen when it first matters.
     are_skipped: Option<bool>,

@@ -5,19 +5,20 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::arrivals::{Entrance, Waiting};
-use super::fault_plan::{FaultPlan, Racers};
+use super::fault_plan::FaultPlan;
 use super::inject::Sampled;
-use super::recipe::{Course, Recipe};
+use super::plan::Plan;
+use super::recipe::Course;
 use super::retries::Retries;
 use super::staging::Staging;
 use super::visits::Scouting;
 use crate::choices::{Choices, Series};
-use crate::event::{Ending, Observer};
+use crate::event::Ending;
 use crate::faults::{InjectedFault, Targets};
 use crate::ids::{NodeId, RequestId};
-use crate::kernel::{Kernel, Mode, Pace, QueuedEvent, Run, with_kernel};
-use crate::survey::{KindSet, Survey};
-use crate::system::{Aim, Arrivals, Setup, System};
+use crate::kernel::{Kernel, Pace, QueuedEvent, Run};
+use crate::survey::Survey;
+use crate::system::{Aim, Arrivals, Setup};
 use crate::time::{Span, Time, micros};
 
 /// A long delay may span this many steps of periodic work: as a rule, and in one run of 32.
@@ -50,83 +51,7 @@ pub(super) struct Scheduler<'k, 'a> {
     /// Whether a step has been taken since the run was last idle.
     has_moved: bool,
     /// The steps taken since a long time has passed with no progress, and how many there may be.
-    idle_steps: (u64, Option<u64>),
-}
-
-/// Runs the timed schedule that `choices` gives.
-pub(crate) fn run(system: &dyn System, choices: &mut Choices, observer: &mut dyn Observer) -> Run {
-    let setup = system.setup();
-    let is_drawn = choices.rng().is_some() && setup.arrivals != Arrivals::OneByOne;
-    let survey = if is_drawn && setup.aim != Aim::ByObserver {
-        system.survey()
-    } else {
-        Survey::empty()
-    };
-    let drawn = choices
-        .rng()
-        .and_then(|rng| Staging::draw(rng, setup, survey));
-    let (is_crowd, (staging, recipe)) = (drawn.is_none(), drawn.unzip());
-    let plan = (survey, staging, recipe.flatten());
-    let run = run_planned(system, plan, None, choices, observer);
-    Run { is_crowd, ..run }
-}
-
-pub(super) fn run_planned(
-    system: &dyn System,
-    (survey, staging, recipe): (&Survey, Option<Staging>, Option<Recipe>),
-    scouting: Option<&mut Scouting>,
-    choices: &mut Choices,
-    observer: &mut dyn Observer,
-) -> Run {
-    let setup = system.setup();
-    let crowd = Racers {
-        count: setup.requests.max(1),
-        kinds: KindSet::ALL,
-    };
-    let racers = staging.as_ref().map_or(crowd, |plan| plan.racers(setup));
-    let (mut faults, mut pace) = (FaultPlan::default(), Pace::Jitter);
-    if let (Some(rng), None) = (choices.rng(), &scouting) {
-        faults = match recipe {
-            Some(recipe) => FaultPlan::of_recipe(rng, survey, racers, recipe),
-            None => FaultPlan::draw(rng, setup, survey, racers),
-        };
-        if setup.aim == Aim::Surveyed && setup.arrivals == Arrivals::Aimed && rng.one_in(4) {
-            pace = Pace::Stragglers(rng.bits() & (rng.bits() | rng.bits()));
-        }
-    }
-    choices.bias = staging.as_ref().and_then(|plan| plan.scene.bias);
-    let is_only_drawn = choices.are_only_drawn() && scouting.is_none();
-    with_kernel(system, Mode::Timed, choices, observer, |kernel| {
-        let waiting = Waiting::plan(kernel, staging.as_ref(), !faults.mix.is_empty());
-        kernel.pace = if waiting.first.is_empty() {
-            pace
-        } else {
-            Pace::Plain
-        };
-        kernel.is_instant = scouting.is_some() && staging.is_some();
-        let mut scheduler = Scheduler {
-            kernel,
-            survey,
-            faults,
-            staging: staging.unwrap_or_default(),
-            pace,
-            scouting,
-            is_only_drawn,
-            waiting,
-            is_last_of_scene_running: false,
-            call_at: None,
-            lapsed_at: None,
-            has_late_call: false,
-            struck_process: None,
-            preempted: Vec::new(),
-            retries: Retries::default(),
-            parked: Vec::new(),
-            has_moved: true,
-            idle_steps: (0, None),
-        };
-        let ending = scheduler.run();
-        kernel.finish(ending)
-    })
+    pub idle_steps: (u64, Option<u64>),
 }
 
 impl Entrance for Kernel<'_> {
@@ -159,22 +84,72 @@ impl Sampled for Kernel<'_> {
     }
 }
 
-impl Scheduler<'_, '_> {
-    fn run(&mut self) -> Ending {
+impl<'k, 'a> Scheduler<'k, 'a> {
+    pub fn new(kernel: &'k mut Kernel<'a>, plan: Plan<'k>) -> Scheduler<'k, 'a> {
+        let Plan {
+            survey,
+            staging,
+            faults,
+            pace,
+            scouting,
+        } = plan;
+        let waiting = Waiting::plan(kernel, staging.as_ref(), !faults.mix.is_empty());
+        kernel.pace = if waiting.first.is_empty() {
+            pace
+        } else {
+            Pace::Plain
+        };
+        kernel.is_instant = scouting.is_some() && staging.is_some();
+        let is_only_drawn = kernel.choices.borrow().are_only_drawn() && scouting.is_none();
+        Scheduler {
+            kernel,
+            survey,
+            faults,
+            staging: staging.unwrap_or_default(),
+            pace,
+            scouting,
+            is_only_drawn,
+            waiting,
+            is_last_of_scene_running: false,
+            call_at: None,
+            lapsed_at: None,
+            has_late_call: false,
+            struck_process: None,
+            preempted: Vec::new(),
+            retries: Retries::default(),
+            parked: Vec::new(),
+            has_moved: true,
+            idle_steps: (0, None),
+        }
+    }
+
+    /// Starts the run, and lets those come that set its scene. Returns its ending if it has one by then.
+    pub fn set_scene(&mut self) -> Option<Ending> {
         self.detune_clocks();
         self.kernel.start_nodes();
-        let ending = loop {
+        while self.is_setting_the_scene() {
             if let Some(ending) = self.advance() {
-                break ending;
+                return Some(ending);
+            }
+        }
+        self.kernel.sweep_queue();
+        None
+    }
+
+    /// Takes the run to its end, unless it has `ended` already.
+    pub fn finish(&mut self, mut ended: Option<Ending>) -> Run {
+        let ending = loop {
+            match ended {
+                Some(ending) => break ending,
+                None => ended = self.advance(),
             }
         };
         if let Some(scouting) = &mut self.scouting {
             (scouting.longest, scouting.ended_at) = (self.kernel.longest, self.kernel.progress_at);
         }
-        ending
+        self.kernel.finish(ending)
     }
 
-    #[inline]
     fn advance(&mut self) -> Option<Ending> {
         if self.kernel.budget == 0 {
             return Some(Ending::CutShort);

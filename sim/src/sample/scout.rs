@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::deadlines;
 use super::fault_plan::name_of;
-use super::scheduler::run_planned;
+use super::plan::Plan;
 use super::staging::{Staging, USUAL_RACERS};
 use super::visits::{Scouting, Visit};
 use crate::choices::Choices;
@@ -94,8 +94,8 @@ pub(super) fn observe(
 ) -> (u64, Choices) {
     let mut choices = Choices::seeded(seed);
     choices.coarsen();
-    let plan = (Survey::empty(), staging, None);
-    let run = run_planned(system, plan, Some(scouting), &mut choices, &mut Content);
+    let plan = Plan::of_scout(staging, scouting);
+    let run = plan.run(system, None, &mut choices, &mut Content);
     (run.messages, choices)
 }
 

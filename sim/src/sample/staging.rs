@@ -18,11 +18,15 @@ use crate::system::{Aim, Arrivals, Setup};
 pub(super) const USUAL_RACERS: u64 = 3;
 /// The races get so many times the messages of the crowds, and of the requests that come after a race.
 const RACE_WEIGHT: u64 = 2;
+/// A shorter scene is as quickly set as copied.
+const SHARED_SCENE_MIN: u32 = 6;
 
 #[derive(Clone, Default)]
 pub(crate) struct Staging {
     /// The requests before this position come first, one by one, unless they race.
     pub scene: Boundary,
+    /// If set, the scene's choices are drawn from this seed, so that many runs can share it.
+    pub scene_seed: Option<u64>,
     /// These come first too, in this order.
     pub prelude: Requests,
     pub racers: Requests,
@@ -77,18 +81,23 @@ impl Staging {
         let opening = if !survey.preludes.is_empty() && rng.one_in(4) {
             Staging::draw_prelude(rng, survey, count)
         } else {
-            let (scene, kind) = draw_scene(rng, setup, survey, course == Some(Course::Lapse));
+            let near = draw_near_boundary(rng, setup, survey, course == Some(Course::Lapse));
+            let long = near.filter(|(scene, _)| scene.position >= SHARED_SCENE_MIN);
+            let variants = long.map(|(scene, _)| u64::from(500 / scene.position).clamp(4, 16));
+            let scene_seed = variants.map(|variants| rng.up_to(variants - 1));
+            let (scene, kind) = near.unwrap_or_else(|| draw_anywhere(rng, setup, survey));
             let first = scene.position.min(requests - count);
             let racers = draw_racers(rng, survey, (first, kind), count);
             Staging {
                 scene,
+                scene_seed,
                 racers,
                 ..Staging::default()
             }
         };
         let mut staging = Staging {
             may_end_early: !rng
-                .one_in((RACE_WEIGHT * u64::from(requests) / USUAL_RACERS).clamp(3, 64)),
+                .one_in((RACE_WEIGHT * u64::from(requests) / USUAL_RACERS).clamp(3, 256)),
             is_patient: recipe.is_some() || !rng.one_in(4),
             races_after_fault: recipe.is_some() || rng.one_in(2),
             has_late_racers: recipe.is_none() && rng.one_in(2),
@@ -188,39 +197,46 @@ impl Staging {
     }
 }
 
-/// Where the race begins: at the start, near a boundary, or anywhere. It may come with the requests of
-/// one kind, from which all racers are then drawn.
-fn draw_scene<'s>(
+/// Where a race begins. It may come with the requests of one kind, from which all racers are then drawn.
+type Opening<'s> = (Boundary, Option<&'s [RequestId]>);
+
+fn draw_near_boundary<'s>(
     rng: &mut Rng,
     setup: &Setup,
     survey: &'s Survey,
     has_lapse: bool,
-) -> (Boundary, Option<&'s [RequestId]>) {
-    if !survey.boundaries.is_empty() {
-        let mut scene = rng.among(&survey.boundaries);
-        // A long scene costs many races, and a lapse needs more tries than a plain race does.
-        let (least, most) = if has_lapse { (2, 3) } else { (3, 10) };
-        if rng.one_in((u64::from(scene.position) / USUAL_RACERS).clamp(least, most)) {
-            let back = rng.among(&[1, 1, 1, 1, 1, 1, 2, 0]);
-            if survey.requests.len() == 1 || rng.one_in(3) {
-                scene.position = scene.position.saturating_sub(back);
-                return (scene, None);
-            }
-            // What changed the path is most likely the work of an earlier request of the same kind.
-            let kind = setup.kind_of(RequestId(scene.position));
-            let mut kinds = survey.requests.iter();
-            let like = kinds
-                .find(|of_kind| setup.kind_of(of_kind[0]) == kind)
-                .expect("a boundary is a request");
-            let nth = like.partition_point(|request| request.0 < scene.position);
-            scene.position = like[nth.saturating_sub(back as usize)].0;
-            return (scene, Some(&like[..]).filter(|_| !rng.one_in(3)));
-        }
+) -> Option<Opening<'s>> {
+    if survey.boundaries.is_empty() {
+        return None;
     }
+    let mut scene = rng.among(&survey.boundaries);
+    // A long scene can cost many races, and a lapse needs more tries than a plain race does.
+    let (least, most) = if has_lapse { (2, 3) } else { (3, 10) };
+    if !rng.one_in((u64::from(scene.position) / USUAL_RACERS).clamp(least, most)) {
+        return None;
+    }
+    let back = rng.among(&[1, 1, 1, 1, 1, 1, 2, 0]);
+    if survey.requests.len() == 1 || rng.one_in(3) {
+        scene.position = scene.position.saturating_sub(back);
+        return Some((scene, None));
+    }
+    // What changed the path is most likely the work of an earlier request of the same kind.
+    let kind = setup.kind_of(RequestId(scene.position));
+    let mut kinds = survey.requests.iter();
+    let like = kinds
+        .find(|of_kind| setup.kind_of(of_kind[0]) == kind)
+        .expect("a boundary is a request");
+    let nth = like.partition_point(|request| request.0 < scene.position);
+    scene.position = like[nth.saturating_sub(back as usize)].0;
+    Some((scene, Some(&like[..]).filter(|_| !rng.one_in(3))))
+}
+
+/// Mostly at the start.
+fn draw_anywhere<'s>(rng: &mut Rng, setup: &Setup, survey: &'s Survey) -> Opening<'s> {
     let requests = setup.requests - setup.spare_requests;
     let is_biased = survey.has_draws && rng.one_in(2);
     let scene = Boundary {
-        position: if rng.one_in((u64::from(requests) / USUAL_RACERS).clamp(6, 24)) {
+        position: if rng.one_in((u64::from(requests) / USUAL_RACERS).clamp(6, 96)) {
             rng.scale(1, requests.into()) as u32
         } else {
             0

@@ -81,6 +81,7 @@ impl Scheduler<'_, '_> {
             .and_then(|first| first.call());
         let awaits_a_stall = self.faults.follows(Course::LateCall)
             && self.faults.mix.contains(Fault::Drop)
+            && self.faults.has_targets()
             && !self.is_setting_the_scene();
         self.kernel.choices.borrow_mut().stalls_often = awaits_a_stall;
         self.kernel.deliver(pipe);

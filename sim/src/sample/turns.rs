@@ -147,12 +147,14 @@ impl Scheduler<'_, '_> {
         let is_empty = self.kernel.running == 0;
         if is_empty && self.waiting.first.is_empty() && self.is_last_of_scene_running {
             (self.is_last_of_scene_running, self.kernel.pace) = (false, self.pace);
+            return true;
         }
         if !self.preempted.is_empty() {
             self.pass_turn();
         } else if self.call_at.is_some() || self.is_setting_the_scene() && !is_empty {
             return false;
         } else if !self.waiting.first.is_empty() {
+            self.kernel.log_states();
             let is_the_first = self.kernel.messages == 0;
             let gap = micros(self.staging.scene.gap) * u64::from(!is_the_first);
             self.call_after(|_, _| gap);

@@ -135,3 +135,21 @@ fn check_finds_what_explore_finds_and_explore_holds_nothing_that_check_breaks() 
         wrong.join("\n")
     );
 }
+
+/// In each, a sender gives up on a call, and that takes effect in the midst of the next request.
+#[test]
+fn check_finds_a_call_that_outlives_its_sender() {
+    let release = "no-foreign-release";
+    for (seed, property) in [(83, release), (337, release), (414, "one-seat")] {
+        let (text, faults) = generated(seed);
+        let design = Design::scenario("flow", &text).faults(faults);
+        let sampling = Sampling {
+            stop_early: true,
+            ..Sampling::of(0..DEFAULT_SEEDS)
+        };
+        let report = design.property(property).sample(&sampling).unwrap();
+        assert_eq!(report.verdict, Verdict::Violated, "{text}");
+        let story = report.property(property).unwrap().story.as_ref().unwrap();
+        assert_eq!(story.faults.len(), 1, "{text}");
+    }
+}

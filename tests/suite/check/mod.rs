@@ -11,5 +11,6 @@ mod property_runs;
 mod realism;
 mod replay;
 mod reshaped_flows;
+mod scenes;
 mod undecided;
 mod verdicts;

@@ -45,6 +45,18 @@ fn without_times(text: &str) -> String {
     masked.collect()
 }
 
+fn is_redissons_own(line: &str) -> bool {
+    line.starts_with("redisson_")
+}
+
+pub(super) fn has_expiring_keys(view: &dyn View, stack: &Stack) -> bool {
+    let lines = stack
+        .server::<Redis>(REDIS)
+        .map(|redis| view.show(redis.node()));
+    let mut lines = lines.iter().flatten();
+    lines.any(|state| state.left.is_some() && !is_redissons_own(&state.line))
+}
+
 impl Masks {
     /// Leaves out the locks' own tables, and the columns of times.
     pub fn new(blueprint: &Blueprint) -> Masks {
@@ -130,7 +142,7 @@ impl Data {
             .iter()
             .filter_map(|state| state.line.strip_suffix(", no TTL"));
         let is_a_locks = |line: &str| {
-            line.starts_with("redisson_")
+            is_redissons_own(line)
                 || line
                     .split_once(" = ")
                     .is_some_and(|(key, _)| history.locks.iter().any(|lock| lock == key))

@@ -7,6 +7,7 @@ use locklab_models::flow::{Introduction, LeavesEffect};
 use locklab_models::notes::{Life, Outcome, Phase};
 use locklab_models::servers::mysql::RowChanges;
 use locklab_sim::{Event, EventKind, RequestId, Time};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -130,6 +131,12 @@ impl History {
     /// In the order of their ends. One that was turned away and left nothing behind is none.
     pub fn members(&self, uses_numbers: bool) -> Vec<Member> {
         let mut members = Vec::new();
+        let mut work = FxHashMap::<_, Vec<_>>::default();
+        for entry in &self.entries {
+            if let Some(root) = entry.root {
+                work.entry(root).or_default().push(entry);
+            }
+        }
         for (request, entry) in (0..)
             .map(RequestId)
             .zip(&self.entries)
@@ -138,10 +145,7 @@ impl History {
             let Some((began, began_at)) = entry.began else {
                 continue;
             };
-            let work = self
-                .entries
-                .iter()
-                .filter(|other| other.root == Some(request));
+            let work = work.get(&request).into_iter().flatten().copied();
             let need = match (&entry.outcome, entry.has_effect) {
                 (Some(Outcome::Succeeded), _) => Need::Served,
                 (Some(Outcome::Refused(_) | Outcome::Failed(_)), false)

@@ -104,13 +104,13 @@ impl OneAtATime {
             .iter()
             .take(if is_complete { most } else { FIRST_FEW });
         // A hold or a key may have expired between two requests, so they are also tried at their own times.
-        let is_timed = self.serial.minds_time()
-            && members
-                .iter()
-                .any(|member| member.ended_at.max(member.began_at) > INSTANT);
+        let is_timed = members
+            .iter()
+            .any(|member| member.ended_at.max(member.began_at) > INSTANT);
         let fits_in_time = |order: &&Vec<usize>| {
             is_timed
                 && orders::keeps_time(&members, order)
+                && ending(order, Timing::AtOnce).is_none_or(|ending| ending.minds_time)
                 && (fits(order, Timing::AsArrived) || fits(order, Timing::AsEnded))
         };
         if tried.clone().any(|order| fits(order, Timing::AtOnce))

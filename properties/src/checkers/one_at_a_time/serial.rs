@@ -9,12 +9,12 @@ use locklab_models::Blueprint;
 use locklab_models::flow::DRAW;
 use locklab_models::notes::Outcome;
 use locklab_sim::{
-    AnyServer, Arrivals, Choice, Choices, Erased, Event, Faults, Host, Job, Mono, Observer,
-    Program, RequestId, Schedule, Setup, System, View,
+    AnyServer, Arrivals, Choice, Choices, Erased, Event, EventKind, Faults, Host, Job, Mono,
+    Observer, Program, RequestId, Schedule, Setup, System, View,
 };
 
 use super::Reference;
-use super::data::{Data, Masks};
+use super::data::{self, Data, Masks};
 use super::history::{Draws, History, Member};
 
 /// The memory of past orders is emptied when it has this many requests in it.
@@ -37,6 +37,8 @@ pub(super) struct Ending {
     /// In that order.
     pub outcomes: Vec<Option<Outcome>>,
     pub data: Data,
+    /// Whether it can matter when its requests come: the flow reads the clock, or one meets a key with a TTL.
+    pub minds_time: bool,
 }
 
 #[derive(Clone)]
@@ -119,10 +121,17 @@ struct Recorder<'a> {
     blueprint: &'a Blueprint,
     masks: &'a Masks,
     uses_redis: bool,
+    has_met_a_ttl: bool,
 }
 
 impl Observer for Recorder<'_> {
     fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
+        if let EventKind::Arrived = event.kind
+            && self.uses_redis
+            && !self.has_met_a_ttl
+        {
+            self.has_met_a_ttl = data::has_expiring_keys(view, self.blueprint.stack());
+        }
         self.history.record(crate::monitor::sort(event), view.now());
     }
 
@@ -153,7 +162,7 @@ impl Serial {
         masks: &Masks,
         turns: &[Turn],
         shift: i64,
-    ) -> Option<(History, Data)> {
+    ) -> Option<(History, Ending)> {
         let mut setup = blueprint.setup.clone();
         setup.requests = turns
             .iter()
@@ -181,6 +190,7 @@ impl Serial {
             blueprint,
             masks,
             uses_redis,
+            has_met_a_ttl: false,
         };
         let system = InOrder {
             blueprint,
@@ -194,7 +204,13 @@ impl Serial {
             &mut Choices::replaying(&tape),
             &mut recorder,
         );
-        Some((recorder.history, recorder.data?))
+        let outcome = |turn: &Turn| recorder.history.outcome(turn.request);
+        let ending = Ending {
+            outcomes: turns.iter().map(outcome).collect(),
+            data: recorder.data?,
+            minds_time: recorder.has_met_a_ttl || blueprint.setup.reads_clock != Some(false),
+        };
+        Some((recorder.history, ending))
     }
 
     fn prepare(&self) -> Option<Prepared> {
@@ -224,7 +240,7 @@ impl Serial {
         for turns in alone.chain([turns.clone(), backwards]) {
             let (history, plain) = self.play(&blueprint, &masks, &turns, 0)?;
             let (_, shifted) = self.play(&blueprint, &masks, &turns, SHIFT)?;
-            masks.learn(&plain, &shifted);
+            masks.learn(&plain.data, &shifted.data);
             first_rows = history.first_rows;
         }
         Some(Prepared {
@@ -244,14 +260,6 @@ impl Serial {
             .prepared()
             .filter(|prepared| prepared.first_rows == run.first_rows)?;
         Some(&prepared.masks)
-    }
-
-    /// Whether it can matter when a request comes.
-    pub fn minds_time(&self) -> bool {
-        self.reference.uses_redis
-            || self
-                .prepared()
-                .is_some_and(|prepared| prepared.blueprint.setup.reads_clock != Some(false))
     }
 
     pub fn run<'a>(
@@ -291,14 +299,7 @@ impl Serial {
                 blueprint, masks, ..
             },
         ) = (order.map(turn).collect::<Vec<_>>(), self.prepared()?);
-        let (history, data) = self.play(blueprint, masks, &turns, 0)?;
-        let ending = Arc::new(Ending {
-            outcomes: turns
-                .iter()
-                .map(|turn| history.outcome(turn.request))
-                .collect(),
-            data,
-        });
+        let ending = Arc::new(self.play(blueprint, masks, &turns, 0)?.1);
         if timing == Timing::AtOnce {
             let mut memory = self.memory.write().unwrap_or_else(PoisonError::into_inner);
             if memory.requests > REMEMBERED_MAX {
