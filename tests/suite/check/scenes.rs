@@ -43,6 +43,7 @@ count = 12
 with = { tip = [1, 2, 3] }
 steps = [
   { refuse_if = ":served >= 4" },
+  { sql = "SELECT COUNT(*) AS taken FROM seat" },
   { work = "1ms..5ms" },
   { set = { served = ":served + 1" } },
   { async = [{ sql = "INSERT INTO seat (nth) VALUES (:served + :tip)" }] },
