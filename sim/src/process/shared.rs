@@ -47,8 +47,8 @@ impl Cells {
 impl Host {
     /// Uses this process's one value of type `T`, which a crash resets to its default.
     ///
-    /// This is the only way for requests to share memory. Derive `Hash` for `T`: exhaustive search
-    /// relies on it to see all of the value.
+    /// This is the only way for requests to share memory. Derive `Hash` for `T`: the searches
+    /// rely on it to see all of the value.
     pub fn shared<T: Default + Hash + 'static, R>(&self, with: impl FnOnce(&mut T) -> R) -> R {
         self.use_cell(|value: &mut T| {
             self.core.state.borrow_mut().learn(&*value);

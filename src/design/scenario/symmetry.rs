@@ -1,5 +1,5 @@
 //! Whether the requests of one kind are interchangeable, so that exhaustive search need try only one
-//! order of their arrivals.
+//! numbering of them.
 //!
 //! A request's number reaches index order and gap locks, or meets a constant, wherever it is used. So
 //! it may only be stored, in a column that has no key and that nothing reads.
