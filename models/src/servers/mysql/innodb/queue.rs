@@ -18,6 +18,8 @@ pub struct Wait {
     pub since: u64,
 }
 
+type Waiters = SmallVec<[TrxId; 16]>;
+
 impl InnoDb {
     pub(super) fn enqueue(&mut self, trx: TrxId, at: EntryId, lock: Lock, blocker: TrxId) -> Stop {
         let since = self.tick();
@@ -74,26 +76,35 @@ impl InnoDb {
         // The newest structure goes first, so a reader can slip in between an upgrade and its shared lock.
         contended.sort_by_key(|(age, at)| (Reverse(*age), &self[*at].key));
         contended.dedup();
-        for (age, at) in contended {
+        // InnoDB weighs waiters in the background, so not between one release and the next.
+        let queues: SmallVec<[_; 2]> = (contended.iter())
+            .map(|(_, at)| self.waiting_for(*at, trx))
+            .collect();
+        for ((age, at), waiters) in contended.into_iter().zip(queues) {
             self[at].granted.retain(|held| held.age != age);
-            self.hand_on(at, trx);
+            self.look_again(at, trx, waiters);
         }
     }
 
-    /// Looks again at those who waited on an entry because of `former`.
-    fn hand_on(&mut self, at: EntryId, former: TrxId) {
-        let mut candidates: SmallVec<[TrxId; 16]> = (self[at].waiting.iter().copied())
-            .filter(|waiter| {
-                self[*waiter]
-                    .wait
-                    .is_some_and(|wait| wait.blocker == former)
-            })
-            .collect();
-        if candidates.len() > 1 && candidates.iter().any(|waiter| self[*waiter].blocking > 0) {
-            candidates.sort_by_cached_key(|waiter| Reverse(self.dependants(*waiter)));
+    /// Those who wait on an entry because of `blocker`, the one with the most dependants first.
+    fn waiting_for(&self, at: EntryId, blocker: TrxId) -> Waiters {
+        let is_blocked = |waiter: &TrxId| self[*waiter].wait.is_some_and(|wait| wait.blocker == blocker);
+        let mut waiters: Waiters = self[at].waiting.iter().copied().filter(is_blocked).collect();
+        if waiters.len() > 1 && waiters.iter().any(|waiter| self[*waiter].blocking > 0) {
+            waiters.sort_by_cached_key(|waiter| Reverse(self.dependants(*waiter)));
         }
-        for waiter in candidates {
-            let Some(Wait { lock, .. }) = self[waiter].wait else {
+        waiters
+    }
+
+    fn hand_on(&mut self, at: EntryId, former: TrxId) {
+        self.look_again(at, former, self.waiting_for(at, former));
+    }
+
+    /// Grants or redirects the waits on an entry that are still because of `former`.
+    fn look_again(&mut self, at: EntryId, former: TrxId, waiters: Waiters) {
+        for waiter in waiters {
+            let wait = self[waiter].wait.filter(|wait| wait.blocker == former);
+            let Some(Wait { lock, .. }) = wait else {
                 continue;
             };
             let entry = &self[at];
