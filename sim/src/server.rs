@@ -166,9 +166,9 @@ pub struct Turn<'a> {
 }
 
 /// A server's view of the world during one step.
-pub struct Context<'a, S: ?Sized>(Turn<'a>, PhantomData<fn(&S)>);
+pub struct Context<'a, S>(Turn<'a>, PhantomData<fn(&S)>);
 
-impl<'a, S: Server + ?Sized> Context<'a, S> {
+impl<'a, S: Server> Context<'a, S> {
     /// A turn, typed for its server.
     pub fn new(turn: Turn<'a>) -> Self {
         Context(turn, PhantomData)

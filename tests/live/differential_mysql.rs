@@ -1,7 +1,7 @@
 //! Generated interleavings give the same replies, waits and row locks on the model and on MySQL.
 //!
-//! The real server settles each race one way. The test follows every state of the model that fits
-//! what the server has shown so far, and fails when none is left.
+//! The real server settles each race one way. The test searches the model's choices for a run that
+//! shows the same at every step, and fails if there is none.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +22,8 @@ use crate::mysql_locks::{LockTables, Locks, model_locks};
 const SEEDS: u64 = 48;
 /// The same, before a step counts as a difference.
 const SEEDS_TO_BE_SURE: u64 = 1500;
+/// A search that has been through this many states without a fit counts as a difference.
+const STATES_MAX: usize = 20_000;
 const DIFFERENCES_MAX: usize = 40;
 /// The connection whose snapshot holds purge back.
 const PIN: u32 = 15;
@@ -70,34 +72,49 @@ fn unordered(reply: Reply) -> Reply {
     Reply::Rows(rows.into_iter().collect())
 }
 
-fn play_model(
-    model: &Mysql,
-    choices: Choices,
+/// A move that the server has made.
+struct Step<'a> {
+    /// Its place among the moves.
+    nth: usize,
     conn: u32,
-    sql: &str,
-    pinned: bool,
-) -> (Mysql, Observed) {
-    let mut rig = Rig::new(model.clone(), choices);
-    let replies = play(&mut rig, conn, sql).unwrap();
-    let locks = pinned.then(|| model_locks(&rig.server));
-    (rig.server, Observed { replies, locks })
+    sql: &'a str,
+    real: Observed,
+    seeds: u64,
 }
 
-/// The states that can follow these and show what the server did.
-fn successors(models: &[Mysql], seeds: u64, conn: u32, sql: &str, real: &Observed) -> Vec<Mysql> {
-    let mut next = BTreeMap::new();
-    for model in models {
-        let mut tried = BTreeSet::new();
+struct Search<'a> {
+    steps: Vec<Step<'a>>,
+    /// Hashes of the states that it has been in, each with its step.
+    seen: BTreeSet<(usize, u64)>,
+    /// The furthest step that it has come to, and a state before it.
+    furthest: (usize, Mysql),
+}
+
+impl Search<'_> {
+    /// Whether some run from this state shows what the server did, from this step on.
+    fn fits(&mut self, at: usize, model: &Mysql) -> bool {
+        let Some(&Step {
+            conn, sql, seeds, ..
+        }) = self.steps.get(at)
+        else {
+            return true;
+        };
+        let state = BuildHasherDefault::<DefaultHasher>::new().hash_one(model);
+        if self.seen.len() > STATES_MAX || !self.seen.insert((at, state)) {
+            return false;
+        }
+        if at > self.furthest.0 {
+            self.furthest = (at, model.clone());
+        }
         // With nobody to wake, nobody can get in while a statement is held up.
-        let is_alone = model.lock_waits().is_empty();
+        let (is_alone, mut tried) = (model.lock_waits().is_empty(), BTreeSet::new());
         for seed in 0..=seeds {
             if seed == seeds / 4 && tried.len() == 1 {
                 break;
             }
-            let choices = if seed == 0 {
-                Choices::plain()
-            } else {
-                Choices::seeded(seed).recording()
+            let choices = match seed {
+                0 => Choices::plain(),
+                _ => Choices::seeded(seed).recording(),
             };
             let mut rig = Rig::new(model.clone(), choices);
             let replies = play(&mut rig, conn, sql).unwrap();
@@ -105,20 +122,29 @@ fn successors(models: &[Mysql], seeds: u64, conn: u32, sql: &str, real: &Observe
                 .filter(|choice| !is_alone || choice.label != "statement held up")
                 .map(|choice| (choice.label.clone(), choice.nth, choice.value))
                 .collect();
-
+            let real = &self.steps[at].real;
             if tried.insert(tape)
                 && replies == real.replies
-                && real
-                    .locks
-                    .as_ref()
-                    .is_none_or(|locks| *locks == model_locks(&rig.server))
+                && (real.locks.as_ref()).is_none_or(|locks| *locks == model_locks(&rig.server))
+                && self.fits(at + 1, &rig.server)
             {
-                let state = BuildHasherDefault::<DefaultHasher>::new().hash_one(&rig.server);
-                next.insert(state, rig.server);
+                return true;
             }
         }
+        false
     }
-    next.into_values().collect()
+
+    /// Returns whether a run fits. A step at which all fail is given more seeds, once.
+    fn run(&mut self, model: &Mysql) -> bool {
+        while !self.fits(0, model) {
+            let seeds = &mut self.steps[self.furthest.0].seeds;
+            if std::mem::replace(seeds, SEEDS_TO_BE_SURE) == SEEDS_TO_BE_SURE {
+                return false;
+            }
+            self.seen.clear();
+        }
+        true
+    }
 }
 
 fn name(conn: u32) -> char {
@@ -176,64 +202,98 @@ fn compare(
         .collect();
     let mut server = live.database(&setup).unwrap();
     lock_tables.analyze(server.name());
-    let mut models = vec![Mysql::with_setup(&case.setup).unwrap()];
+    let mut model = Mysql::with_setup(&case.setup).unwrap();
     if any_plan {
-        models[0].take_any_plan();
+        model.take_any_plan();
     }
     let pin = case
         .pinned
         .then(|| (PIN, "START TRANSACTION WITH CONSISTENT SNAPSHOT".to_owned()));
-    let mut blocked = BTreeSet::new();
-    let mut story = format!("setup = {:?}\nstep = [\n", case.setup);
-    for (nth, (conn, sql)) in pin.iter().chain(&case.moves).enumerate() {
-        if blocked.contains(conn) {
+    let story = |steps: &[Step<'_>]| {
+        let line =
+            |step: &Step<'_>| format!("  {}\n", written(step.conn, step.sql, &step.real.replies));
+        format!(
+            "setup = {:?}\nstep = [\n{}]\n",
+            case.setup,
+            String::from_iter(steps.iter().map(line))
+        )
+    };
+    let (mut blocked, mut steps) = (BTreeSet::new(), Vec::new());
+    for (nth, &(conn, ref sql)) in pin.iter().chain(&case.moves).enumerate() {
+        if blocked.contains(&conn) {
             continue;
         }
         let real = Observed {
-            replies: play(&mut server, *conn, sql)
-                .map_err(|error| (nth, format!("{story}# {} {sql}: {error}", name(*conn))))?,
+            replies: play(&mut server, conn, sql).map_err(|error| {
+                (
+                    nth,
+                    format!("{}# {} {sql}: {error}", story(&steps), name(conn)),
+                )
+            })?,
             locks: case.pinned.then(|| lock_tables.locks(server.name())),
         };
-        writeln!(story, "  {}", written(*conn, sql, &real.replies)).unwrap();
         tally.statements += 1;
-        blocked.extend((sql != DISCONNECT).then_some(*conn));
+        blocked.extend((sql != DISCONNECT).then_some(conn));
         blocked.retain(|conn| !real.replies.contains_key(conn));
-        tally.waits += usize::from(blocked.contains(conn));
+        tally.waits += usize::from(blocked.contains(&conn));
         tally.deadlocks += (real.replies.values())
             .filter(|reply| **reply == Reply::Error(ErrorCode::DEADLOCK))
             .count();
-        let mut attempts = [SEEDS, SEEDS_TO_BE_SURE]
-            .into_iter()
-            .map(|seeds| successors(&models, seeds, *conn, sql, &real));
-        let Some(next) = attempts.find(|next| !next.is_empty()) else {
-            let (_, model) = play_model(&models[0], Choices::plain(), *conn, sql, case.pinned);
-            let [ours, theirs] = [model.locks, real.locks].map(Option::unwrap_or_default);
-            let only = |these: &Locks, those: &Locks| {
-                let mut others: Vec<_> = those.difference(these).flatten().collect();
-                let mut locks: Vec<_> = these.difference(those).flatten().collect();
-                locks.retain(|lock| {
-                    others
-                        .iter()
-                        .position(|other| other == lock)
-                        .map(|at| others.remove(at))
-                        .is_none()
-                });
-                format!("{locks:?}")
-            };
-            return Err((
-                nth,
-                format!(
-                    "{story}]\n# matched rows and keys, on the server and the model: {:?}\n# model: {}\n# only the model has: {}\n# only the server has: {}\n",
-                    [&real.replies, &model.replies].map(generated_keys),
-                    written(*conn, sql, &model.replies),
-                    only(&ours, &theirs),
-                    only(&theirs, &ours),
-                ),
-            ));
-        };
-        models = next;
+        let seeds = SEEDS;
+        steps.push(Step {
+            nth,
+            conn,
+            sql,
+            real,
+            seeds,
+        });
     }
-    Ok(())
+    let mut search = Search {
+        steps,
+        seen: BTreeSet::new(),
+        furthest: (0, model.clone()),
+    };
+    if search.run(&model) {
+        return Ok(());
+    }
+    let (at, model) = &search.furthest;
+    let step = &search.steps[*at];
+    Err((
+        step.nth,
+        story(&search.steps[..=*at]) + &difference(step, model),
+    ))
+}
+
+/// What the model does in the plain case, beside what the server did.
+fn difference(
+    &Step {
+        conn,
+        sql,
+        ref real,
+        ..
+    }: &Step<'_>,
+    model: &Mysql,
+) -> String {
+    let mut rig = Rig::new(model.clone(), Choices::plain());
+    let replies = play(&mut rig, conn, sql).unwrap();
+    let ours = real.locks.as_ref().map(|_| model_locks(&rig.server));
+    let [ours, theirs] = [ours, real.locks.clone()].map(Option::unwrap_or_default);
+    let only = |these: &Locks, those: &Locks| {
+        let mut others: Vec<_> = those.difference(these).flatten().collect();
+        let mut locks: Vec<_> = these.difference(those).flatten().collect();
+        locks.retain(|lock| {
+            let place = others.iter().position(|other| other == lock);
+            place.map(|at| others.remove(at)).is_none()
+        });
+        format!("{locks:?}")
+    };
+    format!(
+        "# matched rows and keys, on the server and the model: {:?}\n# model: {}\n# only the model has: {}\n# only the server has: {}\n",
+        [&real.replies, &replies].map(generated_keys),
+        written(conn, sql, &replies),
+        only(&ours, &theirs),
+        only(&theirs, &ours),
+    )
 }
 
 #[test]

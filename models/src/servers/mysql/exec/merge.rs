@@ -1,5 +1,6 @@
 //! Searches one table through several indexes at once.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::journal::Cursor;
@@ -90,15 +91,15 @@ impl Exec<'_> {
         let mut ahead = BTreeSet::new();
         let next = |side: usize, frame: &[Value]| -> Result<_> {
             let found = self.fetch(cursors[side], false, &self.scope(frame))?;
-            Ok(found.map(|Found(entry, _)| (self.clustered_key(lookup, &entry), side)))
+            Ok(found.map(|Found(entry, _)| (self.clustered_key(lookup, &entry), Reverse(side))))
         };
         for side in 0..cursors.len() {
             ahead.extend(next(side, frame)?);
         }
         let mut last = None;
         let mut least = ahead.pop_first();
-        while let Some((key, side)) = least {
-            // Among equals, the side that has just moved moves again.
+        while let Some((key, Reverse(side))) = least {
+            // Among equals, the side that has just moved moves again, or else the last.
             least = match next(side, frame)? {
                 Some(own) if ahead.first().is_none_or(|(other, _)| own.0 <= *other) => Some(own),
                 own => {

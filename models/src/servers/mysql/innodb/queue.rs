@@ -88,8 +88,17 @@ impl InnoDb {
 
     /// Those who wait on an entry because of `blocker`, the one with the most dependants first.
     fn waiting_for(&self, at: EntryId, blocker: TrxId) -> Waiters {
-        let is_blocked = |waiter: &TrxId| self[*waiter].wait.is_some_and(|wait| wait.blocker == blocker);
-        let mut waiters: Waiters = self[at].waiting.iter().copied().filter(is_blocked).collect();
+        let is_blocked = |waiter: &TrxId| {
+            self[*waiter]
+                .wait
+                .is_some_and(|wait| wait.blocker == blocker)
+        };
+        let mut waiters: Waiters = self[at]
+            .waiting
+            .iter()
+            .copied()
+            .filter(is_blocked)
+            .collect();
         if waiters.len() > 1 && waiters.iter().any(|waiter| self[*waiter].blocking > 0) {
             waiters.sort_by_cached_key(|waiter| Reverse(self.dependants(*waiter)));
         }
