@@ -13,7 +13,7 @@ use crate::servers::mysql::innodb::InnoDb;
 use crate::servers::mysql::innodb::entry::{EntryId, Sight};
 use crate::servers::mysql::plan::join::Lookup;
 use crate::servers::mysql::plan::path::Path;
-use crate::servers::mysql::plan::ranges::{Range, RangeKind, Ranges};
+use crate::servers::mysql::plan::ranges::{Range, RangeKind, Ranges, past};
 use crate::servers::mysql::plan::schema::IndexId;
 use crate::servers::mysql::sql::collation::Key;
 use crate::servers::mysql::sql::tree::{Isolation, Locking};
@@ -147,6 +147,13 @@ impl Exec<'_> {
                 has_read.set(true);
                 visible(db, path, &ranges, *sight, &mut offer)
             }
+            // A scan of a whole table or index reads ahead.
+            Store::Live(_)
+                if path.is_bounded()
+                    && self.settings.current.isolation == Isolation::ReadUncommitted =>
+            {
+                self.read_newest(path, ranges, &mut offer)
+            }
             // By the next attempt the statement's own writes may have changed them.
             Store::Live(_) => {
                 let rows: Arc<[Found]> = self.once(|live| {
@@ -164,6 +171,39 @@ impl Exec<'_> {
                 }
                 Ok(Flow::Next)
             }
+        }
+    }
+
+    /// With no snapshot, each row is read as it is when the statement gets there, which may be after a wait.
+    fn read_newest(
+        &self,
+        path: &Path,
+        mut ranges: Ranges,
+        offer: &mut impl FnMut(&Row, EntryId) -> Result<Flow>,
+    ) -> Result<Flow> {
+        loop {
+            let next: Option<Found> = self.once(|live| {
+                let mut next = None;
+                visible(live.db, path, &ranges, Sight::Newest, &mut |row, home| {
+                    next = Some(Found(row.clone(), home));
+                    Ok(Flow::Enough)
+                })?;
+                Ok(next)
+            })?;
+            let Some(Found(row, home)) = next else {
+                return Ok(Flow::Next);
+            };
+            if offer(&row, home)? == Flow::Enough {
+                return Ok(Flow::Enough);
+            }
+            let key = self.schema.indexes[path.index].key(&row);
+            ranges.retain(|range| {
+                match path.backward {
+                    true => range.high = range.high.clone().min(key.clone()),
+                    false => range.low = range.low.clone().max(past(&key)),
+                }
+                range.low < range.high
+            });
         }
     }
 
