@@ -186,7 +186,7 @@ impl Shrinker<'_> {
                     .clone()
                     .find_map(|count| self.seek_among(count, scarce, mix, seeds))
                 {
-                    return Some(found);
+                    return Some(self.seek_a_pair(&found, scarce, seeds).unwrap_or(found));
                 }
             }
             // More requests with these faults are likelier than a rare run of a few.
@@ -204,6 +204,13 @@ impl Shrinker<'_> {
                 .iter()
                 .find_map(|mix| self.seek_among(count, false, mix, ROUNDS[0]))
         })
+    }
+
+    /// A quick look can miss a rare run of two, and meet a likelier one of more.
+    fn seek_a_pair(&mut self, found: &Found, scarce: bool, seeds: u64) -> Option<Found> {
+        let is_larger = found.instance.built.blueprint.setup.requests > 2;
+        let may_be_luck = is_larger && found.mix.1 > 0 && seeds < ROUNDS[1];
+        may_be_luck.then(|| self.seek_among(2, scarce, &[found.mix], ROUNDS[1]))?
     }
 
     fn seek_among(
