@@ -52,6 +52,7 @@ pub(super) fn write_reply(
     };
     match reply {
         Reply::Ok => out.extend(b"+OK\r\n"),
+        Reply::Status(status) => write_line('+', status, out),
         Reply::Nil => out.extend(b"$-1\r\n"),
         Reply::Int(number) => write_line(':', number, out),
         Reply::Error(line) => write_line('-', line.replace(['\r', '\n'], " "), out),

@@ -36,6 +36,25 @@ fn pipelines_transactions_scripts_and_bytes_work() {
 }
 
 #[test]
+fn a_status_is_sent_as_one_wherever_it_stands() {
+    small(async |request| {
+        let mut redis = request.connect().await?;
+        let _: () = redis.set("k", 1).await?;
+        let kind = redis::AsyncTypedCommands::key_type(&mut redis, "k").await?;
+        assert_eq!(kind, redis::ValueType::String);
+        let mut all = redis::pipe();
+        all.atomic().key_type("k").cmd("EVAL");
+        all.arg("return redis.call('TYPE', 'k')").arg(0).get("k");
+        let status = || redis::Value::SimpleString("string".into());
+        let replies: Vec<redis::Value> = all.query_async(&mut redis).await?;
+        let value = redis::Value::BulkString(b"1".into());
+        assert_eq!(replies, [status(), status(), value]);
+        Ok(())
+    })
+    .assert_holds();
+}
+
+#[test]
 fn commands_in_flight_together_keep_their_order_and_share_a_round_trip() {
     let design = small(async |request| {
         let (redis, began) = (request.connect().await?, tokio::time::Instant::now());

@@ -241,7 +241,7 @@ pub fn value_of(reply: &Reply) -> Value {
     match reply {
         Reply::Ok => "OK".into(),
         Reply::Int(number) => (*number).into(),
-        Reply::Text(text) => Word::from(text)
+        Reply::Status(text) | Reply::Text(text) => Word::from(text)
             .as_int()
             .map_or_else(|| text.clone().into(), Value::Int),
         Reply::Bytes(bytes) => bytes.escape_ascii().to_string().as_str().into(),

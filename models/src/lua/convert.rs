@@ -37,11 +37,11 @@ pub(super) fn command(values: &MultiValue) -> Result<Command, Refusal> {
 }
 
 /// A reply, as a script sees it.
-pub(super) fn value(lua: &Lua, reply: &Reply, is_status: bool) -> mlua::Result<Value> {
+pub(super) fn value(lua: &Lua, reply: &Reply) -> mlua::Result<Value> {
     let field = |name: &str, text: &str| lua.create_table_from([(name, text)]).map(Value::Table);
     match reply {
         Reply::Ok => field("ok", "OK"),
-        Reply::Text(text) if is_status => field("ok", text),
+        Reply::Status(text) => field("ok", text),
         Reply::Error(line) => field("err", line),
         Reply::Nil => Ok(Value::Boolean(false)),
         Reply::Int(number) => Ok(Value::Number(*number as f64)),
@@ -50,7 +50,7 @@ pub(super) fn value(lua: &Lua, reply: &Reply, is_status: bool) -> mlua::Result<V
         Reply::List(items) => {
             let table = lua.create_table_with_capacity(items.len(), 0)?;
             for item in items {
-                table.raw_push(value(lua, item, false)?)?;
+                table.raw_push(value(lua, item)?)?;
             }
             Ok(Value::Table(table))
         }
@@ -93,7 +93,7 @@ fn table_reply(table: &Table, depth: usize) -> mlua::Result<Reply> {
         return Ok(if is_ok {
             Reply::Ok
         } else {
-            Reply::Text(status)
+            Reply::Status(status)
         });
     }
     let items = table.sequence_values().map(|item| reply(&item?, depth + 1));

@@ -194,7 +194,6 @@ impl Vm {
         if let Ok(Err(unsupported)) = command.as_ref().map(Command::check) {
             return self.halt.because(unsupported);
         }
-        let is_status = command.as_ref().is_ok_and(Command::replies_with_a_status);
         let answer = match command.and_then(Command::admit_in_script) {
             Ok(command) => callback(command),
             Err(refusal) => Some(Err(refusal)),
@@ -203,7 +202,7 @@ impl Vm {
             return self.halt.with(Refusal::new("ERR stopped"));
         };
         let failed = answer.is_err();
-        Ok((convert::value(lua, &answer.into(), is_status)?, failed))
+        Ok((convert::value(lua, &answer.into())?, failed))
     }
 
     fn collect_garbage(&self) {

@@ -120,7 +120,7 @@ impl Space {
             Value::Nil => Reply::Nil,
             Value::Int(number) => Reply::Int(*number),
             Value::BulkString(bytes) => Reply::from(&Word::from(self.packer().unpack(bytes))),
-            Value::SimpleString(status) => Reply::Text(status.into()),
+            Value::SimpleString(status) => Reply::Status(status.into()),
             Value::Array(items) => Reply::List(items.iter().map(|item| self.reply(item)).collect()),
             Value::ServerError(error) => {
                 // Some errors quote a key.

@@ -126,7 +126,7 @@ pub fn describe(reply: &Reply) -> String {
     match reply {
         Reply::Ok | Reply::Nil => reply.to_string().to_lowercase(),
         Reply::Int(number) => format!("int {number}"),
-        Reply::Text(text) => format!("str {text}"),
+        Reply::Status(text) | Reply::Text(text) => format!("str {text}"),
         Reply::Bytes(bytes) => format!("bytes {}", bytes.escape_ascii()),
         Reply::List(_) => format!("list {}", json(reply)),
         Reply::Error(line) => format!("error {}", line.split(' ').next().unwrap_or(line)),
@@ -138,7 +138,7 @@ fn json(reply: &Reply) -> Json {
     match reply {
         Reply::Nil => Json::Null,
         Reply::Int(number) => (*number).into(),
-        Reply::Text(text) | Reply::Error(text) => text.as_str().into(),
+        Reply::Status(text) | Reply::Text(text) | Reply::Error(text) => text.as_str().into(),
         Reply::Bytes(bytes) => bytes.to_vec().into(),
         Reply::List(items) => items.iter().map(json).collect(),
         Reply::Ok | Reply::Message { .. } => reply.to_string().into(),

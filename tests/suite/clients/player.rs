@@ -415,7 +415,7 @@ impl<'a> Player<'a> {
 fn elements(reply: &redis::Reply) -> String {
     match reply {
         redis::Reply::List(items) => items.iter().map(elements).collect::<Vec<_>>().join(" "),
-        redis::Reply::Text(text) => text.to_string(),
+        redis::Reply::Status(text) | redis::Reply::Text(text) => text.to_string(),
         redis::Reply::Int(number) => number.to_string(),
         _ => String::new(),
     }

@@ -294,15 +294,6 @@ impl Command {
         }
     }
 
-    /// Whether its text reply is a status line, which Lua sees as `{ok = text}`.
-    #[cfg(feature = "lua")]
-    pub(crate) fn replies_with_a_status(&self) -> bool {
-        matches!(
-            (self.name(), self.words.len()),
-            (Some("TYPE"), _) | (Some("PING"), 1)
-        )
-    }
-
     /// The checks that Redis makes before it runs a script's command.
     pub(crate) fn admit_in_script(self) -> Result<Command, Refusal> {
         const FORBIDDEN: Refusal =

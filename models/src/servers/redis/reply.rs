@@ -13,6 +13,8 @@ use super::word::{Quoted, Word};
 pub enum Reply {
     /// The status `OK`.
     Ok,
+    /// Any other status, such as `QUEUED` or the reply to TYPE.
+    Status(SmolStr),
     /// No value.
     Nil,
     /// An integer.
@@ -110,7 +112,7 @@ impl Message for Reply {
             Reply::Nil => 2,
             Reply::Int(0) => 3,
             Reply::Int(_) => 4,
-            Reply::Text(_) | Reply::Bytes(_) => 5,
+            Reply::Status(_) | Reply::Text(_) | Reply::Bytes(_) => 5,
             // A script that answers with a list says in its last place whether it won.
             Reply::List(items) if items.last() == Some(&Reply::Int(0)) => 6,
             Reply::List(_) => 7,
@@ -126,7 +128,7 @@ impl fmt::Display for Reply {
             Reply::Ok => f.write_str("OK"),
             Reply::Nil => f.write_str("nil"),
             Reply::Int(number) => write!(f, "{number}"),
-            Reply::Text(text) => Quoted(text).fmt(f),
+            Reply::Status(text) | Reply::Text(text) => Quoted(text).fmt(f),
             Reply::Bytes(bytes) => write!(f, "\"{}\"", bytes.escape_ascii()),
             Reply::List(items) => {
                 let items: Vec<_> = items.iter().map(Reply::to_string).collect();

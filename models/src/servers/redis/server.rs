@@ -155,7 +155,7 @@ impl Redis {
             && session.is_none_or(Session::can_be_queued)
         {
             transaction.queued.push(command);
-            Ok(Reply::Text("QUEUED".into()))
+            Ok(Reply::Status("QUEUED".into()))
         } else if session == Some(Session::Wait) {
             match self.begin_wait(call, &command.words[1..], cx) {
                 Ok(()) => return,
@@ -273,7 +273,7 @@ pub(super) fn ping(args: &[Word], subscribed: bool) -> Answer {
             &"pong".into(),
             args.first().unwrap_or(&"".into()),
         ])),
-        [] => Ok(Reply::Text("PONG".into())),
+        [] => Ok(Reply::Status("PONG".into())),
         [echo] => Ok(echo.into()),
     }
 }

@@ -73,7 +73,7 @@ pub(super) fn kind(view: View, args: &[Word]) -> Answer {
         Some(Value::Ranking(_)) => "zset",
         Some(Value::Stream(_)) => "stream",
     };
-    Ok(Reply::Text(name.into()))
+    Ok(Reply::Status(name.into()))
 }
 
 pub(super) fn ttl(view: View, args: &[Word], unit: Millis) -> Answer {
