@@ -23,6 +23,10 @@ use super::phases::Phases;
 use super::replay::{Replayable, Subject};
 use super::request::Identity;
 
+/// `cancel` can strike only where the simulator sees the code wait, so it is shown each `.await` on a
+/// timer. A loop that only sleeps would use up a run's steps, so it is shown only so many in a row.
+const SILENT_AWAITS_MAX: u32 = 100;
+
 /// The user's code as a workload.
 pub(super) struct Bridge {
     pub subject: Subject,
@@ -51,6 +55,8 @@ struct Driver {
     doors: Vec<Door>,
     phases: Phases,
     has_entered: bool,
+    /// The steps since the code last did anything.
+    silent_steps: u32,
     /// Whether any of its connections has been.
     was_reset: bool,
     cancellation: Option<oneshot::Receiver<()>>,
@@ -87,6 +93,7 @@ impl Workload for Bridge {
             doors: Vec::new(),
             phases: Phases::new(host, &self.dry_run.sections),
             has_entered: false,
+            silent_steps: 0,
             was_reset: false,
             cancellation: Some(cancellation),
             failure: None,
@@ -117,7 +124,9 @@ impl Driver {
         }
         let mut outputs = self.deliver(Input::Nothing, false)?;
         loop {
+            self.silent_steps += 1;
             for output in outputs {
+                self.silent_steps = 0;
                 self.carry_out(output)?;
             }
             if !self.code.has_tasks() {
@@ -137,7 +146,11 @@ impl Driver {
                 return self.deliver(input, self.now() > due + self.round_trip);
             }
         }
-        let outputs = self.code.take(Advance::RunAhead)?;
+        let step = match self.silent_steps {
+            ..SILENT_AWAITS_MAX => Advance::NextAwait,
+            _ => Advance::RunAhead,
+        };
+        let outputs = self.code.take(step)?;
         let due = self.code.now();
         let input = self.input_by(due).await;
         let was_paused = due.is_some_and(|due| self.now() > due + self.round_trip);
@@ -156,8 +169,14 @@ impl Driver {
     fn deliver(&mut self, input: Input, was_paused: bool) -> Result<Vec<Output>, Problem> {
         check_replies(&input)?;
         let at = self.now();
-        // After a pause, a reply and its time-out are both due, and the kernel has picked the reply.
-        if was_paused && matches!(input, Input::Replies { .. }) {
+        let precedes_timers = match input {
+            // It strikes just before a timer, which would otherwise end the wait that it is aimed at.
+            Input::Cancel => true,
+            // After a pause, a reply and its time-out are both due, and the kernel has picked the reply.
+            Input::Replies { .. } => was_paused,
+            _ => false,
+        };
+        if precedes_timers {
             return self.code.take(Advance::DeliverFirst { at, input });
         }
         self.code.take(Advance::Deliver { at, input })

@@ -57,6 +57,8 @@ pub(super) enum Advance {
     DeliverFirst { at: Duration, input: Input },
     /// With no input, the clock goes from timer to timer until the code does something.
     RunAhead,
+    /// The same, but it also stops once the closure has moved on from its `.await`.
+    NextAwait,
 }
 
 pub(super) struct Execution {
@@ -154,7 +156,8 @@ impl Execution {
                 self.advance_to(*at).await;
                 self.until_idle(0).await;
             }
-            Advance::RunAhead => {
+            Advance::RunAhead | Advance::NextAwait => {
+                self.mailbox.open().stops_at_await = matches!(step, Advance::NextAwait);
                 let until_output = self.until_idle(SKIPS_MAX);
                 tokio::time::timeout(NEVER, until_output).await.ok()?;
             }
@@ -240,6 +243,7 @@ async fn serve(code: Code, request: Request, polls: Rc<Cell<u32>>) {
             end.0.complain(problem);
             return Poll::Ready(Ok(()));
         }
+        end.0.closure_moves();
         body.as_mut().poll(cx)
     });
     let result = result.await;

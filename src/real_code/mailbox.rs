@@ -58,6 +58,8 @@ pub(super) struct Contents {
     pub idler: Option<Waker>,
     /// How many more times the runtime may skip to its next timer, as long as there is no output.
     pub skips: u32,
+    /// Whether the skipping also ends when the closure moves.
+    pub stops_at_await: bool,
 }
 
 /// It needs a lock only because tokio wants the code's handles to be `Send`.
@@ -71,6 +73,13 @@ impl Mailbox {
 
     pub fn post(&self, output: Output) {
         self.open().outputs.push(output);
+    }
+
+    pub fn closure_moves(&self) {
+        let mut contents = self.open();
+        if contents.stops_at_await {
+            contents.skips = 0;
+        }
     }
 
     pub fn complain(&self, problem: impl Into<String>) {

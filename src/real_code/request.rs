@@ -1,5 +1,10 @@
 //! The handle that the user's code is given.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Poll, ready};
+use std::time::Duration;
+
 use redis::aio::{MultiplexedConnection, PubSub};
 use redis::{AsyncConnectionConfig, RedisConnectionInfo, RedisResult};
 use smol_str::SmolStr;
@@ -94,7 +99,8 @@ impl Request {
             let (door, opened) = oneshot::channel();
             let _inside = Inside::new(mailbox, name, door);
             if let Ok(duration) = opened.await {
-                tokio::time::sleep(duration).await;
+                // tokio would not wait at all for no time, and `cancel` needs a wait to strike in.
+                tokio::time::sleep(duration.max(Duration::from_micros(1))).await;
             }
             work.await
         }
@@ -109,17 +115,34 @@ async fn multiplexed(
     stream: Stream,
     config: AsyncConnectionConfig,
 ) -> RedisResult<MultiplexedConnection> {
+    let mailbox = stream.mailbox.clone();
     let (connection, driver) =
         MultiplexedConnection::new_with_config(&connection_info(), stream, config).await?;
-    tokio::spawn(driver);
+    tokio::spawn(drive(driver, mailbox));
     Ok(connection)
+}
+
+/// redis-rs's `Client` aborts a connection's driver when the last clone is dropped, and so loses the
+/// commands that are still queued. It offers nobody else that moment. But a driver that lives on
+/// sends those commands and ends in one poll, so what that poll sends is taken back.
+async fn drive(driver: impl Future<Output = ()>, mailbox: Mailbox) {
+    let mut driver = pin!(driver);
+    poll_fn(|cx| {
+        let before = mailbox.open().outputs.len();
+        ready!(driver.as_mut().poll(cx));
+        let outputs = &mut mailbox.open().outputs;
+        let is_sent = |output: &mut Output| matches!(output, Output::Send { .. });
+        outputs.extract_if(before.., is_sent).for_each(drop);
+        Poll::Ready(())
+    })
+    .await;
 }
 
 /// A section is left when its future ends or is dropped.
 struct Inside(Mailbox, SmolStr);
 
 impl Inside {
-    fn new(mailbox: Mailbox, name: SmolStr, door: oneshot::Sender<std::time::Duration>) -> Inside {
+    fn new(mailbox: Mailbox, name: SmolStr, door: oneshot::Sender<Duration>) -> Inside {
         let mut contents = mailbox.open();
         let section = contents.doors.len();
         contents.doors.push(Some(door));

@@ -11,7 +11,7 @@ use super::resp::{self, Malformed};
 
 /// What a `TcpStream` to a real Redis would be. See [`Request::stream`](super::Request::stream).
 pub struct Stream {
-    mailbox: Mailbox,
+    pub(super) mailbox: Mailbox,
     conn: usize,
     /// The start of a command whose end has not been written yet.
     unsent: Vec<u8>,

@@ -3,6 +3,7 @@
 #[path = "../../examples/real_client/lock.rs"]
 mod lock;
 
+mod cancelling;
 mod connections;
 mod properties;
 mod repeating;
