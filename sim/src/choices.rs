@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::given::Supply;
 use crate::rng::Rng;
 use crate::time::{Span, micros};
 
@@ -102,6 +103,9 @@ pub struct Choices {
     pub(crate) stalls_often: bool,
     /// How many requests have begun inside processes. All of a run's processes share this counter.
     pub(crate) requests_begun: u32,
+    /// See [`Setup::notes_ids`](crate::Setup::notes_ids).
+    pub(crate) notes_ids: bool,
+    pub(crate) supply: Supply,
 }
 
 #[derive(Default)]
@@ -120,6 +124,8 @@ impl Choices {
             has_drawn_values: false,
             stalls_often: false,
             requests_begun: 0,
+            notes_ids: false,
+            supply: Supply::default(),
         }
     }
 

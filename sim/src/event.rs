@@ -1,5 +1,6 @@
 //! What happens in a run, as checkers and stories see it.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::hash::Hasher;
 use std::time::Duration;
@@ -8,8 +9,8 @@ use crate::faults::{Fault, InjectedFault};
 use crate::footprint::Parts;
 use crate::ids::{Addr, Call, ConnId, NodeId, RequestId};
 use crate::message::{Message, Note};
-use crate::server::{Server, StateLine};
-use crate::time::Time;
+use crate::server::{AnyServer, Erased, Server, StateLine};
+use crate::time::{Now, Time};
 
 /// One happening.
 #[derive(Clone, Copy)]
@@ -49,6 +50,18 @@ pub enum EventKind<'a> {
     Disconnected(ConnId),
 }
 
+/// The note that no request is under way, no call is on its way, and no server has work left. Timers and
+/// TTLs may still be pending. Only a run that [asks for it](crate::Setup::notes_rest) has it.
+pub struct AtRest;
+
+impl Note for AtRest {}
+
+impl std::fmt::Display for AtRest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("has come to rest")
+    }
+}
+
 /// Why a run stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -56,7 +69,7 @@ pub enum Ending {
     Quiet,
     /// All faults had healed and every deadline had long passed; only periodic work went on.
     Horizon,
-    /// The step budget ran out. Nothing can be said about how the run would have ended.
+    /// The step budget ran out, or the run was [stopped](crate::Stop). Nothing can be said about how the run would have ended.
     CutShort,
     /// Exhaustive search had already been where this run was going.
     Known,
@@ -75,6 +88,11 @@ pub trait View {
     /// See [`Server::show`].
     fn show(&self, server: NodeId) -> Vec<StateLine>;
 
+    /// A server and its clocks, if the engine has it as a model.
+    fn any_server(&self, _server: NodeId) -> Option<(&dyn AnyServer, Now)> {
+        None
+    }
+
     /// See [`Observer::names_parts`].
     fn parts(&self) -> Parts<'_> {
         Parts::default()
@@ -85,6 +103,13 @@ impl dyn View + '_ {
     /// Answers a read from a server's committed state.
     pub fn peek<S: Server>(&self, server: Addr<S>, request: &S::Request) -> Option<S::Reply> {
         Some(self.peek_any(server.node(), request)?.unerase())
+    }
+
+    /// As [`View::any_server`], with its type.
+    pub fn server<S: Server>(&self, server: Addr<S>) -> Option<(&S, Now)> {
+        let (server, now) = self.any_server(server.node())?;
+        let Erased(server) = (server as &dyn Any).downcast_ref()?;
+        Some((server, now))
     }
 }
 

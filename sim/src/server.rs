@@ -9,6 +9,7 @@ use crate::choices::{Choices, Series};
 use crate::faults::{Fault, Faults};
 use crate::fingerprint::fingerprint;
 use crate::footprint::Parts;
+use crate::given::{Given, Source};
 use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::message::{Message, Note};
 use crate::relay::push_with;
@@ -47,6 +48,12 @@ pub trait Server: Clone + Hash + Send + Sync + 'static {
 
     /// That moment has come. The server must clear the deadline or move it on.
     fn wake(&mut self, _cx: &mut Context<'_, Self>) {}
+
+    /// Whether it has taken on work that is still to be done, such as a message that no consumer has
+    /// finished. Until then the run is not [at rest](crate::AtRest).
+    fn has_work(&self) -> bool {
+        false
+    }
 
     /// How long a request takes before its effect shows, beyond the network's latency.
     fn service_time(_request: &Self::Request) -> Span {
@@ -200,6 +207,17 @@ impl<'a, S: Server> Context<'a, S> {
         self.0.outputs.push(Output::Note(Box::new(note)));
     }
 
+    /// Hands a request the `next` value of a counter, or else the one that it [was given](Given) in an
+    /// earlier run.
+    pub fn give(&mut self, to: Option<RequestId>, counter: u32, next: u64) -> u64 {
+        let source = Source::Counter(counter);
+        let value = self.0.choices.supply.take(source).unwrap_or(next);
+        if let (Some(to), true) = (to, self.0.choices.notes_ids) {
+            self.note(Given { to, source, value });
+        }
+        value
+    }
+
     /// Whether this search allows a kind of fault, so that a server can skip preparing for it.
     pub fn allows(&self, fault: Fault) -> bool {
         self.0.faults.contains(fault)
@@ -236,6 +254,8 @@ pub trait AnyServer: Any + Send + Sync {
     fn deadline(&self) -> Option<Deadline>;
     /// As [`Server::wake`].
     fn wake(&mut self, turn: Turn<'_>);
+    /// As [`Server::has_work`].
+    fn has_work(&self) -> bool;
     /// As [`Server::PUNCTUAL`].
     fn is_punctual(&self) -> bool;
     /// As [`Server::IMPARTIAL`].
@@ -282,6 +302,10 @@ impl<S: Server> AnyServer for Erased<S> {
 
     fn wake(&mut self, turn: Turn<'_>) {
         self.0.wake(&mut Context::new(turn));
+    }
+
+    fn has_work(&self) -> bool {
+        self.0.has_work()
     }
 
     fn is_punctual(&self) -> bool {

@@ -31,6 +31,16 @@ pub struct Survey {
     pub(crate) deadlines: Vec<Duration>,
     /// Of `deadlines`, and of all that timers and servers have reported.
     pub(crate) longest: Duration,
+    pub(crate) cap: Option<Cap>,
+}
+
+/// A limit that ended the search for deadlines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cap {
+    /// There are more than so many.
+    Deadlines(usize),
+    /// It took too much work.
+    Scouting,
 }
 
 /// The shape of the site at which a reply arrives, from those of the call and of the reply.
@@ -124,5 +134,10 @@ impl Survey {
     /// time after which it acts otherwise, though no timer and no server reports it.
     pub fn deadlines(&self) -> &[Duration] {
         &self.deadlines
+    }
+
+    /// Why [`Survey::deadlines`] may lack some.
+    pub fn cap(&self) -> Option<Cap> {
+        self.cap
     }
 }

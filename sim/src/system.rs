@@ -9,6 +9,7 @@ use crate::hints::Hints;
 use crate::ids::{NodeId, RequestId};
 use crate::process::{Host, Job};
 use crate::server::AnyServer;
+use crate::stop::Stop;
 use crate::survey::Survey;
 use crate::time::{Span, YEAR};
 
@@ -109,6 +110,18 @@ pub struct Setup {
     pub longest_delay: Option<Duration>,
     /// Whether the application computes with the wall clock, if that is known.
     pub reads_clock: Option<bool>,
+    /// Whether some of its code makes comparisons that it does not [report](crate::watch).
+    pub has_opaque_code: bool,
+    /// Whether each request gives up in the end, however long a fault lasts.
+    pub requests_give_up: bool,
+    /// Whether the run notes [`AtRest`](crate::AtRest).
+    pub notes_rest: bool,
+    /// Whether servers note the ids that they [give](crate::Given).
+    pub notes_ids: bool,
+    /// The servers whose clocks are [noted](crate::Given) at each call.
+    pub noted_clocks: Vec<NodeId>,
+    /// Ends its runs early.
+    pub stop: Stop,
     /// A hint to exhaustive search: swapping the numbers of two requests of one kind changes nothing
     /// but their names.
     pub are_interchangeable: bool,
@@ -163,6 +176,12 @@ impl Setup {
             longest_wait: Duration::from_secs(30),
             longest_delay: None,
             reads_clock: None,
+            has_opaque_code: true,
+            requests_give_up: false,
+            notes_rest: false,
+            notes_ids: false,
+            noted_clocks: Vec::new(),
+            stop: Stop::default(),
             are_interchangeable: false,
             hints: Hints::ALL,
         }

@@ -191,6 +191,10 @@ impl Server for Broker {
         ready.chain(delivered).collect()
     }
 
+    fn has_work(&self) -> bool {
+        !self.unacknowledged.is_empty() || self.groups.iter().any(|group| !group.ready.is_empty())
+    }
+
     fn deadline(&self) -> Option<Deadline> {
         self.unacknowledged
             .iter()

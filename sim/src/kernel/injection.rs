@@ -166,6 +166,8 @@ impl Kernel<'_> {
                     return None;
                 }
                 self.announce(strike, point);
+                // What it has lost may show in data that was at rest.
+                self.is_stirred |= self.stages.contains(&Stage::Over);
                 self.settle(node);
                 if let FaultEffect::Outage { at_least } = effect {
                     least = at_least;

@@ -29,7 +29,7 @@ pub(crate) use self::servers::{ServerNode, Servers};
 pub(crate) use self::snapshot::KernelSnapshot;
 pub(crate) use self::wire::Pace;
 use crate::choices::{Choices, Series};
-use crate::event::{Ending, EventKind, Observer};
+use crate::event::{AtRest, Ending, EventKind, Observer};
 use crate::faults::Faults;
 use crate::footprint::{Footprint, Parts};
 use crate::ids::{NodeId, RequestId};
@@ -124,6 +124,8 @@ pub(crate) struct Kernel<'a> {
     pub stages: Vec<Stage>,
     /// How many requests have arrived and not ended.
     pub running: u32,
+    /// Whether anything has happened since the run last noted [`AtRest`].
+    pub is_stirred: bool,
     /// Points for the scheduler to rule on before its next step.
     pub points: Vec<Point>,
     /// The faults that have not healed yet.
@@ -158,6 +160,7 @@ impl<'a> Kernel<'a> {
             Mode::Ordered => (Schedule::Ordered, None),
             Mode::Explored(cache) => (Schedule::Ordered, Some(cache)),
         };
+        choices.borrow_mut().notes_ids = setup.notes_ids;
         let servers = system.servers(&mut choices.borrow_mut());
         let process = |node| match &cache {
             Some(in_use) => {
@@ -202,6 +205,7 @@ impl<'a> Kernel<'a> {
             queue: EventQueue::default(),
             stages: vec![Stage::Expected; setup.requests as usize],
             running: 0,
+            is_stirred: false,
             points: Vec::new(),
             active: Vec::new(),
             progress_at: Time::default(),
@@ -220,6 +224,26 @@ impl<'a> Kernel<'a> {
     #[inline]
     pub fn now(&self) -> Time {
         self.world.now
+    }
+
+    /// Whether the run must end here, cut short.
+    #[inline]
+    pub fn is_spent(&self) -> bool {
+        self.budget == 0 || self.setup.stop.is_set()
+    }
+
+    /// Comes between any two steps.
+    #[inline]
+    pub fn note_rest(&mut self) {
+        if self.setup.notes_rest
+            && self.is_stirred
+            && self.running == 0
+            && self.network.is_clear_toward_servers()
+            && !self.world.nodes.iter().any(|node| node.server.has_work())
+        {
+            self.is_stirred = false;
+            self.emit(NodeId(0), None, EventKind::Noted(&AtRest));
+        }
     }
 
     /// Ends the run.
@@ -277,7 +301,7 @@ impl<'a> Kernel<'a> {
 
     pub fn arrive(&mut self, request: RequestId, node: NodeId) {
         self.stages[request.index()] = Stage::Queued;
-        self.running += 1;
+        (self.running, self.is_stirred) = (self.running + 1, true);
         self.progress_at = self.now();
         self.emit(node, Some(request), EventKind::Arrived);
     }

@@ -74,12 +74,18 @@ pub(crate) struct Network {
     links: Vec<Link>,
     /// Indexes into `links`, by client node and serial.
     index: Vec<Vec<Option<u32>>>,
+    /// How many packets are on their way to servers.
+    toward_servers: usize,
 }
 
 impl Network {
     pub fn with_room_for(links: usize) -> Network {
         let (links, index) = (Vec::with_capacity(links), Vec::new());
-        Network { links, index }
+        Network {
+            links,
+            index,
+            toward_servers: 0,
+        }
     }
 
     #[inline]
@@ -126,6 +132,7 @@ impl Network {
     /// Queues a packet that could arrive at `earliest`, and returns when it will.
     #[inline(always)]
     pub fn enqueue(&mut self, pipe: Pipe, packet: Packet, earliest: Time) -> Time {
+        self.toward_servers += usize::from(pipe.toward_server);
         let (link, way) = (self.link_mut(pipe.link), usize::from(pipe.toward_server));
         link.queues[way].push(packet);
         link.due[way] = link.due[way].max(earliest);
@@ -140,14 +147,20 @@ impl Network {
     #[inline]
     pub fn dequeue(&mut self, pipe: Pipe) -> Option<Packet> {
         let queue = &mut self.link_mut(pipe.link).queues[usize::from(pipe.toward_server)];
-        match queue.len() {
+        let packet = match queue.len() {
             0 | 1 => queue.pop(),
             _ => Some(queue.remove(0)),
-        }
+        };
+        self.toward_servers -= usize::from(pipe.toward_server && packet.is_some());
+        packet
     }
 
     pub fn discard(&mut self, pipe: Pipe) {
-        self.link_mut(pipe.link).queues[usize::from(pipe.toward_server)].clear();
+        while self.dequeue(pipe).is_some() {}
+    }
+
+    pub fn is_clear_toward_servers(&self) -> bool {
+        self.toward_servers == 0
     }
 
     /// The calls that are next to reach their servers, with their links.

@@ -9,7 +9,8 @@ use super::{Kernel, Schedule};
 use crate::event::{EventKind, View};
 use crate::faults::{Fault, Targets};
 use crate::footprint::{Footprint, Part, Parts};
-use crate::ids::NodeId;
+use crate::given::Given;
+use crate::ids::{NodeId, RequestId};
 use crate::message::Message;
 use crate::relay::Relay;
 use crate::server::{AnyServer, Output, StateLine, Turn};
@@ -79,6 +80,12 @@ impl View for Servers {
         node.map_or_else(Vec::new, |node| node.server.show(self.clocks_of(server)))
     }
 
+    fn any_server(&self, server: NodeId) -> Option<(&dyn AnyServer, Now)> {
+        let node = self.nodes.get(server.index())?;
+        self.look_at(server);
+        Some((&**node.server, self.clocks_of(server)))
+    }
+
     fn parts(&self) -> Parts<'_> {
         self.footprint.of(None)
     }
@@ -99,6 +106,9 @@ impl Kernel<'_> {
         }
         match packet {
             Packet::Call(call, request) => {
+                if let Some(by) = call.by.filter(|_| self.setup.noted_clocks.contains(&node)) {
+                    self.give_time(by, node, &*request);
+                }
                 if self.traffic {
                     self.emit(node, call.by, EventKind::Served(call, &*request));
                 }
@@ -110,6 +120,17 @@ impl Kernel<'_> {
             }
             Packet::Push(_) | Packet::End => self.disconnect(link),
         }
+    }
+
+    /// Notes the time at which a server takes a call, after setting its clock to one that is supplied.
+    fn give_time(&mut self, to: RequestId, node: NodeId, call: &dyn Message) {
+        let mut given = Given::time_of(to, node, call, self.world.clocks_of(node).wall);
+        let supplied = self.choices.borrow_mut().supply.take(given.source);
+        if let Some(micros) = supplied {
+            self.shift_clock(node, micros as i64 - given.value as i64);
+            given.value = micros;
+        }
+        self.emit(node, Some(to), EventKind::Noted(&given));
     }
 
     /// Tells a server that a connection has ended.
@@ -177,7 +198,9 @@ impl Kernel<'_> {
     #[inline]
     pub(crate) fn settle(&mut self, node: NodeId) {
         let mut outputs = std::mem::take(&mut self.outputs);
-        self.server_notes += u64::from(outputs.iter().any(|one| matches!(one, Output::Note(_))));
+        let is_news =
+            |one: &Output| matches!(one, Output::Note(note) if note.downcast::<Given>().is_none());
+        self.server_notes += u64::from(outputs.iter().any(is_news));
         self.relay_outputs(node, &mut outputs);
         self.outputs = outputs;
         self.follow_deadline(node);

@@ -22,7 +22,7 @@ pub(crate) struct KernelSnapshot {
     points: Vec<Point>,
     active: Vec<ActiveFault>,
     times: (Time, Time, Duration),
-    requests: (u32, u32),
+    requests: (u32, u32, bool),
     counts: (u64, u64, u64),
     faults: (Faults, u32, bool),
 }
@@ -37,6 +37,7 @@ impl Kernel<'_> {
             queue,
             stages,
             running,
+            is_stirred,
             points,
             active,
             progress_at,
@@ -76,7 +77,7 @@ impl Kernel<'_> {
             points: points.clone(),
             active: active.clone(),
             times: (world.now, *progress_at, *longest),
-            requests: (*running, choices.borrow().requests_begun),
+            requests: (*running, choices.borrow().requests_begun, *is_stirred),
             counts: (*budget, *messages, *server_notes),
             faults: (*struck, *strikes, fell_short.get()),
         }
@@ -94,7 +95,11 @@ impl Kernel<'_> {
         self.points.clone_from(&saved.points);
         self.active.clone_from(&saved.active);
         (self.world.now, self.progress_at, self.longest) = saved.times;
-        (self.running, self.choices.borrow_mut().requests_begun) = saved.requests;
+        (
+            self.running,
+            self.choices.borrow_mut().requests_begun,
+            self.is_stirred,
+        ) = saved.requests;
         (self.budget, self.messages, self.server_notes) = saved.counts;
         let (struck, strikes, fell_short) = saved.faults;
         (self.struck, self.strikes, self.fell_short) = (struck, strikes, Cell::new(fell_short));

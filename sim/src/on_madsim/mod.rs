@@ -136,6 +136,7 @@ impl World {
     async fn new(system: &dyn System, mut rng: Rng, traffic: bool) -> World {
         let (setup, madsim) = (system.setup().clone(), Handle::current());
         let mut choices = Choices::seeded(rng.bits());
+        choices.notes_ids = setup.notes_ids;
         let (mut machines, mut binding) = (Vec::new(), Vec::new());
         for (node, server) in setup.nodes().zip(system.servers(&mut choices)) {
             let machine = madsim.create_node().ip(address(node).ip()).build();
@@ -206,7 +207,12 @@ impl World {
 
     /// Takes one step from the budget. Returns false once that has run out.
     fn spend(&mut self) -> bool {
-        self.budget = self.budget.saturating_sub(1);
+        let is_stopped = self.setup.stop.is_set();
+        self.budget = if is_stopped {
+            0
+        } else {
+            self.budget.saturating_sub(1)
+        };
         if self.budget == 0 {
             self.duties.ring_at(self.now(), self.now());
         }

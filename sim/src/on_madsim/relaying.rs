@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::processes::Chore;
 use super::{OBSERVER, World};
-use crate::event::{Event, EventKind};
+use crate::event::{AtRest, Event, EventKind};
 use crate::faults::{Place, Site};
 use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::message::Message;
@@ -73,6 +73,10 @@ impl Relay for World {
         self.note_progress();
         self.emit(node, Some(request), how);
         if self.running == 0 {
+            let has_work = self.servers.nodes.iter().any(|node| node.server.has_work());
+            if self.setup.notes_rest && !has_work {
+                self.emit(node, None, EventKind::Noted(&AtRest));
+            }
             // The horizon has come nearer.
             self.duties.ring_at(self.now(), self.idle_at());
         }

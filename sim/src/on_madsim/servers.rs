@@ -44,7 +44,7 @@ pub(super) struct Servers {
 }
 
 impl Servers {
-    fn clocks(&self) -> Now {
+    pub fn clocks(&self) -> Now {
         Now::after(self.now - Time::default())
     }
 }
@@ -61,6 +61,10 @@ impl View for Servers {
     fn show(&self, server: NodeId) -> Vec<StateLine> {
         let node = self.nodes.get(server.index());
         node.map_or_else(Vec::new, |node| node.server.show(self.clocks()))
+    }
+
+    fn any_server(&self, server: NodeId) -> Option<(&dyn AnyServer, Now)> {
+        Some((&*self.nodes.get(server.index())?.server, self.clocks()))
     }
 }
 

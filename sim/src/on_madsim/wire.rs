@@ -15,6 +15,7 @@ use crate::choices::Series;
 use crate::choices::{HOLD_UP_MICROS, HOLD_UP_ODDS};
 use crate::event::EventKind;
 use crate::faults::{Place, Site, Targets};
+use crate::given::Given;
 use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::message::Message;
 use crate::process::Inbound;
@@ -225,6 +226,10 @@ impl World {
             return;
         }
         self.messages += 1;
+        if let Some(by) = call.by.filter(|_| self.setup.noted_clocks.contains(&node)) {
+            let given = Given::time_of(by, node, &*message, self.servers.clocks().wall);
+            self.emit(node, call.by, EventKind::Noted(&given));
+        }
         if self.traffic {
             self.emit(node, call.by, EventKind::Served(call, &*message));
         }

@@ -51,7 +51,7 @@ pub(crate) struct Enabled {
 impl Execution<'_, '_> {
     /// The open transitions, or why the run is over.
     pub fn enabled(&mut self, named: bool) -> Result<Enabled, Ending> {
-        if self.kernel.budget == 0 {
+        if self.kernel.is_spent() {
             return Err(Ending::CutShort);
         }
         if let Some(ending) = self.ending {

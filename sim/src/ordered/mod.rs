@@ -258,7 +258,7 @@ impl Kernel<'_> {
                 self.messages += 1;
                 self.feed(call.conn.client, Input::ForgetCall(call));
             } else {
-                return;
+                return self.note_rest();
             }
             self.budget = self.budget.saturating_sub(1);
         }

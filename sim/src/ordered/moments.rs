@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::{Execution, Transition};
 use crate::faults::InjectedFault;
-use crate::kernel::{ActiveFault, QueuedEvent};
+use crate::ids::NodeId;
+use crate::kernel::{ActiveFault, QueuedEvent, Stage};
+use crate::process::Ticket;
 use crate::time::{Time, YEAR, micros};
 
 /// "Just before" a deadline: the resolution of Redis's and Java's clocks.
@@ -64,13 +66,20 @@ impl Execution<'_, '_> {
             .min()
     }
 
-    /// Periodic work has no last deadline, so a delay ends once it has outlasted all others twice.
+    /// Whether a delay goes on to a deadline. It does for as long as a request waits for a timer of its
+    /// own, since that may lead it anywhere. Only periodic work has no last deadline. It is left once all
+    /// others have had time to pass twice since the last request came or went.
     fn is_worth_waiting_for(&self, deadline: Time) -> bool {
         let kernel = &*self.kernel;
         let enough = kernel.setup.long_delay().max(self.survey.longest * 2);
         let ends = kernel.active.iter().map(|fault| fault.earliest_end);
-        let since = ends.min().unwrap_or(kernel.progress_at);
-        let is_periodic = self.timers.iter().any(|(at, ..)| *at == deadline);
+        let since = ends.max().unwrap_or_default().max(kernel.progress_at);
+        let is_of_a_request = |&(at, node, ticket): &(Time, NodeId, Ticket)| {
+            let by = kernel.process(node).waiter(ticket);
+            at > kernel.now() && by.is_some_and(|by| kernel.stages[by.index()] != Stage::Over)
+        };
+        let is_periodic = self.timers.iter().any(|(at, ..)| *at == deadline)
+            && !(kernel.setup.requests_give_up && self.timers.iter().any(is_of_a_request));
         let is_worth_it = !is_periodic || deadline <= since + enough + MOMENT;
         if !is_worth_it && kernel.longest > enough {
             kernel.fell_short.set(true);

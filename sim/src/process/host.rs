@@ -12,6 +12,7 @@ use super::waits::{Kind, Retry, Waiting};
 use super::{Command, Core, Failure};
 use crate::choices::{Choices, Series};
 use crate::footprint::Part;
+use crate::given::{Given, Source, Supply};
 use crate::ids::{NodeId, RequestId};
 use crate::message::Note;
 use crate::relay::push_with;
@@ -85,6 +86,21 @@ impl Host {
         state.parts().read(Part::Wall);
         state.learn(now);
         now
+    }
+
+    /// Hands this request a `value`, or else the one that it [was given](Given) in an earlier run.
+    pub fn give(&self, source: Source, value: u64) -> u64 {
+        let supplied = self.core.choices.borrow_mut().supply.take(source);
+        let value = supplied.unwrap_or(value);
+        if let Some(to) = self.by {
+            self.note(Given { to, source, value });
+        }
+        value
+    }
+
+    /// From now on, whoever in the run asks at one of these sources gets the next of its values.
+    pub fn supply(&self, values: impl IntoIterator<Item = (Source, u64)>) {
+        self.core.choices.borrow_mut().supply = Supply(values.into_iter().collect());
     }
 
     #[inline]

@@ -1,34 +1,59 @@
 //! Finds the deadlines that an application keeps as values: a DATETIME in a column, a number in Redis,
-//! a score, or whatever a script compares.
+//! a time of day, or whatever a script compares.
 //!
-//! No timer and no server reports those, so they are found from outside. Two requests run, and at one
-//! step all wall clocks leap. If the run then takes another path, some deadline lies within the leap,
-//! and bisection finds it to the millisecond.
+//! No timer and no server reports those. So two requests run, and at one step all wall clocks leap.
+//! Evaluators [report](crate::watch) each comparison, and bisection finds the millisecond at which one
+//! flips. Of Lua and of Rust code only the path can be seen, so those are also tried at many leaps.
 
 use std::time::Duration;
+
+use rustc_hash::FxHashSet;
 
 use super::scout::observe;
 use super::staging::Staging;
 use super::visits::Scouting;
 use crate::faults::Place;
 use crate::fingerprint::fingerprint;
-use crate::survey::{Boundary, Requests, Survey};
+use crate::survey::{Boundary, Cap, Requests, Survey};
 use crate::system::System;
-use crate::time::{Time, YEAR};
+use crate::time::Time;
+use crate::watch::{self, Cycle, Seen};
 
-/// Longer than any lease, and short of 2038, when seconds no longer fit an INT.
-const LEAP_MAX_MS: u64 = 10 * YEAR.as_millis() as u64;
-const DEADLINES_MAX: usize = 16;
-/// In a longer race, clocks leap only at so many evenly spaced steps, and after each effect.
-const STEPS_MAX: usize = 32;
-/// No further step is tried once this many messages have been spent.
-const MESSAGES_MAX: u64 = 500_000;
+/// All lengths here are in milliseconds.
+const DAY: u64 = 86_400_000;
+/// After each of these some part of the calendar repeats. A leap that is cut at a multiple of one leaves
+/// all that is shorter as it was, so a time of day does not hide a date.
+const STRIDES: [u64; 8] = [
+    10_227 * DAY,
+    1461 * DAY,
+    7 * DAY,
+    DAY,
+    3_600_000,
+    60_000,
+    1000,
+    1,
+];
+/// 84 years.
+const LEAP_MAX: u64 = 3 * STRIDES[0];
+/// From 2038 on, times no longer fit their columns. A path that changes so late shows no deadline.
+const PATH_LEAP_MAX: u64 = 3650 * DAY;
+const DEADLINES_MAX: usize = 64;
+/// So many evenly spaced steps of a race, and those after effects, show whether it compares times at all.
+const FIRST_STEPS: usize = 32;
+/// In messages, and in comparisons at a tenth of that.
+const WORK_MAX: u64 = 3_000_000;
 
-pub(super) fn find(system: &dyn System, survey: &Survey) -> Vec<Duration> {
+/// `reach` is the most time that can pass in a run.
+pub(super) fn find(
+    system: &dyn System,
+    survey: &Survey,
+    reach: Duration,
+) -> (Vec<Duration>, Option<Cap>) {
     let mut finder = Finder {
         system,
+        far: reach.min(Duration::from_millis(LEAP_MAX)).as_millis() as u64,
         found: Vec::new(),
-        messages: 0,
+        work: 0,
     };
     let start = Boundary {
         bias: Some(0),
@@ -56,22 +81,18 @@ pub(super) fn find(system: &dyn System, survey: &Survey) -> Vec<Duration> {
             .collect(),
         ..Staging::after(prelude.requests.clone())
     });
-    for staging in at_boundaries.chain(after_preludes) {
-        if finder.messages < MESSAGES_MAX {
-            finder.search(&Staging {
-                may_end_early: true,
-                is_patient: true,
-                is_in_order: true,
-                ..staging
-            });
-        }
-    }
+    let mut stagings = at_boundaries.chain(after_preludes);
+    let searched = stagings.try_for_each(|staging| {
+        finder.search(&Staging {
+            may_end_early: true,
+            is_patient: true,
+            is_in_order: true,
+            ..staging
+        })
+    });
     finder.found.sort_unstable();
-    finder
-        .found
-        .into_iter()
-        .map(Duration::from_millis)
-        .collect()
+    let found = finder.found.into_iter().map(Duration::from_millis);
+    (found.collect(), searched.err())
 }
 
 /// For each kind and each kind that may follow it, their next requests from `first` on.
@@ -97,83 +118,201 @@ fn pairs(survey: &Survey, first: u32) -> Vec<Requests> {
     pairs
 }
 
-struct Finder<'a> {
-    system: &'a dyn System,
-    /// In milliseconds.
-    found: Vec<u64>,
-    messages: u64,
+/// A `share` of `length`, in whole strides of the longest kind that is shorter than it.
+fn in_strides(length: u64, share: u64) -> u64 {
+    let stride = STRIDES.into_iter().find(|stride| *stride < length);
+    stride.map_or(length, |stride| (length / stride / share).max(1) * stride)
 }
 
-/// A leap in milliseconds, and a hash of the path that the run then took.
-type Probe = (u64, u128);
+struct Finder<'a> {
+    system: &'a dyn System,
+    far: u64,
+    found: Vec<u64>,
+    work: u64,
+}
 
-impl Finder<'_> {
-    fn run(&mut self, staging: &Staging, leap: Option<(usize, u64)>) -> Scouting {
-        let leap = leap.map(|(step, millis)| (step, Duration::from_millis(millis)));
+/// A run with one leap.
+#[derive(Clone)]
+struct Probe {
+    leap: u64,
+    /// A hash of its messages.
+    path: u128,
+    seen: Seen,
+}
+
+impl Probe {
+    /// Equal for runs that went the same way.
+    fn course(&self) -> u128 {
+        fingerprint((self.path, &self.seen.truths))
+    }
+}
+
+/// The search at one step of one race.
+struct Leaps<'f, 'a> {
+    finder: &'f mut Finder<'a>,
+    staging: &'f Staging,
+    step: usize,
+    /// The servers' own deadlines at that step.
+    reported: Vec<u64>,
+    /// How long the race takes.
+    elapsed: u64,
+    /// From one course to another. A time of day has the same ones every day.
+    changes: FxHashSet<(u128, u128)>,
+    courses: FxHashSet<u128>,
+    /// The first run of each course whose cycles are still to be followed.
+    pending: Vec<Probe>,
+}
+
+impl<'a> Finder<'a> {
+    fn run(
+        &mut self,
+        staging: &Staging,
+        leap: Option<(usize, u64)>,
+    ) -> Result<(Probe, Scouting), Cap> {
+        if self.work > WORK_MAX || self.system.setup().stop.is_set() {
+            return Err(Cap::Scouting);
+        }
         let mut scouting = Scouting {
-            leap,
+            leap: leap.map(|(step, millis)| (step, Duration::from_millis(millis))),
             ..Scouting::default()
         };
-        self.messages += observe(self.system, Some(staging.clone()), &mut scouting, 0).0;
-        scouting
-    }
-
-    fn probe(&mut self, staging: &Staging, step: usize, millis: u64) -> (Probe, Scouting) {
-        let scouting = self.run(staging, Some((step, millis)));
+        let run = || observe(self.system, Some(staging.clone()), &mut scouting, 0).0;
+        let (messages, seen) = watch::during(run);
+        self.work += messages + seen.truths.len() as u64 / 10;
         let sites = scouting.visits.iter().map(|visit| visit.site);
         let messages =
             sites.filter(|site| site.by.is_some() && matches!(site.place, Place::Message { .. }));
         let path = messages.fold(0, |path, site| fingerprint((path, site.by, site.shape)));
-        ((millis, path), scouting)
+        let leap = leap.map_or(0, |(_, millis)| millis);
+        Ok((Probe { leap, path, seen }, scouting))
     }
 
-    fn search(&mut self, staging: &Staging) {
-        let plain = self.run(staging, None);
-        let stride = plain.steps.div_ceil(STEPS_MAX).max(1);
-        let effects = plain
-            .visits
-            .iter()
-            .filter(|visit| visit.has_effect && visit.step > 0);
+    fn search(&mut self, staging: &Staging) -> Result<(), Cap> {
+        let (_, plain) = self.run(staging, None)?;
+        let effects = plain.visits.iter().filter(|visit| visit.has_effect);
         let after_effects = effects.flat_map(|visit| [visit.step + 1, visit.step + 2]);
-        let mut steps: Vec<usize> = (0..plain.steps).step_by(stride).collect();
-        steps.extend(after_effects.take(2 * STEPS_MAX));
-        steps.sort_unstable();
-        steps.dedup();
-        for step in steps {
-            if self.messages > MESSAGES_MAX {
-                return;
-            }
-            let (none, seen) = self.probe(staging, step, 0);
-            let (far, _) = self.probe(staging, step, LEAP_MAX_MS);
-            self.bisect((staging, step, &seen), none, far);
+        let after_effects: Vec<_> = after_effects.take(2 * FIRST_STEPS).collect();
+        let stride = plain.steps.div_ceil(FIRST_STEPS);
+        let (first, rest): (Vec<_>, Vec<_>) =
+            (0..plain.steps).partition(|step| step % stride == 0 || after_effects.contains(step));
+        let mut compares_times = self.is_opaque();
+        for step in first {
+            compares_times |= self.search_at(staging, step)?;
         }
+        for step in rest.into_iter().filter(|_| compares_times) {
+            self.search_at(staging, step)?;
+        }
+        Ok(())
     }
 
-    /// Adds the deadlines between two leaps, the longest first.
-    fn bisect(&mut self, race: (&Staging, usize, &Scouting), short: Probe, long: Probe) {
-        let (staging, step, plain) = race;
-        if short.1 == long.1 || self.found.len() == DEADLINES_MAX {
-            return;
+    /// Whether some code may compare times and not report it.
+    fn is_opaque(&self) -> bool {
+        self.system.setup().has_opaque_code
+    }
+
+    /// Returns whether a leap at this step moves anything that is compared.
+    fn search_at(&mut self, staging: &Staging, step: usize) -> Result<bool, Cap> {
+        let (start, scouting) = self.run(staging, Some((step, 0)))?;
+        let reported = scouting.reported.iter();
+        let mut leaps = Leaps {
+            reported: reported.map(|away| away.as_millis() as u64).collect(),
+            elapsed: (scouting.ended_at - Time::default()).as_millis() as u64,
+            changes: FxHashSet::default(),
+            courses: FxHashSet::from_iter([start.course()]),
+            pending: Vec::new(),
+            finder: self,
+            staging,
+            step,
+        };
+        let moves = leaps.follow(&start)?;
+        if step == 0 && leaps.finder.is_opaque() {
+            leaps.climb(start)?;
         }
-        let reported = plain.reported.iter().map(|away| away.as_millis() as u64);
-        let known: Vec<u64> = self.found.iter().copied().chain(reported).collect();
-        if long.0 - short.0 == 1 {
-            // A leap that comes later in the race has less far to go to the same deadline.
-            let elapsed = (plain.ended_at - Time::default()).as_millis() as u64;
-            if !known
-                .iter()
-                .any(|known| (long.0..=long.0 + elapsed).contains(known))
-            {
-                self.found.push(long.0);
+        while let Some(next) = leaps.pending.pop() {
+            leaps.follow(&next)?;
+        }
+        Ok(moves)
+    }
+}
+
+impl Leaps<'_, '_> {
+    fn probe(&mut self, leap: u64) -> Result<Probe, Cap> {
+        Ok(self.finder.run(self.staging, Some((self.step, leap)))?.0)
+    }
+
+    /// Finds the deadlines after a leap: first in one round of each cycle, and then at the same point
+    /// of all later rounds. Returns whether time moves anything that is compared.
+    fn follow(&mut self, from: &Probe) -> Result<bool, Cap> {
+        let left = self.finder.far.saturating_sub(from.leap);
+        let far = self.probe(from.leap + in_strides(left + 1, 1))?;
+        for &(cycle, turn) in &from.seen.cycles {
+            if far.seen.turn_of(cycle) == Some(turn) {
+                continue;
             }
-            return;
+            let (mut length, mut end) = (1, from.clone());
+            while length < 2 * left && end.seen.turn_of(cycle) <= Some(turn + cycle.turns) {
+                length *= 2;
+                end = self.probe(from.leap + in_strides(length, 1).min(left))?;
+            }
+            self.bisect(from, &end, Some(cycle))?;
         }
-        let mut guesses = known
-            .iter()
-            .flat_map(|known| [*known, known.saturating_sub(1)]);
-        let guess = guesses.find(|guess| (short.0 + 1..long.0).contains(guess));
-        let (middle, _) = self.probe(staging, step, guess.unwrap_or(short.0.midpoint(long.0)));
-        self.bisect(race, middle, long);
-        self.bisect(race, short, middle);
+        self.bisect(from, &far, None)?;
+        Ok((from.seen.operands, &from.seen.cycles) != (far.seen.operands, &far.seen.cycles))
+    }
+
+    /// Tries ever longer leaps, each a quarter more than the last, to meet a window that nobody reports.
+    fn climb(&mut self, mut short: Probe) -> Result<(), Cap> {
+        while short.leap < self.finder.far.min(PATH_LEAP_MAX) {
+            let long = self.probe((short.leap + short.leap / 4).max(1000))?;
+            self.bisect(&short, &long, None)?;
+            short = long;
+        }
+        Ok(())
+    }
+
+    /// Adds the deadlines between two leaps, the nearest first. It also stops at each turn of a `cycle`.
+    fn bisect(&mut self, short: &Probe, long: &Probe, cycle: Option<Cycle>) -> Result<(), Cap> {
+        let state = |probe: &Probe| {
+            let turn = cycle.and_then(|cycle| probe.seen.turn_of(cycle));
+            (probe.path, probe.seen.positions, turn)
+        };
+        let is_too_late = short.leap >= PATH_LEAP_MAX && short.seen.operands == long.seen.operands;
+        if state(short) == state(long) || is_too_late {
+            return Ok(());
+        }
+        if long.leap - short.leap == 1 {
+            return self.add(short, long);
+        }
+        let known = self.finder.found.iter().chain(&self.reported);
+        let mut guesses = known.flat_map(|known| [*known, known.saturating_sub(1)]);
+        // Another point of a cycle would differ from both ends.
+        let guess = guesses
+            .find(|guess| (short.leap + 1..long.leap).contains(guess))
+            .filter(|_| short.seen.cycles.is_empty() || long.leap - short.leap <= DAY);
+        let middle = guess.unwrap_or(short.leap + in_strides(long.leap - short.leap, 2));
+        let middle = self.probe(middle)?;
+        self.bisect(short, &middle, cycle)?;
+        self.bisect(&middle, long, cycle)
+    }
+
+    fn add(&mut self, before: &Probe, after: &Probe) -> Result<(), Cap> {
+        let change = (before.course(), after.course());
+        let counts = after.leap < PATH_LEAP_MAX || before.seen.parts_from(&after.seen);
+        if change.0 == change.1 || !counts || !self.changes.insert(change) {
+            return Ok(());
+        }
+        if self.courses.insert(change.1) && !after.seen.cycles.is_empty() {
+            self.pending.push(after.clone());
+        }
+        // A leap that comes later in the race has less far to go to the same deadline.
+        let is_same = |known: &u64| (after.leap..=after.leap + self.elapsed).contains(known);
+        if self.finder.found.iter().chain(&self.reported).any(is_same) {
+            return Ok(());
+        }
+        if self.finder.found.len() == DEADLINES_MAX {
+            return Err(Cap::Deadlines(DEADLINES_MAX));
+        }
+        self.finder.found.push(after.leap);
+        Ok(())
     }
 }

@@ -151,10 +151,11 @@ impl<'k, 'a> Scheduler<'k, 'a> {
     }
 
     fn advance(&mut self) -> Option<Ending> {
-        if self.kernel.budget == 0 {
+        if self.kernel.is_spent() {
             return Some(Ending::CutShort);
         }
         self.kernel.budget -= 1;
+        self.kernel.note_rest();
         self.wake_sleepers();
         if !self.kernel.points.is_empty() {
             let point = self.kernel.points.remove(0);
@@ -293,7 +294,8 @@ impl<'k, 'a> Scheduler<'k, 'a> {
         }
     }
 
-    /// A server reports only its next deadline. So a delay that has crossed one may go on to another.
+    /// A server reports only its next deadline, and a retry sets a new timer. So a delay that has crossed
+    /// one deadline may go on to another.
     fn is_prolonged(&mut self, step: QueuedEvent) -> bool {
         let (kernel, now) = (&*self.kernel, self.kernel.now());
         let fault = kernel
@@ -309,7 +311,9 @@ impl<'k, 'a> Scheduler<'k, 'a> {
         let left = micros(since + kernel.setup.delay_max() - now);
         let more = kernel.choose(Series::new("prolonged", Series::NODES), left, |rng| {
             let is_aimed = kernel.setup.aim == Aim::Surveyed && self.scouting.is_none();
-            if !is_aimed || kernel.server_deadlines().next().is_none() || !rng.one_in(4) {
+            let awaits_timer = || fault.is_some() && kernel.timer_deadlines().next().is_some();
+            let is_pending = kernel.server_deadlines().next().is_some() || awaits_timer();
+            if !is_aimed || !is_pending || !rng.one_in(4) {
                 return 0;
             }
             kernel.pending(self.survey).draw(rng)

@@ -19,9 +19,10 @@ use crate::ids::RequestId;
 use crate::survey::{Boundary, KindSet, Prelude, Requests, SiteName, Survey, SurveyedSite};
 use crate::system::{Arrivals, Setup, System, Variant};
 
-/// More would each get too few seeds.
-const BOUNDARIES_MAX: usize = 16;
-const PRELUDES_MAX: usize = 24;
+/// More would each get too few seeds. Past these, a path is kept only if it takes a turn that none has
+/// taken before, and not if it only goes round a loop more often.
+const USUAL_BOUNDARIES: usize = 16;
+const USUAL_PRELUDES: usize = 24;
 /// How many of the values that a model draws are each tried for all requests at once.
 const BIASES: u8 = 4;
 const RACES: u64 = 8;
@@ -40,6 +41,7 @@ pub fn scout(system: &dyn System) -> Survey {
         places: FxHashMap::default(),
         replies: FxHashMap::default(),
         paths: FxHashSet::default(),
+        turns: FxHashSet::default(),
         runs: Vec::new(),
     };
     let requests = setup.requests - setup.spare_requests;
@@ -62,7 +64,11 @@ pub fn scout(system: &dyn System) -> Survey {
     }
     let mut survey = std::mem::take(&mut scout.survey);
     if setup.reads_clock != Some(false) {
-        survey.deadlines = deadlines::find(&calm, &survey);
+        // A run can have several delays, and each clock can be off.
+        let reach = setup
+            .delay_max()
+            .saturating_add(setup.longest_wait + setup.skew);
+        (survey.deadlines, survey.cap) = deadlines::find(&calm, &survey, reach.saturating_mul(16));
     }
     survey.longest = survey
         .deadlines
@@ -119,6 +125,8 @@ struct Scout<'a> {
     replies: FxHashMap<u32, Option<u64>>,
     /// The paths that requests have taken so far.
     paths: FxHashSet<u128>,
+    /// Each message that has followed another in a request of some kind, or has been its last.
+    turns: FxHashSet<(Option<u16>, u32, Option<u32>)>,
     runs: Vec<Vec<Visit>>,
 }
 
@@ -149,14 +157,14 @@ impl Scout<'_> {
         let messages = self.run(self.system, Some(staging), 0);
 
         let (mut seen, mut kinds) = (FxHashSet::default(), FxHashSet::default());
-        for (position, path) in (0..).zip(self.last_paths()) {
+        for (position, (path, is_new)) in (0..).zip(self.last_paths()) {
             let kind = setup.kind_of(RequestId(position));
             let is_first_of_kind = kinds.insert(kind);
             // With another bias or gap, the same change at the same position is no news.
             if seen.insert((kind, path))
                 && !is_first_of_kind
                 && self.paths.insert(fingerprint((position, path)))
-                && self.survey.boundaries.len() < BOUNDARIES_MAX
+                && (is_new || self.survey.boundaries.len() < USUAL_BOUNDARIES)
             {
                 self.survey.boundaries.push(Boundary {
                     position,
@@ -168,17 +176,24 @@ impl Scout<'_> {
         messages
     }
 
-    /// For each request, a hash of its messages in the last run.
-    fn last_paths(&self) -> Vec<u128> {
+    /// For each request, a hash of its messages in the last run, and whether it took a new turn.
+    fn last_paths(&mut self) -> Vec<(u128, bool)> {
         let setup = self.system.setup();
-        let mut paths = vec![0; (setup.requests - setup.spare_requests) as usize];
+        let mut paths = vec![Vec::new(); (setup.requests - setup.spare_requests) as usize];
         for Visit { site, .. } in self.runs.last().into_iter().flatten() {
             let path = site.by.and_then(|by| paths.get_mut(by.index()));
             if let (Some(path), Place::Message { .. }) = (path, site.place) {
-                *path = fingerprint((*path, site.shape));
+                path.push(site.shape);
             }
         }
-        paths
+        let judge = |(request, path): (u32, &Vec<u32>)| {
+            let (kind, known) = (setup.kind_of(RequestId(request)), self.turns.len());
+            let next = path.iter().skip(1).copied().map(Some).chain([None]);
+            let turns = path.iter().zip(next).map(|(from, to)| (kind, *from, to));
+            self.turns.extend(turns);
+            (fingerprint(path), self.turns.len() > known)
+        };
+        (0..).zip(&paths).map(judge).collect()
     }
 
     /// Tries the kinds after one another in any order, breadth first. A sequence is extended only if its
@@ -193,16 +208,15 @@ impl Scout<'_> {
                 let mut prelude = before.clone();
                 prelude.push(next);
                 self.run(self.system, Some(Staging::after(prelude.clone())), 0);
-                if !seen.insert((kind, self.last_paths()[next.index()])) {
+                let (path, is_new) = self.last_paths()[next.index()];
+                let has_room = is_new || self.survey.preludes.len() < USUAL_PRELUDES;
+                if !has_room || !seen.insert((kind, path)) {
                     continue;
                 }
                 sequences.push_back(prelude);
                 if !before.is_empty() {
                     let requests = before.clone();
                     self.survey.preludes.push(Prelude { requests, kind });
-                }
-                if self.survey.preludes.len() == PRELUDES_MAX {
-                    return;
                 }
             }
         }

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use locklab_sim::{Note, RequestId};
+use locklab_sim::{Context, Note, RequestId};
 
-use super::exec::{PlanTaken, Races};
+use super::exec::{Counter, PlanTaken, Races};
 use super::server::Cx;
 
 /// A statement's thread is held up between two of its locks, so that others can run there.
@@ -38,5 +38,13 @@ impl Races for Cx<'_> {
     fn stall(&mut self, nth: u32) -> Option<Duration> {
         // The odds fall, so that a long statement is held up only a few times, but anywhere.
         self.hold_up("statement held up", 8 + u64::from(nth))
+    }
+
+    fn give(&mut self, to: Option<RequestId>, counter: Counter, next: i64) -> i64 {
+        let counter = match counter {
+            Counter::Serial => 0,
+            Counter::AutoIncrement(table) => 1 + table as u32,
+        };
+        Context::give(self, to, counter, next as u64) as i64
     }
 }

@@ -419,6 +419,11 @@ impl Server for Mysql {
         self.settle(cx);
     }
 
+    fn has_work(&self) -> bool {
+        let is_running = |id: &TrxId| matches!(self.session(*id).activity, Activity::Running(_));
+        self.slots.values().any(is_running)
+    }
+
     fn deadline(&self) -> Option<Deadline> {
         self.timers.first().map(|(at, _)| Deadline::Mono(*at))
     }

@@ -1,12 +1,15 @@
 //! The score of a sorted set's member.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+
+use locklab_sim::watch::{self, Place};
 
 use super::word::Word;
 
 /// A double. One that is stored is never NaN.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Score(pub f64);
 
 impl Score {
@@ -18,6 +21,18 @@ impl Score {
         let written_nonzero = mantissa.contains(|c| matches!(c, '1'..='9'));
         let out_of_range = written_nonzero && (score == 0.0 || score.is_infinite());
         (!score.is_nan() && !out_of_range).then_some(Score(score))
+    }
+}
+
+/// A score is often a time, so a scout hears of each comparison.
+impl PartialOrd for Score {
+    fn partial_cmp(&self, other: &Score) -> Option<Ordering> {
+        let ordering = self.0.partial_cmp(&other.0);
+        if watch::is_on() {
+            let is_less = ordering == Some(Ordering::Less);
+            watch::compared(Place::ANY, (self, other), ordering, is_less);
+        }
+        ordering
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::journal::{Change, Refusal};
 use super::row::{self, Draft};
 use super::scan::Found;
-use super::{Exec, Frame, IGNORED, Result};
+use super::{Counter, Exec, Frame, IGNORED, Result};
 use crate::servers::mysql::innodb::entry::EntryId;
 use crate::servers::mysql::plan::schema::{IndexId, Table};
 use crate::servers::mysql::plan::write::Insert;
@@ -245,9 +245,11 @@ impl Inserting<'_, '_> {
                 None => self.plan.rows.len() - (self.nth - first),
             } as i64;
             let start: i64 = self.exec.once(|live| {
-                let counters = &mut live.db.counters[self.plan.table];
-                let start = counters.auto_increment.max(self.ids.start);
-                counters.auto_increment = start.saturating_add(count);
+                let (to, table) = (live.db[live.trx].by, self.plan.table);
+                let next = &mut live.db.counters[table].auto_increment;
+                let counter = Counter::AutoIncrement(table);
+                let start = live.races.give(to, counter, self.ids.start.max(*next));
+                *next = start.saturating_add(count).max(*next);
                 Ok(start)
             })?;
             self.ids = start..start.saturating_add(count);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use locklab_sim::watch::{self, Place};
 use smallvec::smallvec;
 
 use super::join::{Emit, Pass};
@@ -93,6 +94,9 @@ impl Exec<'_> {
         frame: &mut [Value],
         receive: Receive<'_>,
     ) -> Result<Flow> {
+        if watch::is_on() {
+            self.report_ranges(path, &ranges);
+        }
         if ranges.is_empty() {
             return Ok(Flow::Next);
         }
@@ -171,6 +175,22 @@ impl Exec<'_> {
                 }
                 Ok(Flow::Next)
             }
+        }
+    }
+
+    /// An index compares without the evaluator, so a scout is told where in it each range lies.
+    #[cold]
+    fn report_ranges(&self, path: &'static Path, ranges: &[Range]) {
+        let report = |db: &InnoDb| {
+            for Range { low, high, .. } in ranges {
+                let ends = [low, high].map(|key| db.seek(path.index, key));
+                let keys = ends.map(|end| &db[end].key);
+                watch::compared(Place::of(path), (low, high), keys, ends[0] != ends[1]);
+            }
+        };
+        match &self.store {
+            Store::Snapshot { db, .. } => report(db),
+            Store::Live(live) => report(live.borrow().db),
         }
     }
 

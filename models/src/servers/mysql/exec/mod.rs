@@ -22,7 +22,7 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::time::Duration;
 
-use locklab_sim::Call;
+use locklab_sim::{Call, RequestId};
 use smallvec::{SmallVec, smallvec};
 
 use self::journal::{Journal, Live};
@@ -56,6 +56,18 @@ pub trait Races {
     fn plan(&mut self, count: usize, describe: &dyn Fn(usize) -> PlanTaken) -> usize;
     /// How long the statement's thread is held up at its `nth` race point, if it is.
     fn stall(&mut self, nth: u32) -> Option<Duration>;
+    /// The value that a request gets from a counter whose next is `next`.
+    fn give(&mut self, _to: Option<RequestId>, _counter: Counter, next: i64) -> i64 {
+        next
+    }
+}
+
+/// What ids are taken from.
+#[derive(Clone, Copy)]
+pub enum Counter {
+    /// See [`Op::Serial`](super::sql::tree::Op::Serial).
+    Serial,
+    AutoIncrement(TableId),
 }
 
 /// A shortcut that follows from the state around it, and so is left out of the hash.
@@ -131,7 +143,7 @@ impl Run {
         let store = if self.locked_tables().next().is_some() {
             Store::Live(RefCell::new(Live::new(db, trx, races, &mut self.journal)))
         } else {
-            Store::snapshot(db, db.next_sight(trx))
+            Store::snapshot(db, db.next_sight(trx), Some((races, db[trx].by)))
         };
         let exec = Exec::new(
             plan,
@@ -196,7 +208,10 @@ pub fn peek(db: &InnoDb, plan: &'static Plan, params: &[Value], now: DateTime) -
     if !matches!(plan.action, Action::Select(..)) {
         return None;
     }
-    let (store, settings) = (Store::snapshot(db, Sight::COMMITTED), Settings::default());
+    let (store, settings) = (
+        Store::snapshot(db, Sight::COMMITTED, None),
+        Settings::default(),
+    );
     let exec = Exec::new(plan, db.schema, params, now, &settings, store, None);
     Some(exec.run().unwrap_or_else(Reply::Error))
 }
@@ -209,17 +224,24 @@ enum Store<'a> {
         /// A WHERE clause that nothing can meet reads nothing, and makes no snapshot.
         has_read: Cell<bool>,
         serial: Cell<i64>,
+        /// Who gives ids, and to whom.
+        giver: Option<(RefCell<&'a mut dyn Races>, Option<RequestId>)>,
     },
     Live(RefCell<Live<'a>>),
 }
 
 impl<'a> Store<'a> {
-    fn snapshot(db: &'a InnoDb, sight: Sight) -> Store<'a> {
+    fn snapshot(
+        db: &'a InnoDb,
+        sight: Sight,
+        giver: Option<(&'a mut dyn Races, Option<RequestId>)>,
+    ) -> Store<'a> {
         Store::Snapshot {
             db,
             sight,
             has_read: Cell::new(false),
             serial: Cell::new(db.serial),
+            giver: giver.map(|(races, to)| (RefCell::new(races), to)),
         }
     }
 }
@@ -375,13 +397,19 @@ impl Host for Exec<'_> {
 
     fn serial(&self) -> Outcome {
         Ok(Value::Int(match &self.store {
-            Store::Snapshot { serial, .. } => {
-                serial.set(serial.get() + 1);
-                serial.get()
+            Store::Snapshot { serial, giver, .. } => {
+                let next = serial.get() + 1;
+                let given = giver.as_ref().map_or(next, |(races, to)| {
+                    races.borrow_mut().give(*to, Counter::Serial, next)
+                });
+                serial.set(given.max(next));
+                given
             }
             Store::Live(_) => self.once(|live| {
-                live.db.serial += 1;
-                Ok(live.db.serial)
+                let (to, next) = (live.db[live.trx].by, live.db.serial + 1);
+                let given = live.races.give(to, Counter::Serial, next);
+                live.db.serial = given.max(next);
+                Ok(given)
             })?,
         }))
     }

@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 use super::collation::Collation;
-use super::datetime::DateTime;
+use super::datetime::{DateTime, MICROS_PER_DAY};
 use super::functions::like;
 use super::tree::{Arithmetic, Comparison, Expr, Op, Usage, Variable};
 use super::value::{Value, leading_number, round};
+use super::watch;
 use crate::servers::mysql::{ErrorCode, Rows};
 
 pub type Outcome = Result<Value, ErrorCode>;
@@ -109,8 +110,7 @@ impl<'a> Scope<'a> {
     fn apply(&self, op: Op, args: &[Expr], collation: Collation) -> Outcome {
         let arg = |at: usize| self.value(&args[at]);
         let compare = |left: &Value, how: Comparison, at: usize| {
-            let ordering = self.compare(left, &arg(at)?, collation)?;
-            Ok(ordering.map(|ordering| how.holds(ordering)))
+            self.holds(how, left, (&arg(at)?, &args[at]), collation)
         };
         let truths = || args.iter().map(|arg| self.value(arg).map(|v| truth(&v)));
         Ok(match op {
@@ -136,6 +136,17 @@ impl<'a> Scope<'a> {
             Op::And => decide(false, truths())?,
             Op::Or => decide(true, truths())?,
             Op::Not => truth(&arg(0)?).map(|truth| !truth).into(),
+            Op::Arithmetic(how @ (Arithmetic::Remainder | Arithmetic::Quotient))
+            | Op::Floating(how @ (Arithmetic::Remainder | Arithmetic::Quotient))
+                if watch::is_on() =>
+            {
+                let (left, right) = (arg(0)?, arg(1)?);
+                watch::divided(&args[1], &left, &right);
+                match op {
+                    Op::Floating(_) => self.calculate_as(true, how, &left, &right)?,
+                    _ => self.calculate(how, &left, &right)?,
+                }
+            }
             Op::Arithmetic(how) => self.calculate(how, &arg(0)?, &arg(1)?)?,
             Op::Floating(how) => self.calculate_as(true, how, &arg(0)?, &arg(1)?)?,
             Op::Unsigned => match arg(0)? {
@@ -146,10 +157,11 @@ impl<'a> Scope<'a> {
                 let mut best = arg(0)?;
                 for at in 1..args.len() {
                     let next = arg(at)?;
-                    match self.compare(&next, &best, collation)? {
+                    let how = Comparison::new(wanted.is_lt(), false, wanted.is_gt());
+                    match self.holds(how, &next, (&best, &args[at]), collation)? {
                         None => return Ok(Value::Null),
-                        Some(ordering) if ordering == wanted => best = next,
-                        Some(_) => {}
+                        Some(true) => best = next,
+                        Some(false) => {}
                     }
                 }
                 best
@@ -181,8 +193,19 @@ impl<'a> Scope<'a> {
                 _ => Value::Null,
             },
             Op::Collate(_) => arg(0)?,
-            Op::Call(function) => function.call(&self.values(args)?, collation)?,
-            Op::Now { resolution } => Value::DateTime(self.now.floor(resolution)),
+            Op::Call(function) => {
+                let values = self.values(args)?;
+                if let Some(first) = args.first().filter(|_| watch::is_on()) {
+                    watch::called(first, function, &values);
+                }
+                function.call(&values, collation)?
+            }
+            Op::Now { resolution } => {
+                if resolution == MICROS_PER_DAY && watch::is_on() {
+                    watch::took_the_date(self.now);
+                }
+                Value::DateTime(self.now.floor(resolution))
+            }
             Op::Serial => self.host.serial()?,
             Op::Assign => {
                 let Expr::Variable(variable) = &args[0] else {
@@ -209,7 +232,7 @@ impl<'a> Scope<'a> {
         subjects: &[Expr],
         collation: Collation,
     ) -> Outcome {
-        let subjects = self.values(subjects)?;
+        let (exprs, subjects) = (subjects, self.values(subjects)?);
         match (usage, &self.host.rows(id, self.frame)?[..]) {
             (Usage::Exists, rows) => Ok((!rows.is_empty()).into()),
             (Usage::Scalar, []) => Ok(Value::Null),
@@ -217,10 +240,8 @@ impl<'a> Scope<'a> {
             (Usage::Scalar, _) => Err(ErrorCode::SUBQUERY_ROWS),
             (Usage::Any(how), rows) => {
                 let holds = |row: &[Value]| {
-                    let truths = subjects.iter().zip(row).map(|(subject, value)| {
-                        let ordering = self.compare(subject, value, collation)?;
-                        Ok(ordering.map(|ordering| how.holds(ordering)))
-                    });
+                    let pairs = subjects.iter().zip(row.iter().zip(exprs));
+                    let truths = pairs.map(|(left, right)| self.holds(how, left, right, collation));
                     decide(false, truths).map(|all| truth(&all))
                 };
                 decide(true, rows.iter().map(|row| holds(row)))
@@ -238,6 +259,23 @@ impl<'a> Scope<'a> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Every comparison goes through here, so that a scout hears of it. The expression names its place.
+    #[inline]
+    fn holds(
+        &self,
+        how: Comparison,
+        left: &Value,
+        (right, place): (&Value, &Expr),
+        collation: Collation,
+    ) -> Result<Option<bool>, ErrorCode> {
+        let ordering = self.compare(left, right, collation)?;
+        let holds = ordering.map(|ordering| how.holds(ordering));
+        if watch::is_on() {
+            watch::compared(place, [left, right], ordering, holds == Some(true));
+        }
+        Ok(holds)
     }
 
     fn compare(

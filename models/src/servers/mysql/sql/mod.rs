@@ -8,3 +8,4 @@ pub mod parse;
 pub mod tree;
 pub mod types;
 pub mod value;
+pub mod watch;

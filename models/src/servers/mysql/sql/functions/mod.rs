@@ -59,6 +59,11 @@ impl Function {
             .map(Function)
     }
 
+    /// The first of its names.
+    pub fn name(self) -> &'static str {
+        self.0.names.split(' ').next().unwrap_or_default()
+    }
+
     pub fn arity(self) -> RangeInclusive<usize> {
         self.0.arity.clone()
     }

@@ -1,0 +1,98 @@
+//! Tells a scout what the evaluator compares, and which parts of a time it drops. See
+//! [`locklab_sim::watch`].
+
+use std::cmp::Ordering;
+
+pub use locklab_sim::watch::is_on;
+use locklab_sim::watch::{self, Place};
+
+use super::datetime::{DateTime, MICROS_PER_DAY, MICROS_PER_SECOND};
+use super::functions::Function;
+use super::tree::Expr;
+use super::value::Value;
+
+/// What a part of a time starts over after, and how many of those show all its values.
+#[derive(Clone, Copy)]
+enum Period {
+    Micros(i64, i64),
+    Months(i64, i64),
+}
+
+const SECOND: Period = Period::Micros(MICROS_PER_SECOND, 1);
+const MINUTE: Period = Period::Micros(60 * MICROS_PER_SECOND, 1);
+const HOUR: Period = Period::Micros(3600 * MICROS_PER_SECOND, 1);
+const DAY: Period = Period::Micros(MICROS_PER_DAY, 1);
+const HALF_DAY: Period = Period::Micros(MICROS_PER_DAY / 2, 2);
+const WEEK: Period = Period::Micros(MICROS_PER_DAY, 7);
+/// Not every month has a 31st.
+const MONTH: Period = Period::Months(1, 2);
+const YEAR: Period = Period::Months(12, 1);
+const YEAR_BY_NAMES: Period = Period::Months(1, 12);
+
+/// Each period, with the functions and the letters of a format that have it.
+#[rustfmt::skip]
+const PERIODS: [(Period, &[&str], &str); 9] = [
+    (SECOND, &["MICROSECOND"], "f"),
+    (MINUTE, &["SECOND"], "sS"),
+    (HOUR, &["MINUTE"], "i"),
+    (HALF_DAY, &[], "hIlrp"),
+    (DAY, &["HOUR", "TIME", "whole-time", "TIME_TO_SEC", "DATE", "TO_DAYS", "DATEDIFF"], "HkTdej"),
+    (WEEK, &["DAYOFWEEK", "WEEKDAY", "DAYNAME"], "wWa"),
+    (MONTH, &["DAY", "LAST_DAY"], "deDmc"),
+    (YEAR, &["YEAR", "QUARTER", "MONTH", "DAYOFYEAR", "WEEK", "WEEKOFYEAR"], "YymcjUuVv"),
+    (YEAR_BY_NAMES, &["MONTHNAME"], "Mb"),
+];
+
+fn wrapped(place: Place, at: DateTime, period: Period) {
+    let civil = at.civil();
+    let months = i64::from(civil.year()) * 12 + i64::from(civil.month()) - 1;
+    let (count, unit, turns) = match period {
+        Period::Micros(unit, turns) => (at.as_micros(), unit, turns),
+        Period::Months(unit, turns) => (months, unit, turns),
+    };
+    watch::wrapped(place, unit, count.div_euclid(unit), turns);
+}
+
+/// `right` is the expression of the second operand.
+#[cold]
+pub fn compared(right: &Expr, operands: [&Value; 2], ordering: Option<Ordering>, holds: bool) {
+    watch::compared(Place::of(right), operands, ordering, holds);
+}
+
+#[cold]
+pub fn called(call: &Expr, function: Function, args: &[Value]) {
+    let name = function.name();
+    let at = match (name, args.first()) {
+        ("FLOOR" | "CEIL" | "ROUND" | "TRUNCATE", Some(number)) => {
+            return watch::wrapped(Place::of(call), 1, number.rounded(), 2);
+        }
+        ("FROM_UNIXTIME", Some(seconds)) => {
+            DateTime::from_micros(seconds.rounded().saturating_mul(MICROS_PER_SECOND))
+        }
+        (_, first) => first.and_then(Value::datetime),
+    };
+    let has_layout = ["DATE_FORMAT", "TIME_FORMAT", "FROM_UNIXTIME"].contains(&name);
+    let layout = args.get(1).filter(|_| has_layout).and_then(Value::to_text);
+    let specifiers = layout.iter().flat_map(|layout| layout.split('%').skip(1));
+    for (period, names, letters) in PERIODS {
+        let is_shown =
+            (specifiers.clone()).any(|rest| rest.starts_with(|one| letters.contains(one)));
+        if let Some(at) = at.filter(|_| is_shown || names.contains(&name)) {
+            wrapped(Place::of(call), at, period);
+        }
+    }
+}
+
+/// `%` and `DIV`.
+#[cold]
+pub fn divided(divisor: &Expr, left: &Value, right: &Value) {
+    if let Some(turn) = left.rounded().checked_div(right.rounded()) {
+        watch::wrapped(Place::of(divisor), 1, turn, 1);
+    }
+}
+
+/// `CURDATE()`.
+#[cold]
+pub fn took_the_date(now: DateTime) {
+    wrapped(Place::ANY, now, DAY);
+}
