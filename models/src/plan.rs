@@ -52,6 +52,7 @@ pub struct Plan<'a> {
     kinds: (Vec<SmolStr>, Vec<u16>),
     spare_requests: u32,
     reads_clock: Option<bool>,
+    probes_locks: bool,
     are_interchangeable: bool,
     longest_wait: Duration,
     longest_lease: Duration,
@@ -94,6 +95,7 @@ impl<'a> Plan<'a> {
             kinds: (vec![SmolStr::new_static("request")], Vec::new()),
             spare_requests: 0,
             reads_clock: None,
+            probes_locks: true,
             are_interchangeable: false,
             longest_wait: pool_timeout.max(Duration::from_secs(30)),
             longest_lease: Duration::ZERO,
@@ -120,6 +122,11 @@ impl<'a> Plan<'a> {
     /// See [`Setup::are_interchangeable`].
     pub fn set_interchangeable(&mut self, are_interchangeable: bool) {
         self.are_interchangeable = are_interchangeable;
+    }
+
+    /// See [`Mysql::expect_no_probes`].
+    pub fn set_probes_locks(&mut self, probes_locks: bool) {
+        self.probes_locks = probes_locks;
     }
 
     /// See [`Setup::reads_clock`].
@@ -340,6 +347,9 @@ impl<'a> Plan<'a> {
                 .filter(|_| !self.stack.is_unprotected)
             {
                 mysql.watch_as_locks(table);
+            }
+            if !self.probes_locks {
+                mysql.expect_no_probes();
             }
             if let Some(longest_lag) = self.stack.mysql_replica {
                 mysql.add_replica(longest_lag);

@@ -89,7 +89,13 @@ impl Design {
         }
         let (built, mut results) = (design.assemble(Faults::NONE)?, Results::default());
         built.run_one_by_one(&mut results);
+        let beyond = results.answered.iter().find_map(|(statement, error)| {
+            Some((statement, error.filter(|code| code.is_beyond_the_model())?))
+        });
         for (statement, bytes) in &built.outline.statements {
+            if let Some((_, code)) = beyond.filter(|(refused, _)| *refused == statement) {
+                return Err(file.error(bytes.clone(), format!("cannot run this statement: {code}")));
+            }
             let own = results
                 .answered
                 .iter()

@@ -119,7 +119,7 @@ impl Search<'_> {
             let mut rig = Rig::new(model.clone(), choices);
             let replies = play(&mut rig, conn, sql).unwrap();
             let tape: Vec<_> = (rig.choices.take_tape().iter())
-                .filter(|choice| !is_alone || choice.label != "statement held up")
+                .filter(|choice| !is_alone || !choice.label.starts_with("statement held up"))
                 .map(|choice| (choice.label.clone(), choice.nth, choice.value))
                 .collect();
             let real = &self.steps[at].real;
@@ -300,7 +300,7 @@ fn difference(
 fn generated_interleavings_agree() {
     let live = Live::new(Some(&crate::url("LOCKLAB_MYSQL")), None).unwrap();
     let lock_tables = RefCell::new(LockTables::open());
-    let seed = std::env::var("LOCKLAB_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = crate::seed();
     let mut runner = TestRunner::new(Config {
         rng_seed: RngSeed::Fixed(seed),
         max_shrink_iters: Config::default().max_shrink_iters.min(300),

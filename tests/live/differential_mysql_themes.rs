@@ -2,6 +2,7 @@
 
 /// Tables, and statements on them. In a statement `#` is a key, `^` a key not below the one before
 /// it, `$` a small number, `~` a name and `@` a locking clause. `\` quotes what follows.
+#[derive(Debug)]
 pub struct Theme {
     pub tables: &'static [&'static str],
     /// Rows far from the action, in which `#` counts down from -1. With them the optimizer finds

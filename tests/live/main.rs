@@ -6,13 +6,16 @@ mod differential_mysql;
 mod differential_mysql_moves;
 mod differential_mysql_themes;
 mod differential_redis;
+mod mysql_client;
 mod mysql_locks;
 mod mysql_plans;
+mod mysql_races;
 #[cfg(feature = "redis-rs")]
 mod real_code;
 mod safety;
 
 use locklab::live::Live;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 fn url(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run .ci/live"))
@@ -25,4 +28,17 @@ fn live() -> Live {
 /// How many cases a differential test generates: LOCKLAB_CASES, or a small batch.
 fn generated_cases(small_batch: u32) -> u32 {
     std::env::var("LOCKLAB_CASES").map_or(small_batch, |count| count.parse().unwrap())
+}
+
+/// LOCKLAB_SEED, or else 1.
+fn seed() -> u64 {
+    std::env::var("LOCKLAB_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
+fn seeded_runner() -> TestRunner {
+    TestRunner::new(Config {
+        rng_seed: RngSeed::Fixed(seed()),
+        failure_persistence: None,
+        ..Config::default()
+    })
 }

@@ -120,6 +120,15 @@ impl Variables {
             Wall::START
         };
         let value = bound.statement.evaluate_at(&self.params(place, bound), now);
+        if let Err(code) = value
+            && code.is_beyond_the_model()
+        {
+            let message = format!("cannot compute `{}`: {code}", bound.statement.text());
+            place.1.note(super::Defect {
+                message,
+                bytes: 0..0,
+            });
+        }
         value.map_err(Error::Sql)
     }
 

@@ -136,6 +136,8 @@ impl Planning<'_> {
                 .map(|consumer| consumer.topic.to_lowercase().into());
             plan.add_server(BROKER, Broker::new(topics, flow.requests.len() as u32));
         }
+        let mut statements = needs.outline.statements.iter();
+        plan.set_probes_locks(statements.any(|(statement, _)| statement.probes_locks()));
         let is_unknown = needs.has_scripts || has_clocked_columns;
         plan.set_reads_clock(Some(needs.reads_clock).filter(|reads| *reads || !is_unknown));
 

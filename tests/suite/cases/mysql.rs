@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use locklab::script::CaseError;
 use locklab::script::mysql::{Case, Seen, describe};
+use locklab::{Design, Exploring};
 use locklab_sim::Choices;
 
 fn folder() -> PathBuf {
@@ -203,5 +204,38 @@ fn a_faulty_case_is_refused_at_the_fault() {
         assert!(error.message.contains(cause), "{error}");
         let line = text[..error.span.as_ref().unwrap().start].lines().count();
         assert!(text.lines().nth(line - 1).unwrap().contains(to), "{error}");
+    }
+}
+
+fn flow(name: &str) -> Design {
+    let text = fs::read_to_string(folder().join(format!("flows/{name}.toml")));
+    Design::scenario(name, &text.unwrap())
+}
+
+#[test]
+fn a_locking_follower_skips_an_id_that_is_drawn_but_not_yet_written() {
+    let design = flow("follower-skips-late-commit-for-update");
+    let design = (design.faults("none").property("none-passed-over"))
+        .set("count.append", 2)
+        .set("count.follow", 1);
+    let search = Exploring {
+        seeds: 0,
+        ..Exploring::default()
+    };
+    assert!(design.check().unwrap().violation().is_some());
+    assert!(
+        design
+            .explore_within(&search)
+            .unwrap()
+            .violation()
+            .is_some()
+    );
+}
+
+#[test]
+fn a_flow_that_costs_without_bound_is_refused() {
+    for (name, cause) in [("sql-double", "1 MiB"), ("sql-cross", "10 million steps")] {
+        let error = flow(name).check().err().unwrap().to_string();
+        assert!(error.contains(cause), "{error}");
     }
 }

@@ -63,10 +63,24 @@ codes! {
     LOCK_NOWAIT = 3572 "locked, and NOWAIT is set",
     CHECK_VIOLATED = 3819 "check constraint violated",
     LOCK_NAME_TOO_LONG = 4163 "lock name too long",
+    // The rest are the model's own: see `is_beyond_the_model`.
+    TOO_MUCH_WORK = 60001 "it takes more than 10 million steps, the most that locklab gives a statement",
+    TOO_MUCH_DATA = 60002 "the rows written outgrow what locklab keeps: 128 MiB in a run, 1 GiB in a set-up",
+    TEXT_TOO_LONG = 60003 "it makes a text of more than 1 MiB, the most that locklab computes",
+}
+
+impl ErrorCode {
+    /// Whether it is the model that gives up, where MySQL would answer. Such a run proves nothing.
+    pub fn is_beyond_the_model(self) -> bool {
+        self >= ErrorCode::TOO_MUCH_WORK
+    }
 }
 
 impl fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_beyond_the_model() {
+            return f.write_str(self.meaning());
+        }
         write!(f, "{} ({})", self.meaning(), self.0)
     }
 }

@@ -65,6 +65,7 @@ impl Hash for Mysql {
             self.origin.digest,
             &self.db.counters,
             self.db.serial,
+            self.db.is_probed,
             &self.replica,
         )
             .hash(hasher);
@@ -103,7 +104,8 @@ impl Mysql {
         )
             .hash(hasher);
         (session.abandoned, session.timer, &session.replica_view).hash(hasher);
-        (trx.isolation, &trx.works, trx.checking_keys, trx.exposed).hash(hasher);
+        (trx.isolation, &trx.works).hash(hasher);
+        [trx.checking_keys, trx.exposed, trx.has_looked].hash(hasher);
         trx.view.map(|view| self.db.views_before(view)).hash(hasher);
         (&trx.intentions, trx.undo.len(), trx.lock_sets.len()).hash(hasher);
         for undo in &trx.undo {

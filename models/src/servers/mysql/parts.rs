@@ -31,15 +31,16 @@ pub(super) struct Counters {
 
 /// Whether it opens a transaction or sets up the next, and leaves the storage alone.
 pub(super) fn only_prepares(query: &Query) -> bool {
-    matches!(
-        query.statement.command(),
-        Command::Control(
-            Control::Begin {
-                snapshot: false,
-                ..
-            } | Control::SetTransaction { .. }
+    !query.statement.probes_locks()
+        && matches!(
+            query.statement.command(),
+            Command::Control(
+                Control::Begin {
+                    snapshot: false,
+                    ..
+                } | Control::SetTransaction { .. }
+            )
         )
-    )
 }
 
 impl Mysql {

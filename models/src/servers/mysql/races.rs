@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use locklab_sim::{Context, Note, RequestId};
 
-use super::exec::{Counter, PlanTaken, Races};
+use super::exec::{Counter, PlanTaken, RacePoint, Races};
 use super::server::Cx;
 
-/// A statement's thread is held up between two of its locks, so that others can run there.
+/// A statement's thread is held up midway, so that others can run there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stalled {
     /// Whose statement it is.
@@ -35,9 +35,15 @@ impl Races for Cx<'_> {
         nth
     }
 
-    fn stall(&mut self, nth: u32) -> Option<Duration> {
+    fn stall(&mut self, point: RacePoint, nth: u32) -> Option<Duration> {
+        let label = match point {
+            RacePoint::BetweenLocks => "statement held up",
+            RacePoint::AfterLooking => "statement held up after looking",
+            RacePoint::AfterWaking => "statement held up after waking",
+            RacePoint::BeforeCommit => "statement held up before its commit",
+        };
         // The odds fall, so that a long statement is held up only a few times, but anywhere.
-        self.hold_up("statement held up", 8 + u64::from(nth))
+        self.hold_up(label, 8 + u64::from(nth))
     }
 
     fn give(&mut self, to: Option<RequestId>, counter: Counter, next: i64) -> i64 {

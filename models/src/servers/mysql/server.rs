@@ -20,9 +20,11 @@ use super::plan::Plan;
 use super::plan::schema::IndexId;
 use super::replica::Replica;
 use super::session::{Activity, Session};
+use super::sql::limits;
 use super::sql::tree::{Command, Control};
 use super::{Committed, ErrorCode, Query, Reply, RowChange, RowChanges, Stalled, Value};
 use crate::custody::Change;
+use crate::flow::Defect;
 
 pub(super) type Cx<'a> = Context<'a, Mysql>;
 
@@ -51,6 +53,8 @@ pub struct Mysql {
     /// The clustered indexes of the tables whose rows are locks.
     pub(super) watched: SmallVec<[IndexId; 1]>,
     pub(super) replica: Option<Box<Replica>>,
+    /// A statement has run out of steps. The run is void, so the later ones are not tried.
+    is_exhausted: bool,
 }
 
 /// What the set-up left, which every run has in common.
@@ -75,6 +79,7 @@ impl Mysql {
         }
         let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&rows);
         db.entries.share();
+        db.room = limits::RUN_BYTES;
         Mysql {
             db,
             origin: Origin {
@@ -88,12 +93,19 @@ impl Mysql {
             timers: BTreeSet::new(),
             watched: SmallVec::new(),
             replica: None,
+            is_exhausted: false,
         }
     }
 
     /// Makes every plan possible whatever it costs, as on a server whose statistics are stale.
     pub fn take_any_plan(&mut self) {
         self.db.takes_any_plan = true;
+    }
+
+    /// Promises that no statement [probes locks](super::Statement::probes_locks), which saves the
+    /// races that only those could see.
+    pub fn expect_no_probes(&mut self) {
+        self.db.is_probed = false;
     }
 
     pub(super) fn session(&self, id: TrxId) -> &Session {
@@ -195,6 +207,7 @@ impl Mysql {
         cx: &mut Cx<'_>,
     ) -> Result<Option<Reply>, ErrorCode> {
         let (plan, now) = (self.plan(&query)?, cx.now().wall.into());
+        self.db.is_probed |= query.statement.probes_locks();
         match query.statement.command() {
             Command::Control(control) => {
                 return self
@@ -217,10 +230,14 @@ impl Mysql {
             }
             _ => {}
         }
+        if self.is_exhausted {
+            return Err(ErrorCode::TOO_MUCH_WORK);
+        }
         if self.session(id).settings.current.read_only && plan.locks_exclusively() {
             return Err(ErrorCode::READ_ONLY);
         }
         if let Some(reply) = self.read_replica(id, (&query, plan), cx) {
+            self.note_refusal(&query, &reply, cx);
             return Ok(Some(reply));
         }
         let settings = &self.sessions[id.slot()].settings;
@@ -269,7 +286,21 @@ impl Mysql {
         ended
     }
 
+    fn note_refusal(&mut self, query: &Query, reply: &Reply, cx: &mut Cx<'_>) {
+        if let Reply::Error(code) = *reply
+            && code.is_beyond_the_model()
+        {
+            self.is_exhausted |= code == ErrorCode::TOO_MUCH_WORK;
+            let message = format!("cannot run `{}`: {code}", query.statement.text());
+            cx.note(Defect {
+                message,
+                bytes: 0..0,
+            });
+        }
+    }
+
     fn end_statement(&mut self, id: TrxId, run: &Run, reply: Reply, cx: &mut Cx<'_>) {
+        self.note_refusal(&run.query, &reply, cx);
         match reply {
             Reply::Error(ErrorCode::DEADLOCK) if !self.session(id).settings.spans_statements() => {
                 self.roll_back(id)

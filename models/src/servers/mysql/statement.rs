@@ -54,6 +54,7 @@ struct Interned {
     text: String,
     form: Form,
     shape: u32,
+    probes_locks: bool,
     digest: u64,
     parsed: Parsed,
     column_names: Vec<SmolStr>,
@@ -109,6 +110,7 @@ impl Statement {
             text: text.to_owned(),
             form,
             shape: shape_of(text),
+            probes_locks: parsed.skips_locks || parsed.command.may_allow_dirty_reads(),
             digest,
             column_names: parsed.command.column_names(),
             parsed,
@@ -156,6 +158,12 @@ impl Statement {
     /// Whether it calls NOW or one of its kin. A column's default does not count.
     pub fn reads_clock(self) -> bool {
         self.0.parsed.reads_clock
+    }
+
+    /// Whether it lets a session see a lock or an open change without waiting for it: it has NOWAIT
+    /// or SKIP LOCKED, or may choose READ UNCOMMITTED.
+    pub fn probes_locks(self) -> bool {
+        self.0.probes_locks
     }
 
     /// Every table that it names, as it spells them. Those that a foreign key leads to are not listed.

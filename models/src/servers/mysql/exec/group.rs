@@ -13,6 +13,7 @@ use crate::servers::mysql::plan::join::Join;
 use crate::servers::mysql::plan::select::{Aggregation, Grouping};
 use crate::servers::mysql::sql::collation::{Collation, Key};
 use crate::servers::mysql::sql::eval::{Outcome, Scope, Values, sort_order};
+use crate::servers::mysql::sql::limits;
 use crate::servers::mysql::sql::tree::{Arithmetic, Expr, Fold};
 
 struct Group {
@@ -57,12 +58,16 @@ impl Exec<'_> {
             let mut place = 0;
             if !grouping.keys.is_empty() {
                 let values = scope.values(grouping.keys.iter().map(|(key, _)| key))?;
+                let known = groups.len();
                 place = *places
                     .entry(identity(&values, &grouping.keys))
                     .or_insert_with(|| {
                         groups.push(new_group(frame));
                         groups.len() - 1
                     });
+                if place == known {
+                    self.keep(frame)?;
+                }
             }
             for (total, aggregation) in groups[place].totals.iter_mut().zip(&grouping.aggregations)
             {
@@ -106,6 +111,9 @@ impl Total {
             || aggregation.distinct && !self.met.insert(identity(&values, &aggregation.args))
         {
             return Ok(());
+        }
+        if aggregation.distinct || matches!(aggregation.fold, Fold::Concat { .. }) {
+            scope.host.spend(limits::steps_to_copy(&values))?;
         }
         self.count += 1;
         let beats = |wanted: Ordering| {

@@ -82,6 +82,7 @@ impl Exec<'_> {
             // Ids can be committed out of their order, even by statements that commit themselves.
             if !self.settings.spans_statements() {
                 self.once(|live| live.db.race_point(live.trx, live.races))?;
+                self.has_raced_to_commit.set(true);
             }
             self.set(&Variable::LastInsertId, id.into())?;
         }
@@ -119,6 +120,9 @@ impl Inserting<'_, '_> {
     fn write_row(&mut self, values: &[Expr], frame: &mut [Value]) -> Result<()> {
         let (exec, plan) = (self.exec, self.plan);
         let row = self.build(values, &exec.scope(frame))?;
+        if self.given.is_some() || plan.draws_values {
+            exec.pause_with_a_value()?;
+        }
         let resolves = plan.replace || !plan.on_duplicate.is_empty();
         loop {
             let index = match exec.write(Change::Insert(plan.table, row.clone()), resolves)? {

@@ -124,10 +124,12 @@ impl Exec<'_> {
         frame: &mut [Value],
         emit: Emit<'_>,
     ) -> Result<Flow> {
+        self.spend(1)?;
         if at == walk.route.steps.len() {
             return emit(frame);
         }
         if self.is_buffered(at, walk, frame)? {
+            self.keep(frame)?;
             walk.buffered.borrow_mut().push_back((at, frame.to_vec()));
             return Ok(Flow::Next);
         }
@@ -219,6 +221,7 @@ impl Exec<'_> {
         }
         let mut rows = Rows::default();
         self.join(join, frame, &Pass::new(None), &mut |frame| {
+            self.keep(&frame[slots.clone()])?;
             rows.push(frame[slots.clone()].iter().cloned().collect());
             Ok(Flow::Next)
         })?;

@@ -9,13 +9,13 @@ use super::optimizer::{Chosen, Way};
 use super::scan::{Found, LastLookup, Scan};
 use super::write::{Checks, Writer};
 use super::{Exec, Races, Result, Store};
-use crate::servers::mysql::innodb::entry::EntryId;
+use crate::servers::mysql::innodb::entry::{Entry, EntryId};
 use crate::servers::mysql::innodb::transaction::{Mark, TrxId};
 use crate::servers::mysql::innodb::{InnoDb, Stop};
 use crate::servers::mysql::plan::schema::{IndexId, TableId};
 use crate::servers::mysql::sql::collation::Key;
 use crate::servers::mysql::sql::eval::Scope;
-use crate::servers::mysql::{ErrorCode, Row};
+use crate::servers::mysql::{ErrorCode, Row, Value};
 
 #[derive(Clone, Default, Hash)]
 pub struct Journal {
@@ -80,6 +80,30 @@ pub enum Change {
     Insert(TableId, Row),
     /// Of a row that the transaction has locked. With no new row it is a delete.
     Replace(EntryId, Option<Row>),
+}
+
+impl Change {
+    /// Roughly the memory that it takes. Text that stays as it was is shared.
+    fn size(&self, db: &InnoDb) -> usize {
+        let (table, old, new) = match self {
+            Change::Insert(table, new) => (*table, &[][..], &new[..]),
+            Change::Replace(home, new) => (
+                db.schema.indexes[db[*home].index].table,
+                &db[*home].newest().row[..],
+                new.as_deref().unwrap_or_default(),
+            ),
+        };
+        let is_new =
+            |(at, value): &(usize, &Value)| value.text_bytes() > 0 && old.get(*at) != Some(value);
+        let texts = new
+            .iter()
+            .enumerate()
+            .filter(is_new)
+            .map(|(_, value)| value.text_bytes());
+        size_of_val(new)
+            + texts.sum::<usize>()
+            + size_of::<Entry>() * db.schema.tables[table].indexes.len()
+    }
 }
 
 /// An open locking search.
@@ -151,14 +175,27 @@ impl<'a> Exec<'a> {
 
     /// A point at which other statements can get in.
     pub(super) fn pause(&self) -> Result<()> {
-        self.once(|live| {
-            let paused = live
-                .db
+        self.stop_at(|live| {
+            live.db
                 .give_way()
-                .and_then(|()| live.db.race_point(live.trx, live.races));
-            // It counts as done even if it stops, or else it would stop again.
-            paused.inspect_err(|_| live.journal.done.push(Event::Done(())))
+                .and_then(|()| live.db.race_point(live.trx, live.races))
         })
+    }
+
+    /// The same, for a statement that has drawn an id or read the clock and has yet to store that.
+    pub(super) fn pause_with_a_value(&self) -> Result<()> {
+        self.stop_at(|live| {
+            live.db[live.trx].has_looked = true;
+            live.db.race_point(live.trx, live.races)
+        })
+    }
+
+    pub(super) fn stop_at(
+        &self,
+        point: impl FnOnce(&mut Live<'a>) -> Result<(), Stop>,
+    ) -> Result<()> {
+        // It counts as done even if it stops, or else it would stop again.
+        self.once(|live| point(live).inspect_err(|_| live.journal.done.push(Event::Done(()))))
     }
 
     /// Keeps a search open while `use_it` runs.
@@ -245,6 +282,10 @@ impl<'a> Exec<'a> {
                  ..
              }| {
                 if journal.writer.is_idle() {
+                    db.room = db
+                        .room
+                        .checked_sub(change.size(db))
+                        .ok_or(ErrorCode::TOO_MUCH_DATA)?;
                     journal.mark = db[*trx].mark();
                     match &change {
                         Change::Insert(table, row) => {

@@ -17,6 +17,8 @@ use crate::servers::mysql::plan::path::Path;
 use crate::servers::mysql::plan::ranges::{Range, RangeKind, Ranges, past};
 use crate::servers::mysql::plan::schema::IndexId;
 use crate::servers::mysql::sql::collation::Key;
+use crate::servers::mysql::sql::eval::Host;
+use crate::servers::mysql::sql::limits;
 use crate::servers::mysql::sql::tree::{Isolation, Locking};
 use crate::servers::mysql::{Row, Value};
 
@@ -133,6 +135,7 @@ impl Exec<'_> {
             });
         }
         let mut offer = |row: &Row, home| {
+            self.spend(1)?;
             let passes =
                 path.filter.is_empty() || self.scope(frame).on(row).passes(&path.filter)?;
             Ok(if passes {
@@ -151,10 +154,10 @@ impl Exec<'_> {
                 has_read.set(true);
                 visible(db, path, &ranges, *sight, &mut offer)
             }
-            // A scan of a whole table or index reads ahead.
+            // In a write, a scan of a whole table or index reads ahead.
             Store::Live(_)
-                if path.is_bounded()
-                    && self.settings.current.isolation == Isolation::ReadUncommitted =>
+                if self.settings.current.isolation == Isolation::ReadUncommitted
+                    && (path.is_bounded() || self.plan.written().next().is_none()) =>
             {
                 self.read_newest(path, ranges, &mut offer)
             }
@@ -166,8 +169,10 @@ impl Exec<'_> {
                         rows.push(Found(row.clone(), home));
                         Ok(Flow::Next)
                     })?;
+                    live.db[live.trx].has_looked = true;
                     Ok(rows.into())
                 })?;
+                self.spend(limits::STEPS_PER_KEPT_VALUE * rows.len())?;
                 for Found(row, home) in rows.iter() {
                     if offer(row, *home)? == Flow::Enough {
                         return Ok(Flow::Enough);
@@ -208,6 +213,10 @@ impl Exec<'_> {
                     next = Some(Found(row.clone(), home));
                     Ok(Flow::Enough)
                 })?;
+                if next.is_some() && live.db[live.trx].has_looked {
+                    live.db.race_point(live.trx, live.races)?;
+                }
+                live.db[live.trx].has_looked = true;
                 Ok(next)
             })?;
             let Some(Found(row, home)) = next else {

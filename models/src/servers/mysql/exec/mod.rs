@@ -36,6 +36,7 @@ use super::plan::schema::{Schema, TableId};
 use super::plan::{Action, Plan, ReadLocks};
 use super::settings::Settings;
 use super::sql::eval::{Host, Outcome, Scope};
+use super::sql::limits;
 use super::sql::tree::{Expr, Isolation, Locking, Variable};
 use super::{DateTime, ErrorCode, Query, Reply, Rows, Value};
 
@@ -55,7 +56,7 @@ pub trait Races {
     /// One of `count` plans, where 0 is the plain one. `describe` says what another one does.
     fn plan(&mut self, count: usize, describe: &dyn Fn(usize) -> PlanTaken) -> usize;
     /// How long the statement's thread is held up at its `nth` race point, if it is.
-    fn stall(&mut self, nth: u32) -> Option<Duration>;
+    fn stall(&mut self, point: RacePoint, nth: u32) -> Option<Duration>;
     /// The value that a request gets from a counter whose next is `next`.
     fn give(&mut self, _to: Option<RequestId>, _counter: Counter, next: i64) -> i64 {
         next
@@ -68,6 +69,19 @@ pub enum Counter {
     /// See [`Op::Serial`](super::sql::tree::Op::Serial).
     Serial,
     AutoIncrement(TableId),
+}
+
+/// Where a statement's thread can be held up.
+#[derive(Clone, Copy)]
+pub enum RacePoint {
+    /// It has locked or written something, and is about to again.
+    BetweenLocks,
+    /// It has drawn an id, read the clock or seen a row that it did not lock, and has yet to act on that.
+    AfterLooking,
+    /// Its wait has ended with no lock that keeps others out, and it has yet to try again.
+    AfterWaking,
+    /// It commits itself, and has yet to.
+    BeforeCommit,
 }
 
 /// A shortcut that follows from the state around it, and so is left out of the hash.
@@ -139,8 +153,11 @@ impl Run {
         settings: &mut Settings,
         races: &mut dyn Races,
     ) -> Result<Reply, Stop> {
+        db.race_after_waking(trx, races)?;
         let (plan, schema) = (self.plan.0, db.schema);
-        let store = if self.locked_tables().next().is_some() {
+        // With no snapshot, others can write between one row and the next.
+        let reads_dirty = settings.current.isolation == Isolation::ReadUncommitted;
+        let store = if reads_dirty || self.locked_tables().next().is_some() {
             Store::Live(RefCell::new(Live::new(db, trx, races, &mut self.journal)))
         } else {
             Store::snapshot(db, db.next_sight(trx), Some((races, db[trx].by)))
@@ -154,7 +171,9 @@ impl Run {
             store,
             self.implied.0,
         );
-        let outcome = exec.run();
+        let outcome = exec
+            .run()
+            .and_then(|reply| exec.race_to_commit().map(|()| reply));
         let assigned = exec.assigned.into_inner();
         match exec.store {
             Store::Live(live) => live.into_inner().stop.map_or(Ok(()), Err)?,
@@ -275,6 +294,9 @@ struct Exec<'a> {
     store: Store<'a>,
     implied: Option<Locking>,
     strict: bool,
+    /// The steps that it may yet take.
+    fuel: Cell<usize>,
+    has_raced_to_commit: Cell<bool>,
     /// What it has stored in variables, which the session gets when it ends.
     assigned: RefCell<SmallVec<[(Variable, Value); 1]>>,
     /// The rows of the subqueries that run only once, each under its number or its join's address.
@@ -309,6 +331,8 @@ impl<'a> Exec<'a> {
             store,
             implied,
             strict,
+            fuel: Cell::new(limits::STEPS),
+            has_raced_to_commit: Cell::new(false),
             assigned: RefCell::default(),
             results: Memo::new(),
             ways: Memo::new(),
@@ -347,6 +371,21 @@ impl<'a> Exec<'a> {
         }
     }
 
+    fn race_to_commit(&self) -> Result<()> {
+        if self.settings.spans_statements()
+            || self.has_raced_to_commit.get()
+            || !matches!(self.store, Store::Live(_))
+        {
+            return Ok(());
+        }
+        self.stop_at(|live| live.db.race_before_commit(live.trx, live.races))
+    }
+
+    /// Pays for values that are kept until the statement ends.
+    fn keep(&self, values: &[Value]) -> Result<()> {
+        self.spend(limits::STEPS_PER_KEPT_VALUE * values.len())
+    }
+
     fn scope<'s>(&'s self, frame: &'s [Value]) -> Scope<'s> {
         Scope {
             frame,
@@ -383,6 +422,13 @@ impl<'a> Exec<'a> {
 }
 
 impl Host for Exec<'_> {
+    #[inline]
+    fn spend(&self, steps: usize) -> Result<()> {
+        let left = self.fuel.get().checked_sub(steps);
+        self.fuel.set(left.unwrap_or(0));
+        left.map(drop).ok_or(ErrorCode::TOO_MUCH_WORK)
+    }
+
     fn get(&self, variable: &Variable) -> Outcome {
         self.last_assigned(variable)
             .map_or_else(|| self.settings.get(variable), Ok)
@@ -419,6 +465,7 @@ impl Host for Exec<'_> {
             return Ok(rows);
         }
         let nested = &self.plan.nested[id];
+        self.spend(frame.len())?;
         let (mut frame, mut rows) = (Frame::from(frame), Rows::default());
         for part in &nested.parts {
             self.each_row(part, &mut frame, &mut |row| {

@@ -57,6 +57,9 @@ impl Exec<'_> {
                 Err(code) if modify.ignore && IGNORED.contains(&code) => Ok(()),
                 other => other,
             };
+        if modify.draws_values {
+            self.pause_with_a_value()?;
+        }
         let mut later = Vec::new();
         if !has_enough(0) {
             self.join(&search.join, frame, &pass, &mut |frame| {
@@ -68,6 +71,7 @@ impl Exec<'_> {
                     change(target, frame, &mut tally)?;
                 }
                 if !modify.targets.iter().all(is_written_at_once) {
+                    self.keep(frame)?;
                     later.push((
                         sort_values(&search.order, &self.scope(frame))?,
                         frame.to_vec(),

@@ -202,6 +202,7 @@ impl Scan {
             if std::mem::take(&mut self.moved) {
                 db.give_way()?;
             }
+            scope.host.spend(1)?;
             let at = self.locate(db, trx, range);
             if self.locks_record(db, trx, range, at) {
                 db.race_point(trx, races)?;
@@ -236,7 +237,7 @@ impl Scan {
 
     /// Whether it is about to ask for a record of its range that another could get to first.
     fn locks_record(&self, db: &InnoDb, trx: TrxId, range: &Range, at: EntryId) -> bool {
-        db[trx].exposed
+        (db[trx].exposed || db[trx].has_looked)
             && !db[at].is_end()
             && (range.low <= db[at].key && db[at].key < range.high)
             && !db.holds(
@@ -345,7 +346,10 @@ impl Scan {
             match db[at].seen(Sight::COMMITTED) {
                 Some(_) if beyond => return Ok(Visit::END),
                 Some(row) if scope.on(row).passes(filter)? => {}
-                _ => return Ok(passed),
+                _ => {
+                    db[trx].has_looked = true;
+                    return Ok(passed);
+                }
             }
         }
         let Some(answer) = self.lock(db, trx, at, lock)? else {
@@ -406,7 +410,10 @@ impl Scan {
         }
         match (db.try_lock(trx, at, lock), self.mode.locking.if_locked) {
             (Answer::Blocked { .. }, IfLocked::Fail) => Err(ErrorCode::LOCK_NOWAIT.into()),
-            (Answer::Blocked { .. }, _) => Ok(None),
+            (Answer::Blocked { .. }, _) => {
+                db[trx].has_looked = true;
+                Ok(None)
+            }
             (answer, _) => Ok(Some(answer)),
         }
     }

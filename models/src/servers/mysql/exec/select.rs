@@ -63,6 +63,7 @@ impl Exec<'_> {
                 return Ok(Flow::Next);
             }
             let row = Row::from(&scope.values(&select.items)?[..]);
+            self.keep(&row)?;
             if select.distinct {
                 let mut key = Key::new();
                 row.iter()

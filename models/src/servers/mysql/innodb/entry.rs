@@ -106,14 +106,22 @@ impl Entry {
         }
     }
 
+    /// The newest version of this commit or an earlier one. Open versions come last.
+    pub fn committed_by(&self, view: CommitNo) -> Option<&Version> {
+        let is_old =
+            |version: &Version| matches!(version.stamp, Stamp::Committed(commit) if commit <= view);
+        self.versions[..self.versions.partition_point(is_old)].last()
+    }
+
     /// The row as a read sees it, if it exists for that read.
     pub fn seen(&self, sight: Sight) -> Option<&Row> {
-        let visible = |version: &&Version| match (sight, version.stamp) {
-            (Sight::Newest, _) => true,
-            (Sight::Snapshot { view, .. }, Stamp::Committed(commit)) => commit <= view,
-            (Sight::Snapshot { own, .. }, Stamp::Open(writer)) => own == Some(writer),
+        let version = match (sight, self.versions.last()?.stamp) {
+            (Sight::Newest, _) => self.newest(),
+            (Sight::Snapshot { own, .. }, Stamp::Open(writer)) if own == Some(writer) => {
+                self.newest()
+            }
+            (Sight::Snapshot { view, .. }, _) => self.committed_by(view)?,
         };
-        let version = self.versions.iter().rev().find(visible)?;
         (!version.deleted).then_some(&version.row)
     }
 }

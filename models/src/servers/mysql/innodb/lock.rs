@@ -297,6 +297,7 @@ impl InnoDb {
             if let Some(wait) = self.stop_waiting(waiter) {
                 self.new_lock_set(waiter, self[at].index, wait.lock);
             }
+            self[waiter].woke_empty_handed = true;
             self.runnable.push_back(waiter);
         }
     }

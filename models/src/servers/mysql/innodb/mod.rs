@@ -15,8 +15,9 @@ use std::time::Duration;
 use self::entry::{Entry, EntryId};
 use self::store::Store;
 use self::transaction::{Transaction, TrxId};
-use super::exec::Races;
+use super::exec::{RacePoint, Races};
 use super::plan::schema::{IndexId, Schema, TableId};
+use super::sql::limits;
 use super::{ErrorCode, Value};
 
 /// Commits are numbered from 1. A read view is the number of the last one that it sees.
@@ -55,6 +56,10 @@ pub struct InnoDb {
     pub serial: i64,
     /// See `Mysql::take_any_plan`.
     pub takes_any_plan: bool,
+    /// Whether a statement may see a lock or an open change without waiting for it.
+    pub is_probed: bool,
+    /// How many more bytes may be written. Only a refusal depends on it, so no hash has it.
+    pub room: usize,
     /// The next values to give out, by table.
     pub counters: Vec<Counters>,
     /// One for each session, reused by its transactions.
@@ -86,6 +91,8 @@ impl InnoDb {
             entries: Store::new(schema.indexes.len()),
             serial: 0,
             takes_any_plan: false,
+            is_probed: true,
+            room: limits::SETUP_BYTES,
             counters: vec![counters; schema.tables.len()],
             transactions: Vec::new(),
             commits: 0,
@@ -138,16 +145,42 @@ impl InnoDb {
         }
     }
 
-    /// Marks a point between two locks at which a statement's thread can be held up. There is none
-    /// unless it has locked or written something since the last.
+    /// Marks a point before a lock at which a statement's thread can be held up. There is none
+    /// unless it has locked, written or looked at something since the last.
     pub fn race_point(&mut self, trx: TrxId, races: &mut dyn Races) -> Result<(), Stop> {
-        let trx = &mut self[trx];
-        if !std::mem::take(&mut trx.exposed) {
+        match (self[trx].exposed, self[trx].has_looked) {
+            (true, _) => self.hold_up(trx, RacePoint::BetweenLocks, races),
+            (false, true) => self.hold_up(trx, RacePoint::AfterLooking, races),
+            (false, false) => Ok(()),
+        }
+    }
+
+    /// The same, at the end of a statement that commits itself. Others can tell only if they do not
+    /// wait for its locks, or if it has not kept locks on all that it read.
+    pub fn race_before_commit(&mut self, trx: TrxId, races: &mut dyn Races) -> Result<(), Stop> {
+        let holds_locks = !self[trx].undo.is_empty() || !self[trx].locked.is_empty();
+        if holds_locks && (self.is_probed || !self[trx].locks_gaps()) {
+            return self.hold_up(trx, RacePoint::BeforeCommit, races);
+        }
+        Ok(())
+    }
+
+    /// The same, when a statement goes on after a wait.
+    pub fn race_after_waking(&mut self, trx: TrxId, races: &mut dyn Races) -> Result<(), Stop> {
+        if !std::mem::take(&mut self[trx].woke_empty_handed) {
             return Ok(());
         }
+        races
+            .stall(RacePoint::AfterWaking, self[trx].race_points + 1)
+            .map_or(Ok(()), |length| Err(Stop::Stall(length)))
+    }
+
+    fn hold_up(&mut self, trx: TrxId, point: RacePoint, races: &mut dyn Races) -> Result<(), Stop> {
+        let trx = &mut self[trx];
+        (trx.exposed, trx.has_looked) = (false, false);
         trx.race_points += 1;
         races
-            .stall(trx.race_points)
+            .stall(point, trx.race_points)
             .map_or(Ok(()), |length| Err(Stop::Stall(length)))
     }
 

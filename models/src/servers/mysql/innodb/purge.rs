@@ -37,9 +37,9 @@ impl InnoDb {
             .take_while(move |(commit, _)| *commit <= last))
         .map(|(commit, id)| (*commit, &self[*id]))
         .filter(|(commit, entry)| {
-            let mut stamps = entry.versions.iter().rev().map(|version| version.stamp);
-            stamps.find(|stamp| matches!(stamp, Stamp::Committed(_)))
-                == Some(Stamp::Committed(*commit))
+            entry
+                .committed_by(CommitNo::MAX)
+                .is_some_and(|version| version.stamp == Stamp::Committed(*commit))
         })
     }
 

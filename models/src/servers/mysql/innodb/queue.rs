@@ -134,6 +134,7 @@ impl InnoDb {
                         },
                     );
                     self[waiter].exposed = true;
+                    self[waiter].woke_empty_handed = lock == Lock::INSERT;
                     self.runnable.push_back(waiter);
                 }
             }

@@ -30,6 +30,9 @@ pub struct Store {
     vacant: Vec<EntryId>,
     /// Of the entries that were added.
     trees: Trees,
+    /// Shared entries stay in their trees when they vanish. This has the first of each run of them,
+    /// and the shared entry after it.
+    vanished: BTreeMap<(IndexId, Key), EntryId>,
 }
 
 impl Store {
@@ -64,13 +67,23 @@ impl Store {
             .trees
             .get(index)
             .and_then(|tree| tree.range::<Key, _>(from).next());
-        // A shared entry that has vanished stays in its tree, with no versions.
-        let is_there = |(_, id): &(&Key, &EntryId)| !self[**id].versions.is_empty();
         let shared = self
             .shared
             .trees
             .get(index)
-            .and_then(|tree| tree.range::<Key, _>(from).find(is_there));
+            .and_then(|tree| tree.range::<Key, _>(from).next());
+        let shared = match shared {
+            Some((key, id)) if self[*id].versions.is_empty() => {
+                let (_, after) = self
+                    .vanished
+                    .range(..=(index, key.clone()))
+                    .next_back()
+                    .expect("it is in a run");
+                let entry = &self.shared.entries[after.0 as usize];
+                (!entry.is_end()).then_some((&entry.key, after))
+            }
+            other => other,
+        };
         shared
             .into_iter()
             .chain(added)
@@ -96,6 +109,17 @@ impl Store {
         if let Some(at) = (id.0 as usize).checked_sub(self.shared_count) {
             self.trees[self.own[at].index].remove(&self.own[at].key);
             self.vacant.push(id);
+            return;
+        }
+        let first = &self.shared.entries[id.0 as usize];
+        let place = |entry: &Entry| (entry.index, entry.key.clone());
+        let after = self
+            .vanished
+            .remove(&place(&self.shared.entries[first.next.0 as usize]))
+            .unwrap_or(first.next);
+        match self.vanished.range_mut(..place(first)).next_back() {
+            Some((_, end)) if *end == id => *end = after,
+            _ => drop(self.vanished.insert(place(first), after)),
         }
     }
 

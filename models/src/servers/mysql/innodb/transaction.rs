@@ -65,6 +65,10 @@ pub struct Transaction {
     pub checking_keys: bool,
     /// The statement has locked or written something since its last race point.
     pub exposed: bool,
+    /// Since then it has learnt something that no lock keeps true.
+    pub has_looked: bool,
+    /// Its wait was for leave to insert, or for an entry that has vanished. Only until it next runs.
+    pub(super) woke_empty_handed: bool,
     /// How many of those it has passed. That bears only on the odds of sampling.
     pub(super) race_points: u32,
     /// It has lost a deadlock and is yet to roll back.
@@ -122,7 +126,8 @@ impl InnoDb {
             self.close_view(trx);
         }
         let trx = &mut self[trx];
-        (trx.checking_keys, trx.exposed, trx.race_points) = (false, false, 0);
+        (trx.checking_keys, trx.exposed, trx.has_looked) = (false, false, false);
+        (trx.race_points, trx.woke_empty_handed) = (0, false);
     }
 
     fn count_row(&mut self, entry: EntryId, effect: Effect, sign: i64) {

@@ -23,6 +23,8 @@ pub struct Insert {
     pub ignore: bool,
     pub replace: bool,
     pub on_duplicate: Assignments,
+    /// It stores the time or a UUID, which it has before it has any lock.
+    pub draws_values: bool,
     /// The slots of the row that an upsert updates.
     pub slots: Range<usize>,
 }
@@ -42,6 +44,8 @@ pub struct Feed {
 pub struct Modify {
     pub search: Search,
     pub targets: Vec<Target>,
+    /// See [`Insert::draws_values`].
+    pub draws_values: bool,
     pub ignore: bool,
 }
 
@@ -131,7 +135,11 @@ impl Binder<'_> {
             writes_alone: nest.members.len() == 1 && !has_antijoin,
         };
         let join = Join::plan(nest, wants, self);
+        let draws_values = targets.iter().any(|target| {
+            stores_drawn_values(&self.schema.tables[target.table], &target.assignments)
+        });
         Ok(Modify {
+            draws_values,
             search: Search {
                 join,
                 order,
@@ -207,7 +215,7 @@ impl Binder<'_> {
             self.read_in_subqueries.clear();
         }
         self.blocks.push(Block::default());
-        let mut rows = Vec::new();
+        let mut rows: Vec<Vec<Expr>> = Vec::new();
         for row in insert.rows.iter().chain(&fed) {
             if row.len() != listed.len() {
                 let message = format!(
@@ -247,7 +255,11 @@ impl Binder<'_> {
             ));
         }
         self.refuse_subquery_on(id)?;
+        let fed = feed.iter().flat_map(|feed: &Feed| &feed.select.items);
+        let draws_values = rows.iter().flatten().chain(fed).any(is_drawn)
+            || stores_drawn_values(table, &assignments);
         Ok(Insert {
+            draws_values,
             table: id,
             rows,
             feed,
@@ -322,4 +334,18 @@ fn moves_in(schema: &Schema, target: &Target) -> Vec<IndexId> {
     indexes
         .filter(|index| schema.indexes[*index].columns().any(changes))
         .collect()
+}
+
+fn is_drawn(value: &Expr) -> bool {
+    value.any(&|part| matches!(part, Expr::Apply(Op::Now { .. } | Op::Serial, ..)))
+}
+
+fn stores_drawn_values(table: &Table, assignments: &Assignments) -> bool {
+    let follows = table
+        .columns
+        .iter()
+        .any(|column| column.on_update.is_some());
+    assignments
+        .iter()
+        .any(|(_, value)| follows || is_drawn(value))
 }

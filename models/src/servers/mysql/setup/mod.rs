@@ -11,7 +11,7 @@ use std::time::Duration;
 use locklab_sim::{Call, ConnId, NodeId, Wall};
 
 use self::tables::{Origin, Stored};
-use super::exec::{PlanTaken, Races, Run};
+use super::exec::{PlanTaken, RacePoint, Races, Run};
 use super::innodb::transaction::Mark;
 use super::innodb::{InnoDb, Stop};
 use super::plan::schema::same_name;
@@ -85,7 +85,7 @@ impl Races for Alone {
         0
     }
 
-    fn stall(&mut self, _: u32) -> Option<Duration> {
+    fn stall(&mut self, _: RacePoint, _: u32) -> Option<Duration> {
         None
     }
 }

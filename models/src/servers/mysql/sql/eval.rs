@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::collation::Collation;
 use super::datetime::{DateTime, MICROS_PER_DAY};
 use super::functions::like;
+use super::limits;
 use super::tree::{Arithmetic, Comparison, Expr, Op, Usage, Variable};
 use super::value::{Value, leading_number, round};
 use super::watch;
@@ -19,6 +20,14 @@ const DIVISION_DIGITS: u32 = 4;
 
 /// What an expression can ask of the session that evaluates it.
 pub trait Host {
+    /// Pays for work: see [`limits::STEPS`].
+    fn spend(&self, steps: usize) -> Result<(), ErrorCode> {
+        if steps > limits::STEPS {
+            return Err(ErrorCode::TOO_MUCH_WORK);
+        }
+        Ok(())
+    }
+
     fn get(&self, _variable: &Variable) -> Outcome {
         Err(ErrorCode::UNSUPPORTED)
     }
@@ -198,7 +207,12 @@ impl<'a> Scope<'a> {
                 if let Some(first) = args.first().filter(|_| watch::is_on()) {
                     watch::called(first, function, &values);
                 }
-                function.call(&values, collation)?
+                let result = function.call(&values, collation)?;
+                if result.text_bytes() > limits::TEXT_BYTES {
+                    return Err(ErrorCode::TEXT_TOO_LONG);
+                }
+                self.host.spend(limits::steps_to_read(&result))?;
+                result
             }
             Op::Now { resolution } => {
                 if resolution == MICROS_PER_DAY && watch::is_on() {

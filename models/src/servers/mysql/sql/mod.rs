@@ -4,6 +4,7 @@ pub mod collation;
 pub mod datetime;
 pub mod eval;
 pub mod functions;
+pub mod limits;
 pub mod parse;
 pub mod tree;
 pub mod types;

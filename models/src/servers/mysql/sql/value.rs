@@ -60,6 +60,13 @@ impl Value {
         }
     }
 
+    pub(crate) fn text_bytes(&self) -> usize {
+        match self {
+            Value::Text(text) => text.len(),
+            _ => 0,
+        }
+    }
+
     /// The value in a sum. Text counts for the number that it starts with, and NULL for 0.
     pub(crate) fn number(&self) -> Decimal {
         match self {

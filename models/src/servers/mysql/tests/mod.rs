@@ -1,7 +1,9 @@
 //! What recorded cases cannot show: notes, hashes, refusals and damaged input.
 
 mod language;
+mod limits;
 mod plans;
+mod races;
 mod server;
 mod setup;
 mod unguarded;

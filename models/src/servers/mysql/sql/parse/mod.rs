@@ -48,6 +48,8 @@ pub enum Form {
 pub struct Parsed {
     /// Whether it calls NOW or one of its kin.
     pub reads_clock: bool,
+    /// Whether it has NOWAIT or SKIP LOCKED.
+    pub skips_locks: bool,
     /// Every table that it names, once.
     pub tables: Vec<SmolStr>,
     pub command: Command,
@@ -61,6 +63,7 @@ pub struct Parsed {
 /// What is gathered while one statement is read.
 #[derive(Default)]
 struct Reader {
+    skips_locks: bool,
     reads_clock: bool,
     tables: Vec<SmolStr>,
     qualifiers: Vec<Range<Location>>,
@@ -85,6 +88,7 @@ fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
     if let Some(definition) = dump::definition(&tokens).filter(|_| form == Form::Statement) {
         return Ok(Parsed {
             reads_clock: false,
+            skips_locks: false,
             tables: Vec::new(),
             command: Command::Define(definition),
             parameters: Vec::new(),
@@ -127,6 +131,7 @@ fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
     let qualifiers = reader.qualifiers.iter();
     Ok(Parsed {
         reads_clock: reader.reads_clock && !defines,
+        skips_locks: reader.skips_locks,
         tables: if defines { Vec::new() } else { reader.tables },
         command,
         parameters: lexed.parameters,

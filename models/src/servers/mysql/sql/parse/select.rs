@@ -103,6 +103,9 @@ impl Reader {
             Some(other) => return Err(SqlError::unsupported(other)),
         };
         let locks = each(take(&mut query.locks), lock_clause)?;
+        self.skips_locks |= locks
+            .iter()
+            .any(|lock| lock.locking.if_locked != IfLocked::Wait);
         let no_rows = ast::Values {
             explicit_row: false,
             value_keyword: false,

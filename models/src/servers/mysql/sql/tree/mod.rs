@@ -29,6 +29,18 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn may_allow_dirty_reads(&self) -> bool {
+        match self {
+            Command::Control(Control::SetTransaction { isolation, .. }) => {
+                *isolation == Some(Isolation::ReadUncommitted)
+            }
+            Command::Control(Control::Set(assignments)) => assignments
+                .iter()
+                .any(|(variable, _)| *variable == Variable::System(Setting::Isolation)),
+            _ => false,
+        }
+    }
+
     pub fn column_names(&self) -> Vec<SmolStr> {
         match self {
             Command::Select(select) => select.labels(),
