@@ -18,12 +18,25 @@ const STRINGS: &[&str] = &[
     "SETNX key value", "SETEX key s value", "PSETEX key ms value", "SETEX|PSETEX key odd value",
     "GET|GETDEL|STRLEN|INCR|DECR key", "GETSET|APPEND key value", "INCRBY|DECRBY key number",
     "MGET key key", "MSET|MSETNX key value key value",
+    "GETEX key PERSIST|NX|_ PERSIST|_|_", "GETEX key PX ms", "GETEX key EX|PXAT odd PERSIST|_|_",
+];
+#[rustfmt::skip]
+const FLOATS: &[&str] = &[
+    "INCRBYFLOAT key float", "INCRBYFLOAT key float", "INCRBYFLOAT key float", "SET key float",
+    "HINCRBYFLOAT h member float", "HSET h member float",
+];
+#[rustfmt::skip]
+const BITS: &[&str] = &[
+    "SETBIT key offset 0|1|1|2", "GETBIT key offset", "SETRANGE key offset value", "GETRANGE key place place",
+    "BITCOUNT|GET key", "BITCOUNT key place place BIT|BYTE|x|_", "BITPOS key 0|1|2 0|1|-1|9|_",
+    "BITPOS key 0|1 place place BIT|BYTE|x|_", "SET key value",
 ];
 #[rustfmt::skip]
 const HASHES: &[&str] = &[
     "HSET|HSETNX key member value", "HSET|HMSET key member value member value",
     "HGET|HEXISTS|HDEL key member", "HDEL|HMGET key member member", "HINCRBY key member number",
-    "HGETALL|HKEYS|HVALS|HLEN key",
+    "HGETALL|HKEYS|HVALS|HLEN key", "HSTRLEN key member", "HSCAN key 0|7|x", "HSCAN key 0 MATCH glob COUNT few",
+    "EVAL sorted 0 HRANDFIELD key 0|99|x WITHVALUES|x|_", "EVAL counted 0 HRANDFIELD key few WITHVALUES|_",
 ];
 #[rustfmt::skip]
 const LISTS: &[&str] = &[
@@ -31,9 +44,16 @@ const LISTS: &[&str] = &[
     "LPOP|RPOP|LINDEX key number", "LRANGE|LTRIM key number number", "LREM key number member",
     "LRANGE key 0 -1", "RPOPLPUSH key key", "LMOVE key key LEFT|RIGHT|x LEFT|RIGHT",
     "BLPOP|BRPOP key key -1|x", "BRPOPLPUSH key key -1|x", "BLMOVE key key LEFT|RIGHT LEFT|x -1|x",
+    "LPOS key member", "LPOS key member RANK|COUNT|MAXLEN|x few", "LPOS key member RANK 1|2|-1|-2 COUNT few MAXLEN few",
+    "LSET key number member", "LINSERT key BEFORE|AFTER|x member member", "LPUSHX|RPUSHX key member member",
 ];
 #[rustfmt::skip]
-const SETS: &[&str] = &["SADD|SREM|SISMEMBER key member", "SADD|SREM key member member", "SCARD key"];
+const SETS: &[&str] = &[
+    "SADD|SREM|SISMEMBER key member", "SADD|SADD|SREM|SMISMEMBER key member member", "SADD key member member member",
+    "SCARD key", "SMOVE key key member", "SUNIONSTORE|SINTERSTORE|SDIFFSTORE key key key",
+    "EVAL sorted 0 SUNION|SINTER|SDIFF key key b|_", "EVAL sorted 0 SMEMBERS key", "EVAL sorted 0 SPOP key 0|99|-1",
+    "EVAL counted 0 SRANDMEMBER key few", "EVAL scanned 0 SSCAN key cursor MATCH glob COUNT 1|2|9",
+];
 #[rustfmt::skip]
 const RANKINGS: &[&str] = &[
     "ZADD key score member score member", "ZADD key NX|XX|GT|LT|_ CH|INCR|GT|_ score member",
@@ -42,6 +62,23 @@ const RANKINGS: &[&str] = &[
     "ZRANGE|ZREVRANGE key number number REV|_ WITHSCORES|_", "ZRANGE key bound bound BYSCORE REV|_",
     "ZRANGEBYSCORE key bound bound WITHSCORES|_", "ZRANGEBYSCORE key bound bound LIMIT number number",
     "ZRANGE key bound bound BYSCORE|_ REV|_ LIMIT number number", "BZPOPMIN|BZPOPMAX key -1|x",
+    "ZREVRANGEBYSCORE key bound bound WITHSCORES|_", "ZREVRANGEBYSCORE key bound bound LIMIT number number",
+    "ZREMRANGEBYRANK key number number", "ZMSCORE key member member", "ZSCAN key 0 MATCH glob",
+    "EVAL sorted 0 ZRANDMEMBER key 0|99 WITHSCORES|_", "EVAL counted 0 ZRANDMEMBER key few",
+];
+/// Redis orders members by their bytes only if their scores are equal.
+#[rustfmt::skip]
+const NAMES: &[&str] = &[
+    "ZADD z 0 member 0 member", "ZADD z 0 member 0 member", "ZRANGEBYLEX|ZREVRANGEBYLEX z name name WITHSCORES|_|_|_",
+    "ZRANGEBYLEX|ZREVRANGEBYLEX z name name LIMIT few few", "ZRANGE z name name BYLEX REV|_",
+    "ZLEXCOUNT|ZREMRANGEBYLEX z name name",
+];
+#[rustfmt::skip]
+const ALGEBRA: &[&str] = &[
+    "ZADD key score member score member", "ZADD key 1|2|.25 member 1|inf member", "SADD b member member",
+    "ZUNION|ZINTER|ZDIFF 2|2|2|1|0|3 key key WITHSCORES|_", "ZUNIONSTORE|ZINTERSTORE|ZDIFFSTORE key 2|2|0 key key",
+    "ZUNION|ZINTER 2 key key WEIGHTS score score AGGREGATE SUM|MIN|MAX|x WITHSCORES", "ZRANGE key 0 -1 WITHSCORES",
+    "EVAL called 0 ZUNIONSTORE|ZINTERSTORE key 2 key key WEIGHTS 2 -1", "EVAL called 0 ZINTERCARD 2 key key LIMIT few",
 ];
 /// Ids that the server makes, and idle times, differ from run to run. The recorded cases have them.
 #[rustfmt::skip]
@@ -54,16 +91,19 @@ const STREAMS: &[&str] = &[
     "XGROUP CREATECONSUMER|DELCONSUMER key group member", "XREADGROUP GROUP group member NOACK|_|_ STREAMS key >",
     "XREADGROUP GROUP group member COUNT few STREAMS key >|0|2", "XACK key group id id", "XPENDING key group",
     "XCLAIM key group member 0|9999999 id id FORCE|JUSTID|_", "XAUTOCLAIM key group member 0|9999999 id JUSTID|_",
-    "XAUTOCLAIM key group member 0 0 COUNT few",
+    "XAUTOCLAIM key group member 0 0 COUNT few", "XINFO GROUPS key", "XINFO GROUPS key",
+    "XGROUP SETID key group 0|$|2 ENTRIESREAD few", "EVAL untreed 0 XINFO STREAM key",
 ];
 #[rustfmt::skip]
 const LUA: &[&str] = &[
     "EVAL source 1 key value", "EVAL source 1 key number", "EVAL source 0|2|-1|x key", "SCRIPT LOAD source",
+    "EVAL_RO source 1 key value",
 ];
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "DEL|UNLINK|EXISTS key key", "PTTL|TTL|PERSIST|TYPE|DEL key", "PEXPIRE key ms NX|XX|GT|LT|_ GT|_|_",
-    "EXPIRE key s", "EXPIRE|PEXPIRE|EXPIREAT|PEXPIREAT key odd",
+    "EXPIRE key s", "EXPIRE|PEXPIRE|EXPIREAT|PEXPIREAT key odd", "RENAME|RENAMENX key key",
+    "COPY key key REPLACE|x|_", "EVAL sorted 0 KEYS glob", "KEYS b*", "EVAL scanned 0 SCAN cursor MATCH glob TYPE list|string",
 ];
 #[rustfmt::skip]
 const SESSIONS: &[&str] = &[
@@ -72,7 +112,9 @@ const SESSIONS: &[&str] = &[
 #[rustfmt::skip]
 const CHANNELS: &[&str] = &["SUBSCRIBE|UNSUBSCRIBE key", "SUBSCRIBE|UNSUBSCRIBE key key", "UNSUBSCRIBE|PING", "GET key"];
 const PUBLISHING: &[&str] = &["PUBLISH key value"];
-const TYPES: [&[&str]; 7] = [STRINGS, HASHES, LISTS, SETS, RANKINGS, STREAMS, LUA];
+const TYPES: [&[&str]; 11] = [
+    STRINGS, FLOATS, BITS, HASHES, LISTS, SETS, RANKINGS, NAMES, ALGEBRA, STREAMS, LUA,
+];
 
 /// TTLs are whole multiples of this, so that the time a real case takes can be rounded away.
 const TTL_UNIT_S: i64 = 100;
@@ -95,11 +137,34 @@ fn choices(slot: &'static str) -> Vec<&'static str> {
         "id" => vec!["0", "1", "2", "3-0", "4", "5", "6", "7-1", "9", "x"],
         "edge" => vec!["-", "-", "+", "+", "2", "(2-0", "5-0", "x"],
         "few" => vec!["0", "1", "2", "5", "-1"],
+        "float" => vec![
+            "0.1", "0.2", "-0.3", "1", "1000.1", "-5000.37", "1e-18", "2.5e3", "123456789.123456789", "1e22", "-0", ".5",
+            "0.000001", "18446744073709551617", "inf", "x", "",
+        ],
+        "offset" => vec!["0", "1", "7", "8", "9", "23", "-1", "x"],
+        "place" => vec!["0", "0", "1", "2", "5", "12", "-1", "-1", "-2", "-9", "-99", "x"],
+        "name" => vec!["-", "-", "+", "+", "[m", "(m", "[9", "(n", "[", "m"],
+        "glob" => vec!["*", "*", "?", "[a-m]", "[^m]*", "1*", "*0", "\\m", "[n", "??*", "*?*?"],
+        // What has no fixed order, or differs for another reason, is made comparable by a script.
+        "called" => vec!["return redis.call(unpack(ARGV))"],
+        "counted" => vec!["return #redis.call(unpack(ARGV))"],
+        "sorted" => vec!["local all = redis.call(unpack(ARGV)) table.sort(all) return all"],
+        "scanned" => vec![
+            "local all, at = {}, ARGV[1] == 'SCAN' and 2 or 3 ARGV[at] = '0' \
+             repeat local page = redis.call(unpack(ARGV)) ARGV[at] = page[1] \
+             for _, name in ipairs(page[2]) do all[#all + 1] = name end until ARGV[at] == '0' \
+             table.sort(all) return all",
+        ],
+        "untreed" => vec!["local info = redis.call(unpack(ARGV)) info[4], info[6] = 0, 0 return info"],
         "group" => vec!["g", "g", "g", "h"],
         "source" => vec![
             "return redis.call('SET', KEYS[1], ARGV[1], 'NX')", "return redis.pcall('INCRBY', KEYS[1], ARGV[1])",
             "return {redis.call('GET', KEYS[1]), tonumber(ARGV[1]), #KEYS}", "return redis.call('TYPE', KEYS[1])",
             "return redis.call('RPUSH', KEYS[1], cjson.encode(ARGV))", "return redis.call('GET', KEYS[1]) == ARGV[1]",
+            "#!lua flags=no-writes\nreturn redis.pcall('DEL', KEYS[1])", "#!lua\nreturn redis.call('EXISTS', KEYS[1])",
+            "return {cmsgpack.pack(ARGV, tonumber(ARGV[1])), cmsgpack.unpack(cmsgpack.pack({n = ARGV[1]})).n}",
+            "return {struct.unpack('dLc0', struct.pack('dLc0', tonumber(ARGV[1]) or 0, #ARGV[1], ARGV[1]))}",
+            "return bit.tohex(bit.bxor(tonumber(ARGV[1]) or 0, 5))",
         ],
         _ => slot.split('|').collect(),
     }
@@ -131,7 +196,7 @@ enum Move {
 }
 
 fn picks() -> impl Strategy<Value = Vec<usize>> {
-    vec(0..2340_usize, 10)
+    vec(0..39_780_usize, 12)
 }
 
 fn calls(
@@ -271,6 +336,9 @@ fn the_generator_leaves_out_no_command_with_a_fixed_reply() {
     let missing = known_commands()
         .map(|(name, _)| name)
         .filter(|name| !generated.contains(name));
-    // A real server's script cache outlives a case, and its sets' order and its clock are its own.
-    assert_eq!(missing.collect::<Vec<_>>(), ["EVALSHA", "SMEMBERS", "TIME"]);
+    // A real server's script cache outlives a case, and its clock is its own.
+    assert_eq!(
+        missing.collect::<Vec<_>>(),
+        ["EVALSHA", "EVALSHA_RO", "TIME"]
+    );
 }

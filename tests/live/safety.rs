@@ -102,6 +102,10 @@ const ON_REDIS: &str = r#"
 step = [
   { on = "A", redis = ["MGET", "x", "NAME"], expect = "list [null, null]" },
   { on = "A", script = ["compare-and-delete", "NAME", "mine"], expect = "int 0" },
+  { on = "A", redis = ["KEYS", "*"], expect = "list []" },
+  { on = "A", redis = ["SCAN", 0, "COUNT", 100000], expect = 'list ["0", []]' },
+  { on = "A", redis = ["EVAL", "return {redis.call('KEYS', '*'), redis.call('SCAN', 0, 'COUNT', 100000)[2]}", 0], expect = "list [[], []]" },
+  { on = "A", redis = ["EVAL", "return redis.call('ZUNIONSTORE', 'NAME', 1, 'NAME')", 0], expect = "int 0" },
   { on = "A", redis = ["PUBLISH", "NAME", "hello"], expect = "int 0" },
   { on = "A", script = ["acquire", "NAME", 60000, "a"], expect = "nil" },
   { on = "A", script = ["release", "NAME", "latch", "NAME", 60000, "a", 60000], expect = "int 1" },

@@ -1,12 +1,12 @@
 //! What happens when the closure's future is dropped.
 
+use locklab::Verdict;
 use locklab::real_code::Request;
-use locklab::{Design, Exploring, Verdict};
 use redis::AsyncCommands;
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
 
-use super::{Outcome, assert_tells, ms, small};
+use super::{Outcome, assert_tells, explored, ms, small};
 
 struct AbortOnDrop(AbortHandle);
 
@@ -39,14 +39,6 @@ async fn renewing(request: Request, work_ms: u64, is_mended: bool) -> Outcome {
     request.critical_section("lock", work).await;
     renewer.abort();
     Ok(redis.del("lock").await?)
-}
-
-fn explored(design: &Design) -> Verdict {
-    let unsampled = Exploring {
-        seeds: 0,
-        ..Default::default()
-    };
-    design.explore_within(&unsampled).unwrap().verdict
 }
 
 #[test]

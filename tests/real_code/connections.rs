@@ -158,7 +158,7 @@ fn what_the_model_lacks_is_never_answered() {
         })
     };
     assert_undecided(sending(&["GEOADD", "k"]), "the command GEOADD");
-    assert_undecided(sending(&["EVAL", "return bit.tobit(1)", "0"]), "no bit");
+    assert_undecided(sending(&["EVAL", "return coroutine", "0"]), "no coroutine");
     let quorum = small(async |request| Ok(request.connect_masters().await.map(drop)?));
     assert_undecided(quorum, "masters");
 }

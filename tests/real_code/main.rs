@@ -14,7 +14,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use locklab::real_code::Request;
-use locklab::{Design, Story, Verdict};
+use locklab::{Design, Exploring, Story, Verdict};
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -34,6 +34,15 @@ async fn locked(request: Request) -> Outcome {
     let work = request.critical_section("lock", async {});
     lock::with_lock(&mut redis, "lock", work).await?;
     Ok(())
+}
+
+/// The verdict of exhaustive search, with no help from sampling.
+fn explored(design: &Design) -> Verdict {
+    let unsampled = Exploring {
+        seeds: 0,
+        ..Default::default()
+    };
+    design.explore_within(&unsampled).unwrap().verdict
 }
 
 #[track_caller]

@@ -4,7 +4,7 @@ use locklab::Verdict;
 use locklab::real_code::Request;
 use redis::AsyncCommands;
 
-use super::{Outcome, assert_tells, locked, small};
+use super::{Outcome, assert_tells, explored, locked, small};
 
 #[test]
 fn a_lease_is_outlived_by_exactly_the_faults_that_can_do_so() {
@@ -96,4 +96,32 @@ fn a_panic_in_any_task_is_a_violation_with_its_place() {
         &story,
         &["INCRBY n 1 -> 2", "has panicked", "properties.rs"],
     );
+}
+
+#[test]
+fn exhaustive_search_tries_every_random_member() {
+    for member in ["a", "b", "c"] {
+        let design = small(async |request| Ok(request.connect().await?.spop("s").await?));
+        let design = design.redis_setup(redis::cmd("SADD").arg(&["s", "a", "b", "c"]));
+        let design = design.finally("is taken", move |redis| {
+            !redis.query::<bool>(redis::cmd("SISMEMBER").arg("s").arg(member))
+        });
+        assert_eq!(explored(&design), Verdict::Violated, "{member}");
+    }
+}
+
+#[test]
+fn exhaustive_search_orders_a_listing_against_a_write_to_any_key() {
+    for (lister, count) in [(1, 0), (1, 1), (2, 0), (2, 1)] {
+        let design = small(async move |request| {
+            let mut redis = request.connect().await?;
+            if request.number() != lister {
+                return Ok(redis.set("job:1", 1).await?);
+            }
+            let jobs: Vec<String> = redis.keys("job:*").await?;
+            Ok(redis.set("seen", jobs.len()).await?)
+        });
+        let design = design.finally("never", move |redis| redis.int("seen") != count);
+        assert_eq!(explored(&design), Verdict::Violated, "{lister} {count}");
+    }
 }

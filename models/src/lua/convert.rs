@@ -3,6 +3,7 @@
 use mlua::{Lua, MultiValue, Table, Value};
 use smol_str::{SmolStr, ToSmolStr};
 
+use super::budget::{Budget, VALUE};
 use crate::servers::redis::{Answer, Command, Refusal, Reply, Score, Word};
 
 /// Deeper tables than this refer to themselves.
@@ -17,12 +18,17 @@ pub(super) fn strings(lua: &Lua, words: &[Word]) -> mlua::Result<Table> {
 }
 
 /// The arguments of `redis.call`.
-pub(super) fn command(values: &MultiValue) -> Result<Command, Refusal> {
+pub(super) fn command(
+    budget: &Budget,
+    values: &MultiValue,
+) -> mlua::Result<Result<Command, Refusal>> {
     if values.is_empty() {
-        return Err(Refusal::new(
+        return Ok(Err(Refusal::new(
             "ERR Please specify at least one argument for this redis lib call",
-        ));
+        )));
     }
+    // A word may become a key, which Redis stores and tells the checkers of.
+    budget.spend(values.iter().map(|value| 2 * steps(value)).sum())?;
     let word = |value: &Value| match value {
         Value::String(text) => Ok(Word::from(&text.as_bytes()[..])),
         // From here on `%.17g` writes an exponent.
@@ -33,11 +39,21 @@ pub(super) fn command(values: &MultiValue) -> Result<Command, Refusal> {
             "ERR Lua redis lib command arguments must be strings or integers",
         )),
     };
-    values.iter().map(word).collect()
+    Ok(values.iter().map(word).collect())
+}
+
+/// For copying a value out of Lua, without what it holds.
+fn steps(value: &Value) -> usize {
+    VALUE + value.as_string().map_or(0, |text| text.as_bytes().len())
 }
 
 /// A reply, as a script sees it.
-pub(super) fn value(lua: &Lua, reply: &Reply) -> mlua::Result<Value> {
+pub(super) fn value(lua: &Lua, budget: &Budget, reply: &Reply) -> mlua::Result<Value> {
+    budget.spend(VALUE)?;
+    let string = |bytes: &[u8]| {
+        budget.spend(bytes.len() / 4)?;
+        lua.create_string(bytes).map(Value::String)
+    };
     let field = |name: &str, text: &str| lua.create_table_from([(name, text)]).map(Value::Table);
     match reply {
         Reply::Ok => field("ok", "OK"),
@@ -45,12 +61,12 @@ pub(super) fn value(lua: &Lua, reply: &Reply) -> mlua::Result<Value> {
         Reply::Error(line) => field("err", line),
         Reply::Nil => Ok(Value::Boolean(false)),
         Reply::Int(number) => Ok(Value::Number(*number as f64)),
-        Reply::Text(text) => lua.create_string(text.as_bytes()).map(Value::String),
-        Reply::Bytes(bytes) => lua.create_string(bytes).map(Value::String),
+        Reply::Text(text) => string(text.as_bytes()),
+        Reply::Bytes(bytes) => string(bytes),
         Reply::List(items) => {
             let table = lua.create_table_with_capacity(items.len(), 0)?;
             for item in items {
-                table.raw_push(value(lua, item)?)?;
+                table.raw_push(value(lua, budget, item)?)?;
             }
             Ok(Value::Table(table))
         }
@@ -59,14 +75,16 @@ pub(super) fn value(lua: &Lua, reply: &Reply) -> mlua::Result<Value> {
 }
 
 /// What a script returned, as its caller sees it.
-pub(super) fn answer(value: &Value) -> mlua::Result<Answer> {
-    Ok(match reply(value, 0)? {
+pub(super) fn answer(budget: &Budget, value: &Value) -> mlua::Result<Answer> {
+    Ok(match reply(budget, value, 0)? {
         Reply::Error(line) => Err(Refusal(line)),
         reply => Ok(reply),
     })
 }
 
-fn reply(value: &Value, depth: usize) -> mlua::Result<Reply> {
+/// A table that is reached in several ways is copied for each, so a reply can be exponentially large.
+fn reply(budget: &Budget, value: &Value, depth: usize) -> mlua::Result<Reply> {
+    budget.spend(steps(value))?;
     Ok(match value {
         Value::Boolean(true) => Reply::Int(1),
         Value::Integer(number) => Reply::Int(*number),
@@ -74,21 +92,22 @@ fn reply(value: &Value, depth: usize) -> mlua::Result<Reply> {
         // What C's cast gives on x86.
         Value::Number(_) => Reply::Int(i64::MIN),
         Value::String(text) => Reply::from(&Word::from(&text.as_bytes()[..])),
-        Value::Table(table) => table_reply(table, depth)?,
+        Value::Table(table) => table_reply(budget, table, depth)?,
         _ => Reply::Nil,
     })
 }
 
-fn table_reply(table: &Table, depth: usize) -> mlua::Result<Reply> {
+fn table_reply(budget: &Budget, table: &Table, depth: usize) -> mlua::Result<Reply> {
     if depth == DEPTH_MAX {
-        return Err(mlua::Error::runtime(
-            "the script returned a table that contains itself",
-        ));
+        return budget.refuse("the script returned a table that contains itself");
     }
+    budget.spend(4 * VALUE)?;
     if let Some(line) = line_in(table, "err")? {
+        budget.spend(line.len())?;
         return Ok(Reply::Error(line));
     }
     if let Some(status) = line_in(table, "ok")? {
+        budget.spend(status.len())?;
         let is_ok = status == "OK";
         return Ok(if is_ok {
             Reply::Ok
@@ -96,8 +115,47 @@ fn table_reply(table: &Table, depth: usize) -> mlua::Result<Reply> {
             Reply::Status(status)
         });
     }
-    let items = table.sequence_values().map(|item| reply(&item?, depth + 1));
-    items.collect::<mlua::Result<_>>().map(Reply::List)
+    let inner = |value: &Value| reply(budget, value, depth + 1);
+    let items = table.sequence_values().map(|item| inner(&item?));
+    let items: Vec<_> = items.collect::<mlua::Result<_>>()?;
+    if items.is_empty() && !table.is_empty() {
+        budget.spend(4 * VALUE)?;
+        return resp3_reply(table, inner);
+    }
+    Ok(Reply::List(items))
+}
+
+/// A table that stands for one of RESP3's types, as RESP2 has that type.
+fn resp3_reply(
+    table: &Table,
+    inner: impl Fn(&Value) -> mlua::Result<Reply>,
+) -> mlua::Result<Reply> {
+    match table.raw_get("double")? {
+        Value::Integer(number) => return Ok(Reply::Text(Score(number as f64).to_smolstr())),
+        Value::Number(number) => return Ok(Reply::Text(Score(number).to_smolstr())),
+        _ => {}
+    }
+    if let digits @ Value::String(_) = table.raw_get("big_number")? {
+        return inner(&digits);
+    }
+    if let Value::Table(verbatim) = table.raw_get("verbatim_string")?
+        && let Value::String(_) = verbatim.raw_get("format")?
+        && let text @ Value::String(_) = verbatim.raw_get("string")?
+    {
+        return inner(&text);
+    }
+    let mut items = Vec::new();
+    for (field, width) in [("map", 2), ("set", 1)] {
+        if let Value::Table(members) = table.raw_get(field)? {
+            for pair in members.pairs() {
+                for value in &<[Value; 2]>::from(pair?)[..width] {
+                    items.push(inner(value)?);
+                }
+            }
+            break;
+        }
+    }
+    Ok(Reply::List(items))
 }
 
 /// The text in a table's field, on one line as the protocol needs it.

@@ -1,5 +1,5 @@
-//! The user's own Lua, run as Redis 7.0 runs it: in real Lua 5.1, with `redis`, `cjson`, `string`,
-//! `table` and `math`, and with no files, no clock and no state that outlives a call.
+//! The user's own Lua, run as Redis 7.0 runs it: in real Lua 5.1, with the libraries that Redis adds,
+//! and with no files, no clock and no state that outlives a call.
 //!
 //! ```
 //! # #[cfg(feature = "lua")] {
@@ -14,9 +14,13 @@
 //! ```
 
 #[cfg(feature = "lua")]
-mod cjson;
+mod budget;
 #[cfg(feature = "lua")]
 mod convert;
+#[cfg(feature = "lua")]
+mod flags;
+#[cfg(feature = "lua")]
+mod libraries;
 #[cfg(all(test, feature = "lua"))]
 mod tests;
 #[cfg_attr(not(feature = "lua"), path = "absent.rs")]
@@ -24,7 +28,7 @@ mod vm;
 
 use std::sync::Arc;
 
-use smol_str::SmolStr;
+use smol_str::{SmolStr, format_smolstr};
 
 use crate::servers::redis::{Answer, Command, Refusal, Reply, Word};
 
@@ -32,6 +36,8 @@ pub(crate) use vm::{check_syntax, run};
 
 /// The longest source that is compiled, in bytes.
 pub const SOURCE_MAX: usize = 1 << 20;
+/// Lua compiles a chain of conditions in quadratic time.
+const BRANCHES_MAX: usize = 10_000;
 
 /// A script that is known to compile. Clones share its text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +63,12 @@ pub enum CompileError {
     /// It is longer than [`SOURCE_MAX`].
     #[error("a script may have at most {SOURCE_MAX} bytes")]
     TooLong,
+    /// It has so many conditions that compiling it could take minutes.
+    #[error("a script may have `and`, `or`, `elseif` and `break` at most {BRANCHES_MAX} times")]
+    TooManyBranches,
+    /// Its first line starts with `#!`, and Redis would refuse the rest of that line, in these words.
+    #[error("line 1 of the script: {0}")]
+    Flags(String),
     /// The feature `lua` is off.
     #[error("this build of locklab runs no Lua: turn on its feature `lua`")]
     NoLua,
@@ -79,6 +91,8 @@ pub(crate) struct Invocation<'a> {
     pub args: &'a [Word],
     /// Of `math.random`.
     pub seed: u32,
+    /// As with EVAL_RO.
+    pub read_only: bool,
 }
 
 /// Answers a script's commands. With `None` it stops the script.
@@ -122,6 +136,7 @@ impl LuaScript {
             keys,
             args,
             seed: 0,
+            read_only: false,
         };
         let answer = run(&invocation, &mut |command| match replies.next() {
             Some(Reply::Error(line)) => Some(Err(Refusal(line.clone()))),
@@ -143,10 +158,12 @@ pub fn sha1_hex(source: &[u8]) -> String {
 impl CompileError {
     /// The reply to an EVAL of such a script.
     pub(crate) fn refusal(self) -> Refusal {
-        let CompileError::Syntax { line, message } = self else {
-            return Refusal::beyond_the_model(self);
-        };
-        let prefix = "ERR Error compiling script (new function)";
-        Refusal(format!("{prefix}: user_script:{line}: {message}").into())
+        Refusal(match self {
+            CompileError::Syntax { line, message } => format_smolstr!(
+                "ERR Error compiling script (new function): user_script:{line}: {message}"
+            ),
+            CompileError::Flags(message) => format_smolstr!("ERR {message}"),
+            _ => return Refusal::beyond_the_model(self),
+        })
     }
 }

@@ -1,7 +1,7 @@
 -- Builds what scripts see. Nothing in it can be changed, so no script leaves anything for the next.
 
----@type table<string, function>
-local native = ...
+---@type table<string, function>, table<string, table<string, function>>
+local native, libraries = ...
 local sealed = {}
 local host
 
@@ -27,15 +27,25 @@ local function unless_sealed(write)
   end
 end
 
--- A Rust function returns its complaint, so that a script catches it as text.
----@param fallible function
----@return function
-local function raising(fallible)
-  return function(...)
-    local result, complaint = fallible(...)
-    if complaint then error(complaint, 2) end
-    return result
+-- A Rust function returns its complaint first, so that a script catches it as text.
+---@param complaint string?
+local function raised(complaint, ...)
+  if complaint then error(complaint, 3) end
+  return ...
+end
+
+for _, library in pairs(libraries) do
+  for name, fallible in pairs(library) do
+    library[name] = function(...) return raised(fallible(...)) end
   end
+end
+
+-- A C function names the line that called it, and that may be one of the sandbox's.
+---@param problem any
+---@return any
+local function relocated(problem)
+  if type(problem) ~= "string" or string.sub(problem, 1, 8) ~= "sandbox:" then return problem end
+  return (string.gsub(problem, "^sandbox:%d+", "user_script:" .. native.line()))
 end
 
 -- A script cannot catch its own halting.
@@ -45,7 +55,7 @@ local function caught(ok, ...)
   local problem = ...
   native.stay_halted(problem)
   if type(problem) == "table" and type(problem.err) == "string" then problem = problem.err end
-  return false, problem
+  return false, relocated(problem)
 end
 
 ---@param handler function
@@ -70,12 +80,27 @@ local redis = {
     return { err = string.find(text, " ", 1, true) and text or "ERR " .. text }
   end,
   status_reply = function(text) return { ok = text } end,
-  sha1hex = native.sha1hex,
+  sha1hex = libraries.redis.sha1hex,
   replicate_commands = function() return true end,
   log = nothing,
+  debug = nothing,
+  breakpoint = function() return false end,
   LOG_DEBUG = 0, LOG_VERBOSE = 1, LOG_NOTICE = 2, LOG_WARNING = 3,
 }
-local cjson = { encode = raising(native.encode), decode = raising(native.decode), null = native.null }
+libraries.cjson.null = native.null
+
+-- An address would differ from run to run, so each call numbers what it prints.
+local numbers, numbered
+---@param value any
+---@return string
+local function unaddressed(value)
+  local text, kind = tostring(value), type(value)
+  if kind ~= "table" and kind ~= "function" then return text end
+  if type(text) ~= "string" or not string.find(text, "^" .. kind .. ": 0?x?%x+$") then return text end
+  numbers = numbers or {}
+  if not numbers[value] then numbers[value], numbered = numbered + 1, numbered + 1 end
+  return string.format("%s: 0x%012x", kind, numbers[value])
+end
 
 -- C's generator is shared by all threads. This is Park and Miller's, seeded for each call.
 local seed
@@ -109,21 +134,19 @@ end
 
 local globals = lacking({
   redis = seal(lacking(redis, "redis.", { "setresp", "set_repl", "acl_check_cmd", "REDIS_VERSION", "REDIS_VERSION_NUM" })),
-  cjson = seal(lacking(cjson, "cjson.", { "new", "encode_sparse_array", "encode_number_precision", "encode_keep_buffer" })),
+  cjson = seal(lacking(libraries.cjson, "cjson.", { "new", "encode_sparse_array", "encode_number_precision", "encode_keep_buffer" })),
+  bit = seal(libraries.bit),
+  cmsgpack = seal(libraries.cmsgpack),
+  struct = seal(libraries.struct),
   math = seal(math),
   string = seal(string),
   table = seal(table),
   pcall = function(...) return caught(pcall(...)) end,
   xpcall = function(body, handler) return handled(handler, pcall(body)) end,
   rawset = unless_sealed(rawset),
-  -- An address would differ from run to run.
-  tostring = function(value)
-    local kind = type(value)
-    if kind == "function" or kind == "table" and not getmetatable(value) then return kind .. ": 0x0" end
-    return tostring(value)
-  end,
+  tostring = unaddressed,
 }, "", {
-  "bit", "cmsgpack", "struct", "coroutine", "collectgarbage", "gcinfo", "getfenv", "setfenv", "load", "loadstring",
+  "coroutine", "collectgarbage", "gcinfo", "getfenv", "setfenv", "load", "loadstring",
 })
 for name in string.gmatch([[assert error getmetatable ipairs next pairs rawequal rawget select
     setmetatable tonumber type unpack _VERSION]], "%S+") do
@@ -133,7 +156,7 @@ globals._G = seal(globals)
 
 ---@param problem any
 ---@return table
-local function locate(problem) return { problem, native.line() } end
+local function locate(problem) return { relocated(problem), native.line() } end
 
 ---@param script function
 ---@param callback function
@@ -142,6 +165,7 @@ local function locate(problem) return { problem, native.line() } end
 ---@param first_seed integer
 local function run(script, callback, keys, args, first_seed)
   host, globals.KEYS, globals.ARGV, seed = callback, keys, args, first_seed
+  numbers, numbered = nil, 0
   return xpcall(script, locate)
 end
 

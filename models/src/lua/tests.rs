@@ -54,7 +54,7 @@ fn a_script_that_runs_away_is_halted_whatever_it_catches() {
         ("while true do redis.pcall('INCR', 'n') end", "calls"),
         ("local t = {} t[1] = t t[2] = t return t", "contains itself"),
         ("return pcall(redis.call, 'GEOADD', 'k')", "GEOADD"),
-        ("return pcall(function() return cmsgpack end)", "cmsgpack"),
+        ("return pcall(function() return coroutine end)", "coroutine"),
     ] {
         let reply = eval(source);
         let halted = reply
@@ -62,6 +62,136 @@ fn a_script_that_runs_away_is_halted_whatever_it_catches() {
             .is_some_and(|why| why.contains(reason));
         assert!(halted, "{source}: {reply}");
         assert_eq!(eval("return 1"), Reply::Int(1));
+    }
+}
+
+/// Each of these would take minutes, or all the memory or the stack that there is.
+#[test]
+fn work_that_no_instruction_shows_is_paid_for() {
+    const LONG: &str = "local s = string.rep('x', 1e6)";
+    const LARGE: &str = "local t = {} for i = 1, 4000 do t[i] = i end";
+    const SHARED: &str = "local t = {1} for i = 1, 40 do t = {t, t, t, t} end";
+    for (setup, source, reason) in [
+        (
+            "",
+            "string.find(('a'):rep(60), ('a*'):rep(30) .. 'b')",
+            "work",
+        ),
+        (
+            "",
+            "string.match(('a'):rep(60), ('a-'):rep(30) .. 'b')",
+            "work",
+        ),
+        ("", "for _ in ('a'):rep(1e5):gmatch('.-b') do end", "work"),
+        ("", "string.gsub(('('):rep(1e5), '%b()', '')", "work"),
+        (
+            "",
+            "string.find(('a'):rep(3e5), ('a?'):rep(3e5))",
+            "repetitions",
+        ),
+        (
+            "",
+            "local function f() string.gsub('a', 'a', f) end f()",
+            "gsub",
+        ),
+        ("", "table.insert({}, -2 ^ 31, 1)", "work"),
+        ("", "cjson.decode(('['):rep(1e5))", "nested"),
+        ("", "cmsgpack.unpack(('\\145'):rep(1e5))", "nested"),
+        (LONG, "s:find(s:sub(5e5) .. 'y', 1, true)", "work"),
+        (LONG, "s:gsub('', s)", "work"),
+        (LONG, "while true do local t = s .. 'y' end", "work"),
+        (LONG, "while true do s:upper() end", "work"),
+        (LONG, "while true do redis.sha1hex(s) end", "work"),
+        (LONG, "while true do table.concat({s, s}) end", "work"),
+        (
+            LONG,
+            "for i = 1, 1e4 do redis.call('SET', i, s) end",
+            "work",
+        ),
+        (
+            LONG,
+            "for i = 1, 1e4 do redis.call('APPEND', 'k', s) end",
+            "Redis",
+        ),
+        (LARGE, "while true do table.concat(t) end", "work"),
+        (LARGE, "while true do table.sort(t) end", "work"),
+        (
+            LARGE,
+            "while true do table.insert(t, 1, table.remove(t, 1)) end",
+            "work",
+        ),
+        (
+            LARGE,
+            "while true do redis.call('HSET', 'k', unpack(t)) end",
+            "work",
+        ),
+        (SHARED, "return t", "work"),
+        (SHARED, "cjson.encode(t)", "work"),
+        (SHARED, "cmsgpack.pack(t)", "work"),
+        (
+            "redis.call('SADD', 's', 1)",
+            "redis.pcall('SRANDMEMBER', 's', -1e15)",
+            "work",
+        ),
+        (
+            LONG,
+            "redis.call('SET', s, 1) redis.pcall('KEYS', '*' .. s:sub(5e5) .. 'y')",
+            "work",
+        ),
+    ] {
+        let began = std::time::Instant::now();
+        let reply = eval(&format!("{setup} {source}"));
+        println!("{:?} {source}", began.elapsed());
+        let why = reply.beyond_the_model();
+        assert!(
+            why.is_some_and(|why| why.contains(reason)),
+            "{source}: {why:?}"
+        );
+    }
+    let chain = format!("return {}1", "KEYS or ".repeat(100_000));
+    assert_eq!(
+        LuaScript::compile("test", &chain),
+        Err(CompileError::TooManyBranches)
+    );
+}
+
+#[test]
+fn a_large_but_plain_script_is_within_the_budget() {
+    for (source, reply) in [
+        (
+            "for i = 1, 1000 do string.rep('', 2 ^ 31 - 2) end return 1",
+            1,
+        ),
+        (
+            "local n = 0 for i = 1, 1e6 do n = n + 1 end return n",
+            1_000_000,
+        ),
+        (
+            "for i = 1, 1e4 do redis.call('SET', 'k' .. i, i) end return #redis.call('KEYS', '*')",
+            10_000,
+        ),
+        (
+            "for i = 1, 1e4 do redis.call('ZADD', 'z', i, i) end return #redis.call('ZRANGE', 'z', 0, -1)",
+            10_000,
+        ),
+        (
+            "local t = {} for i = 1, 7000 do t[i] = 'm' .. i end return redis.call('SADD', 's', unpack(t))",
+            7000,
+        ),
+        (
+            "local t = {} for i = 1, 5000 do t[i] = i * 7919 % 5003 end table.sort(t) return t[1]",
+            1,
+        ),
+        (
+            "local t = {} for i = 1, 1e4 do t['k' .. i] = 'v' end return #cjson.decode(cjson.encode(t)).k7",
+            1,
+        ),
+        (
+            "local n = 0 for _ in ('word '):rep(1e4):gmatch('(%a+)%s') do n = n + 1 end return n",
+            10_000,
+        ),
+    ] {
+        assert_eq!(eval(source), Reply::Int(reply), "{source}");
     }
 }
 

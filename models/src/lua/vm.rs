@@ -1,27 +1,29 @@
 //! One Lua state for each thread, with the scripts that it has compiled.
 
 use std::cell::{Cell, RefCell};
-use std::fmt::Display;
 use std::rc::Rc;
 
 use mlua::chunk::ChunkMode;
-use mlua::{Function, HookTriggers, Lua, LuaOptions, LuaString, MultiValue, StdLib, Table, Value};
+use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, Value, VmState};
 use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
-use super::{Callback, CompileError, Invocation, SOURCE_MAX, cjson, convert, sha1_hex};
+use super::budget::{Budget, MEBIBYTES_MAX, TICK, failure, out_of_memory};
+use super::flags::{self, Writes};
+use super::libraries::{libraries, meters};
+use super::{BRANCHES_MAX, Callback, CompileError, Invocation, SOURCE_MAX, convert, sha1_hex};
 use crate::servers::redis::{Answer, Command, Refusal};
-
-/// What one call of a script may use.
-const INSTRUCTIONS_MAX: u32 = 5_000_000;
-const CALLS_MAX: u32 = 20_000;
-const MEBIBYTES_MAX: usize = 64;
 
 /// Garbage is collected between calls only, so that a script never sees a collection, and so that
 /// the limit on memory also ends a loop that copies ever longer strings.
 const GARBAGE_MAX: usize = 256 << 10;
 /// Code that writes its arguments into its scripts makes a new one for each call.
 const COMPILED_MAX: usize = 256;
+/// Compiled scripts count towards the limit on memory.
+const LIVE_MAX: usize = 8 << 20;
+
+/// Each tail call counts as a level of the stack, so there can be millions.
+const LEVELS_SEARCHED: usize = 20;
 
 const CHUNK_NAME: &str = "@user_script";
 
@@ -41,67 +43,38 @@ pub(crate) fn run(invocation: &Invocation, callback: Callback) -> Answer {
             .map_err(CompileError::refusal)?;
         let outcome = vm.call(&script, invocation, callback);
         vm.collect_garbage();
-        match (vm.halt.0.take(), outcome) {
-            (Some(refusal), _) => Err(refusal),
-            (None, Ok(answer)) => answer,
-            (None, Err(mlua::Error::MemoryError(_))) => Err(out_of_memory()),
-            (None, Err(error)) => Err(Refusal::beyond_the_model(error)),
+        match vm.budget.take_halt() {
+            Some(refusal) => Err(refusal),
+            None => outcome.unwrap_or_else(|error| Err(failure(&error))),
         }
     })
 }
 
-fn out_of_memory() -> Refusal {
-    Refusal::beyond_the_model(format_args!(
-        "the script allocated more than {MEBIBYTES_MAX} MiB: look for a loop that does not end"
-    ))
-}
-
-/// Why the script under way must not go on, whatever it catches.
-#[derive(Clone, Default)]
-struct Halt(Rc<RefCell<Option<Refusal>>>);
-
-impl Halt {
-    fn with<T>(&self, refusal: Refusal) -> mlua::Result<T> {
-        self.0.borrow_mut().get_or_insert(refusal);
-        Err(mlua::Error::runtime("halted"))
-    }
-
-    fn because<T>(&self, reason: impl Display) -> mlua::Result<T> {
-        self.with(Refusal::beyond_the_model(reason))
-    }
-
-    /// Raises a caught `problem` again if it was a halt, or Lua's own lack of memory.
-    fn persist(&self, problem: &Value) -> mlua::Result<()> {
-        let lacks_memory = match problem {
-            Value::String(text) => *text == "not enough memory",
-            Value::Error(error) => error.to_string().contains("not enough memory"),
-            _ => false,
-        };
-        if lacks_memory {
-            return self.with(out_of_memory());
-        }
-        let halted = self.0.borrow().clone();
-        halted.map_or(Ok(()), |refusal| self.with(refusal))
-    }
+#[derive(Clone)]
+struct Compiled {
+    function: Function,
+    writes: Writes,
 }
 
 struct Vm {
     lua: Lua,
     globals: Table,
     run: Function,
-    compiled: RefCell<FxHashMap<Box<[u8]>, Function>>,
-    halt: Halt,
+    compiled: RefCell<FxHashMap<Box<[u8]>, Compiled>>,
+    budget: Rc<Budget>,
     /// The memory in use after the last collection.
     live: Cell<usize>,
 }
 
 impl Vm {
     fn new() -> mlua::Result<Vm> {
-        let libraries = StdLib::STRING | StdLib::TABLE | StdLib::MATH;
-        let lua = Lua::new_with(libraries, LuaOptions::default())?;
-        let halt = Halt::default();
+        let standard = StdLib::STRING | StdLib::TABLE | StdLib::MATH;
+        let lua = Lua::new_with(standard, LuaOptions::default())?;
+        let budget = Rc::default();
+        let metering = lua.load(include_str!("metering.lua")).set_name("=sandbox");
+        metering.call::<()>(meters(&lua, &budget)?)?;
         let sandbox = lua.load(include_str!("sandbox.lua")).set_name("=sandbox");
-        let (globals, run) = sandbox.call(natives(&lua, &halt)?)?;
+        let (globals, run) = sandbox.call((natives(&lua, &budget)?, libraries(&lua, &budget)?))?;
         lua.gc_stop();
         lua.set_memory_limit(MEBIBYTES_MAX << 20)?;
         Ok(Vm {
@@ -110,11 +83,11 @@ impl Vm {
             globals,
             run,
             compiled: RefCell::default(),
-            halt,
+            budget,
         })
     }
 
-    fn compile(&self, source: &[u8]) -> Result<Function, CompileError> {
+    fn compile(&self, source: &[u8]) -> Result<Compiled, CompileError> {
         let mut compiled = self.compiled.borrow_mut();
         if let Some(script) = compiled.get(source) {
             return Ok(script.clone());
@@ -122,61 +95,63 @@ impl Vm {
         if source.len() > SOURCE_MAX {
             return Err(CompileError::TooLong);
         }
-        if compiled.len() == COMPILED_MAX {
+        let words = source.split(|byte| !byte.is_ascii_alphabetic());
+        let branches = words.filter(|word| matches!(*word, b"and" | b"or" | b"elseif" | b"break"));
+        if branches.count() > BRANCHES_MAX {
+            return Err(CompileError::TooManyBranches);
+        }
+        let (writes, text) = flags::split(source)?;
+        if compiled.len() == COMPILED_MAX || self.live.get() > LIVE_MAX {
             compiled.clear();
+            self.live.set(0);
         }
         self.collect_garbage();
-        // Redis reads flags from such a first line. As a comment it keeps the lines' numbers.
-        let text = match source.strip_prefix(b"#!lua") {
-            Some(rest) => [b"--", rest].concat(),
-            None => source.to_vec(),
-        };
         let chunk = self.lua.load(text).set_name(CHUNK_NAME);
         let chunk = chunk.set_mode(ChunkMode::Text);
-        let script = chunk.set_environment(self.globals.clone()).into_function();
-        let script = script.map_err(syntax_error)?;
+        let function = chunk.set_environment(self.globals.clone()).into_function();
+        let function = function.map_err(syntax_error)?;
+        let script = Compiled { function, writes };
         compiled.insert(source.into(), script.clone());
         Ok(script)
     }
 
     fn call(
         &self,
-        script: &Function,
+        script: &Compiled,
         invocation: &Invocation,
         callback: Callback,
     ) -> mlua::Result<Answer> {
-        let (lua, halt) = (&self.lua, self.halt.clone());
+        if invocation.read_only && script.writes == Writes::Declared {
+            return Ok(Err(Refusal::new(
+                "ERR Can not execute a script with write flag using *_ro command.",
+            )));
+        }
+        let may_write = !invocation.read_only && script.writes != Writes::Never;
+        let (lua, budget) = (&self.lua, self.budget.clone());
+        budget.renew(lua.used_memory(), invocation.source);
         // Setting the hook starts its count afresh.
-        let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_MAX);
-        lua.set_global_hook(triggers, move |_, _| {
-            halt.because(format_args!(
-                "the script ran more than {INSTRUCTIONS_MAX} Lua instructions: look for a loop that does not end"
-            ))
+        let triggers = HookTriggers::new().every_nth_instruction(TICK);
+        lua.set_global_hook(triggers, move |lua, _| {
+            budget.tick(lua.used_memory()).and(Ok(VmState::Continue))
         })?;
-        let mut calls = 0;
         let (ok, result): (bool, Value) = lua.scope(|scope| {
-            let host = scope.create_function_mut(|lua, words: MultiValue| {
-                calls += 1;
-                if calls > CALLS_MAX {
-                    return self.halt.because(format_args!(
-                        "the script made more than {CALLS_MAX} calls to Redis: look for a loop that does not end"
-                    ));
-                }
-                self.serve(lua, &words, callback)
+            let host = scope.create_function_mut(|_, words: MultiValue| {
+                self.serve(&words, may_write, callback)
             })?;
             let keys = convert::strings(lua, invocation.keys)?;
             let args = convert::strings(lua, invocation.args)?;
-            self.run.call((script, host, keys, args, invocation.seed))
+            self.run
+                .call((&script.function, host, keys, args, invocation.seed))
         })?;
         if ok {
-            return convert::answer(&result);
+            return convert::answer(&self.budget, &result);
         }
-        // Lua calls no handler when memory runs out.
+        // Lua calls no handler when memory runs out, and a handler can itself be halted.
         let Value::Table(located) = result else {
-            return self.halt.with(out_of_memory());
+            return self.budget.halt(out_of_memory());
         };
         let (problem, line): (Value, usize) = (located.raw_get(1)?, located.raw_get(2)?);
-        self.halt.persist(&problem)?;
+        self.budget.persist(&problem)?;
         let (problem, sha) = (convert::problem(lua, problem)?, sha1_hex(invocation.source));
         Ok(Err(Refusal(format_smolstr!(
             "{problem} script: {sha}, on {CHUNK_NAME}:{line}."
@@ -186,23 +161,30 @@ impl Vm {
     /// Answers `redis.call` or `redis.pcall`, and says whether the answer is an error.
     fn serve(
         &self,
-        lua: &Lua,
         words: &MultiValue,
+        may_write: bool,
         callback: Callback,
     ) -> mlua::Result<(Value, bool)> {
-        let command = convert::command(words);
+        let budget = &*self.budget;
+        budget.count_call()?;
+        let command = convert::command(budget, words)?;
         if let Ok(Err(unsupported)) = command.as_ref().map(Command::check) {
-            return self.halt.because(unsupported);
+            return budget.refuse(unsupported);
         }
         let answer = match command.and_then(Command::admit_in_script) {
+            Ok(command) if !may_write && command.writes() => Some(Err(Refusal::new(
+                "ERR Write commands are not allowed from read-only scripts.",
+            ))),
             Ok(command) => callback(command),
             Err(refusal) => Some(Err(refusal)),
         };
-        let Some(answer) = answer else {
-            return self.halt.with(Refusal::new("ERR stopped"));
+        let answer = match answer {
+            None => return budget.halt(Refusal::new("ERR stopped")),
+            Some(Err(refusal)) if refusal.is_beyond_the_model() => return budget.halt(refusal),
+            Some(answer) => answer,
         };
         let failed = answer.is_err();
-        Ok((convert::value(lua, &answer.into())?, failed))
+        Ok((convert::value(&self.lua, budget, &answer.into())?, failed))
     }
 
     fn collect_garbage(&self) {
@@ -220,19 +202,15 @@ impl Vm {
 }
 
 /// The Rust functions that the sandbox is built on.
-fn natives(lua: &Lua, halt: &Halt) -> mlua::Result<Table> {
+fn natives(lua: &Lua, budget: &Rc<Budget>) -> mlua::Result<Table> {
     let native = lua.create_table()?;
     native.set("null", Value::NULL)?;
-    native.set("encode", lua.create_function(cjson::encode)?)?;
-    native.set("decode", lua.create_function(cjson::decode)?)?;
-    let sha1hex = |_: &Lua, text: LuaString| Ok(sha1_hex(&text.as_bytes()));
-    native.set("sha1hex", lua.create_function(sha1hex)?)?;
     native.set("line", lua.create_function(|lua, ()| Ok(line(lua)))?)?;
-    let (persisting, lacking) = (halt.clone(), halt.clone());
+    let (persisting, lacking) = (budget.clone(), budget.clone());
     let stay_halted = move |_: &Lua, problem: Value| persisting.persist(&problem);
     native.set("stay_halted", lua.create_function(stay_halted)?)?;
     let lack = move |_: &Lua, name: String| {
-        lacking.because::<()>(format_args!("the Redis model's Lua has no {name}"))
+        lacking.refuse::<()>(format_args!("the Redis model's Lua has no {name}"))
     };
     native.set("lack", lua.create_function(lack)?)?;
     Ok(native)
@@ -246,7 +224,11 @@ fn line(lua: &Lua) -> usize {
             frame.current_line().filter(|_| in_script)
         })
     };
-    (0..).map_while(line_at).flatten().next().unwrap_or(1)
+    (0..LEVELS_SEARCHED)
+        .map_while(line_at)
+        .flatten()
+        .next()
+        .unwrap_or(1)
 }
 
 fn syntax_error(error: mlua::Error) -> CompileError {

@@ -29,6 +29,8 @@ impl Packer {
                 Names::EveryOther => "first = 2, step = 2",
                 Names::Second => "first = 3, last = 3",
                 Names::FirstTwo => "first = 2, last = 3",
+                Names::CountedFirst => "first = 3, count = 2",
+                Names::TargetAndCounted => "first = 4, count = 3, target = 2",
                 Names::Streams => "",
             };
             format!("{command} = {{{place}}}")
@@ -73,8 +75,8 @@ impl Packer {
     fn rewrite(&mut self, command: &Command, words: &mut Vec<Vec<u8>>) {
         let verb = |name| command.words()[1].is(name);
         match (command.name(), &mut words[1..]) {
-            (Some("EVAL"), [source, ..]) => *source = self.cache(source),
-            (Some("EVALSHA"), [sha, ..]) => *sha = self.confined_sha(sha),
+            (Some("EVAL" | "EVAL_RO"), [source, ..]) => *source = self.cache(source),
+            (Some("EVALSHA" | "EVALSHA_RO"), [sha, ..]) => *sha = self.confined_sha(sha),
             (Some("SCRIPT"), [_, source]) if verb("LOAD") => *source = self.cache(source),
             (Some("SCRIPT"), [_, shas @ ..]) if verb("EXISTS") => {
                 for sha in shas {
@@ -85,6 +87,16 @@ impl Packer {
                 self.scripts.clear();
                 let says_ok = ["EVAL", "return redis.status_reply('OK')", "0"];
                 *words = says_ok.map(Vec::from).into();
+            }
+            (Some("KEYS"), [pattern, ..]) => drop(pattern.splice(..0, self.prefix.bytes())),
+            (Some("SCAN"), [_, options @ ..]) => {
+                for option in options.chunks_exact_mut(2) {
+                    if option[0].eq_ignore_ascii_case(b"MATCH") {
+                        option[1].splice(..0, self.prefix.bytes());
+                    }
+                }
+                // A later MATCH overrides this one.
+                words.splice(2..2, ["MATCH".into(), format!("{}*", self.prefix).into()]);
             }
             _ => {
                 for (at, word) in words.iter_mut().enumerate() {

@@ -108,8 +108,10 @@ impl Expect {
             (Pattern::Between(low, high), Reply::Int(number)) => (low..=high).contains(&number),
             (Pattern::List(expected), Reply::List(items)) => {
                 let mut lists = [expected.clone(), items.iter().map(json).collect()];
-                // A real server lists a set in an order that changes with each start.
-                if command.name() == Some("SMEMBERS") {
+                // A real server lists sets and keys in an order that changes with each start.
+                if let Some("SMEMBERS" | "SUNION" | "SINTER" | "SDIFF" | "SPOP" | "KEYS") =
+                    command.name()
+                {
                     lists
                         .iter_mut()
                         .for_each(|list| list.sort_by_key(Json::to_string));

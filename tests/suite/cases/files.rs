@@ -28,7 +28,7 @@ fn a_mistake_is_named_and_pointed_at() {
     let mistakes = [
         (r#"redis = ["FLUSHALL"]"#, "the command FLUSHALL"),
         (r#"redis = ["GEOADD", "k"]"#, "the command GEOADD"),
-        (r#"redis = ["ZRANGE", "z", "-", "+", "BYLEX"]"#, "BYLEX"),
+        (r#"redis = ["COPY", "a", "b", "DB", 1]"#, "COPY with DB"),
         (r#"redis = []"#, "empty command"),
         (
             r#"script = ["acquire", "lock"]"#,

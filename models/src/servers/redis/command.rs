@@ -166,10 +166,10 @@ impl Command {
                     Quoted(&name)
                 )))
             }
-            (Kind::Known(spec), [_, _, _, _, options @ ..])
-                if spec.name == "ZRANGE" && options.iter().any(|option| option.is("BYLEX")) =>
+            (Kind::Known(spec), [_, _, _, options @ ..])
+                if let Some(option) = spec.lacking_option(options) =>
             {
-                Err(Unsupported("ZRANGE with BYLEX".into()))
+                Err(Unsupported(format_smolstr!("{} with {option}", spec.name)))
             }
             (Kind::Known(spec), [_, verb, ..]) if spec.lacks_subcommand(verb) => {
                 Err(Unsupported(format_smolstr!("{} {verb}", spec.name)))
@@ -242,8 +242,8 @@ impl Command {
             return Some((script.name().into(), keys, args));
         }
         let sha = match (self.name()?, self.words()) {
-            ("EVAL", [_, source, _, ..]) => source.with_bytes(sha1_hex).into(),
-            ("EVALSHA", [_, sha, _, ..]) => sha.text(),
+            ("EVAL" | "EVAL_RO", [_, source, _, ..]) => source.with_bytes(sha1_hex).into(),
+            ("EVALSHA" | "EVALSHA_RO", [_, sha, _, ..]) => sha.text(),
             _ => return None,
         };
         let (keys, args) = scripting::keys_and_args(&self.words[2..]).ok()?;
@@ -294,6 +294,12 @@ impl Command {
         }
     }
 
+    /// Whether a read-only script may not call it.
+    #[cfg(feature = "lua")]
+    pub(crate) fn writes(&self) -> bool {
+        matches!(self.action(), Some(Action::Write(_)))
+    }
+
     /// The checks that Redis makes before it runs a script's command.
     pub(crate) fn admit_in_script(self) -> Result<Command, Refusal> {
         const FORBIDDEN: Refusal =
@@ -309,7 +315,10 @@ impl Command {
                 "ERR {} command is not allowed with BLOCK option from scripts",
                 self.words[0]
             ))),
-            Action::Read(_) | Action::Write(_) | Action::Session(Session::Ping) => Ok(self),
+            Action::Read(_)
+            | Action::Draw(_)
+            | Action::Write(_)
+            | Action::Session(Session::Ping) => Ok(self),
             _ => Err(FORBIDDEN),
         }
     }
@@ -366,10 +375,12 @@ impl Message for Command {
         // Each script plays its own part. Its length tells it from others at no cost.
         let script = match (&self.kind, self.words.get(1)) {
             (Kind::Lua { script, .. }, _) => script.source().len() as u32,
-            (Kind::Known(spec), Some(source)) if spec.name == "EVAL" => {
+            (Kind::Known(spec), Some(source)) if matches!(spec.name, "EVAL" | "EVAL_RO") => {
                 source.with_bytes(<[u8]>::len) as u32
             }
-            (Kind::Known(spec), Some(sha)) if spec.name == "EVALSHA" => shape_of(&sha.text()),
+            (Kind::Known(spec), Some(sha)) if spec.name.starts_with("EVALSHA") => {
+                shape_of(&sha.text())
+            }
             _ => 0,
         };
         self.name().map_or(0, shape_of) ^ script

@@ -6,13 +6,17 @@ use super::clients::Clients;
 use super::command::Command;
 use super::commands::scripting::{ScriptCache, run_lua};
 use super::commands::{Action, Session};
-use super::replication::Undo;
+use super::limits::{Work, weight_of};
+use super::replication::{Replication, Undo, undo_weight};
 use super::reply::{Answer, Refusal, Reply};
 use super::server::{Redis, ping};
 use super::store::{Collection, Entry, Millis, Part, Store, Value, View, millis};
 use super::stream::Stream;
 use super::word::Word;
 use crate::custody::{Change, Custody};
+
+/// A script that goes round more keys than this has their old values kept more than once.
+const RECENT_WRITES: usize = 8;
 
 /// The server as a script sees it. Time stands still while the script runs.
 pub struct Keyspace<'a, 'cx> {
@@ -21,6 +25,8 @@ pub struct Keyspace<'a, 'cx> {
     pub(super) scripts: &'a mut ScriptCache,
     /// Present only if a fault may have to take writes back.
     pub(super) undo: Option<&'a mut Undo>,
+    pub(super) replication: &'a Replication,
+    pub(super) work: Work,
     pub(super) cx: &'a mut Context<'cx, Redis>,
     pub(super) by: Option<RequestId>,
 }
@@ -59,17 +65,42 @@ impl Keyspace<'_, '_> {
             return script.run(self, keys, args);
         }
         if let Some((script, keys, args)) = command.lua_script() {
-            return run_lua(self, script.source().as_bytes(), keys, args);
+            return run_lua(self, script.source().as_bytes(), (keys, args), false);
         }
         let args = &command.words[1..];
+        self.work.begin(args);
         match command.action() {
             Some(Action::Read(read)) => read(self.view(), args),
+            Some(Action::Draw(draw)) => draw(self, args),
             Some(Action::Write(write) | Action::Pop(write) | Action::Scripting(write)) => {
-                write(self, args)
+                self.store.fill.check()?;
+                self.store.fill.add(weight_of(args));
+                let answer = write(self, args);
+                self.check_limits().and(answer)
             }
             Some(Action::Session(Session::Ping)) => ping(args, false),
             Some(Action::Session(_)) | None => unreachable!("{command} is not for the keyspace"),
         }
+    }
+
+    /// The command that passes a limit is the one that is refused.
+    #[inline]
+    fn check_limits(&mut self) -> Result<(), Refusal> {
+        if self.store.fill.needs_weighing() {
+            let scripts = weight_of(self.scripts.values());
+            let old_values =
+                self.replication.weight() + self.undo.as_deref().map_or(0, undo_weight);
+            self.store
+                .fill
+                .set(self.store.weight() + old_values + scripts);
+        }
+        self.store.fill.check().and_then(|()| self.work.spend(0))
+    }
+
+    /// Notes that so many bytes were copied or stored.
+    fn grow(&mut self, bytes: usize) {
+        self.store.fill.add(bytes);
+        let _checked_after_the_command = self.work.spend(bytes / 4);
     }
 
     pub(super) fn now(&self) -> Millis {
@@ -77,7 +108,7 @@ impl Keyspace<'_, '_> {
     }
 
     pub(super) fn view(&self) -> View<'_> {
-        View::new(self.store, self.cx.now().wall, self.cx.parts())
+        View::new(self.store, self.cx.now().wall, self.cx.parts(), &self.work)
     }
 
     /// Creates or overwrites a key.
@@ -92,6 +123,7 @@ impl Keyspace<'_, '_> {
             self.remove(key, Change::Released(taker));
             return self.clients.touch(key);
         }
+        self.grow(entry.weight());
         let old = self.store.replace(key, Some(entry));
         self.written(key, old);
         self.note(key, Change::Taken(taker));
@@ -99,6 +131,7 @@ impl Keyspace<'_, '_> {
 
     /// Changes a string in place, keeping its TTL and its taker.
     pub(super) fn amend(&mut self, key: &Word, text: Word) {
+        self.grow(text.weight());
         let old = self.snapshot(key);
         match self.store.value_mut(key) {
             Some(value) => *value = Value::Text(text),
@@ -122,6 +155,7 @@ impl Keyspace<'_, '_> {
             }
             return Ok(edit.reply);
         };
+        self.work.visit(value)?;
         let members = C::of_mut(value).ok_or(Refusal::WRONG_TYPE)?;
         let edit = change(members)?;
         if members.is_empty() {
@@ -202,11 +236,22 @@ impl Keyspace<'_, '_> {
     }
 
     /// Comes before each change in place.
-    fn snapshot(&self, key: &Word) -> Option<Entry> {
+    fn snapshot(&mut self, key: &Word) -> Option<Entry> {
         self.cx.parts().write(Part::Key(key));
-        self.undo
-            .as_ref()
-            .and_then(|_| self.store.get(key).cloned())
+        if !self.needs_undo(key) {
+            return None;
+        }
+        let old = self.store.get(key).cloned()?;
+        self.grow(old.weight());
+        Some(old)
+    }
+
+    /// A script or a transaction is taken back whole, so only its first write to a key needs one.
+    fn needs_undo(&self, key: &Word) -> bool {
+        self.undo.as_ref().is_some_and(|undo| {
+            let mut recent = undo.iter().rev().take(RECENT_WRITES);
+            recent.all(|(written, _)| written != key)
+        })
     }
 
     fn written(&mut self, key: &Word, old: Option<Entry>) {
@@ -216,8 +261,11 @@ impl Keyspace<'_, '_> {
 
     fn log(&mut self, key: &Word, old: Option<Entry>) {
         self.cx.parts().write(Part::Key(key));
+        self.cx.parts().read(Part::Listing);
         self.store.mark_changed();
-        if let Some(undo) = &mut self.undo {
+        if self.needs_undo(key)
+            && let Some(undo) = &mut self.undo
+        {
             undo.push((key.clone(), old));
         }
     }

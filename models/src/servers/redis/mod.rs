@@ -20,6 +20,7 @@ mod commands;
 mod contents;
 mod faults;
 mod keyspace;
+mod limits;
 mod replication;
 mod reply;
 mod role;

@@ -10,6 +10,13 @@ use super::word::Word;
 /// What each written key held before, in the order of writing.
 pub(super) type Undo = Vec<(Word, Option<Entry>)>;
 
+pub(super) fn undo_weight(undo: &Undo) -> usize {
+    let each = undo
+        .iter()
+        .map(|(key, old)| key.weight() + old.as_ref().map_or(0, Entry::weight));
+    each.sum()
+}
+
 /// A command, script or transaction. A replica or a snapshot has all of it or none.
 #[derive(Clone, Debug, Hash)]
 struct Write {
@@ -46,6 +53,10 @@ impl Replication {
         // Only WAIT asks who wrote, and states that differ in nothing else should hash alike.
         let conn = conn.filter(|_| self.lags(cx));
         self.log.push(Write { conn, undo });
+    }
+
+    pub fn weight(&self) -> usize {
+        self.log.iter().map(|write| undo_weight(&write.undo)).sum()
     }
 
     /// Forgets the writes that every replica has, unless a restart could still take them back.

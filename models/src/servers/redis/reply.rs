@@ -51,6 +51,7 @@ impl Refusal {
     pub(super) const WRONG_TYPE: Refusal =
         Refusal::new("WRONGTYPE Operation against a key holding the wrong kind of value");
     pub(super) const SYNTAX: Refusal = Refusal::new("ERR syntax error");
+    pub(super) const NO_SUCH_KEY: Refusal = Refusal::new("ERR no such key");
     pub(super) const OVERFLOW: Refusal = Refusal::new("ERR increment or decrement would overflow");
 
     /// `line` starts with the error's kind, such as `ERR`.
@@ -63,6 +64,11 @@ impl Refusal {
         Refusal(format_smolstr!("{BEYOND_THE_MODEL}{reason}"))
     }
 
+    #[cfg(feature = "lua")]
+    pub(crate) fn is_beyond_the_model(&self) -> bool {
+        self.0.starts_with(BEYOND_THE_MODEL)
+    }
+
     pub(super) fn arity(command: &str) -> Refusal {
         let command = command.to_ascii_lowercase();
         Refusal(format_smolstr!(
@@ -73,7 +79,7 @@ impl Refusal {
 
 impl Reply {
     /// Why the model could not give a true reply, if that is what this error or one in this list
-    /// says: a script ran away, or needed what the model lacks. Such a run proves nothing.
+    /// says: a script ran away or needed what the model lacks, or Redis is full. Such a run proves nothing.
     pub fn beyond_the_model(&self) -> Option<&str> {
         match self {
             Reply::Error(line) => line.strip_prefix(BEYOND_THE_MODEL),

@@ -6,14 +6,15 @@ use super::commands::{Action, Session};
 use super::{Command, Reply};
 
 /// The commands that have changed nothing if they reply 0.
-const COUNTING: [&str; 10] = [
+const COUNTING: [&str; 13] = [
     "SETNX", "HSETNX", "MSETNX", "DEL", "HDEL", "SADD", "SREM", "ZREM", "EXPIRE", "PEXPIRE",
+    "RENAMENX", "COPY", "SMOVE",
 ];
 
 fn role(command: &Command) -> CallRole {
     match (command.script(), command.action()) {
         (Some((script, ..)), _) => script.role(),
-        (_, Some(Action::Read(_))) => CallRole::Read,
+        (_, Some(Action::Read(_) | Action::Draw(_))) => CallRole::Read,
         (_, Some(Action::Write(_) | Action::Session(Session::Exec))) => CallRole::Write,
         (_, Some(Action::Session(Session::Subscribe))) => CallRole::Subscribe,
         (_, Some(Action::Session(Session::Unsubscribe | Session::Ping))) => CallRole::Housekeeping,
@@ -44,7 +45,7 @@ pub(super) fn result(command: &Command, reply: &dyn Message) -> CallResult {
         (CallRole::Write, Reply::Int(0)) => is_one_of(&COUNTING),
         // With GET, nil is the value that was there before.
         (CallRole::Write, Reply::Nil) => {
-            is_one_of(&["SET", "EXEC", "LPOP", "RPOP"])
+            is_one_of(&["SET", "EXEC", "LPOP", "RPOP", "SPOP"])
                 && !command.words().iter().any(|word| word.is("GET"))
         }
         _ => false,

@@ -14,6 +14,7 @@ use super::commands::scripting::ScriptCache;
 use super::commands::{Action, Session};
 use super::faults::Eviction;
 use super::keyspace::Keyspace;
+use super::limits::Work;
 use super::replication::{Replication, Undo};
 use super::reply::{Answer, Refusal, Reply};
 use super::store::{Part, Store, View, millis};
@@ -112,6 +113,8 @@ impl Redis {
             clients: &mut self.clients,
             scripts: &mut self.scripts,
             undo: logged.then_some(&mut self.undo),
+            replication: &self.replication,
+            work: Work::default(),
             cx,
             by,
         }
@@ -331,7 +334,8 @@ impl Server for Redis {
             return None;
         };
         command.check().ok()?;
-        let view = View::new(&self.store, now.wall, Parts::default());
+        let work = Work::default();
+        let view = View::new(&self.store, now.wall, Parts::default(), &work);
         let answer =
             (spec.check_arity(command.words.len())).and_then(|()| read(view, &command.words[1..]));
         Some(answer.into())

@@ -7,6 +7,7 @@ use std::hash::{Hash, Hasher};
 use locklab_sim::{Parts, RequestId, Wall};
 use rustc_hash::FxHashMap;
 
+use super::limits::{Fill, Work};
 use super::reply::Refusal;
 use super::score::Score;
 use super::stream::Stream;
@@ -35,6 +36,20 @@ pub(super) enum Value {
     Ranking(Ranking),
     /// Its key exists even while it has no entries.
     Stream(Box<Stream>),
+}
+
+impl Value {
+    /// As TYPE names it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Value::Text(_) => "string",
+            Value::Fields(_) => "hash",
+            Value::List(_) => "list",
+            Value::Set(_) => "set",
+            Value::Ranking(_) => "zset",
+            Value::Stream(_) => "stream",
+        }
+    }
 }
 
 /// A value that holds members. Its key exists only while it has some.
@@ -118,6 +133,7 @@ pub(super) struct Store {
     expiries: BTreeSet<(Millis, Word)>,
     /// Within this turn.
     changed: bool,
+    pub fill: Fill,
 }
 
 impl Store {
@@ -179,6 +195,13 @@ impl Store {
         &self.expiries
     }
 
+    pub fn weight(&self) -> usize {
+        let entries = self.entries.iter();
+        entries
+            .map(|(key, entry)| key.weight() + entry.weight())
+            .sum()
+    }
+
     pub fn sorted(&self) -> Vec<(&Word, &Entry)> {
         let mut entries: Vec<_> = self.entries.iter().collect();
         entries.sort_unstable_by_key(|(key, _)| *key);
@@ -198,6 +221,9 @@ pub(super) enum Part<'a> {
     Key(&'a Word),
     Subscribers(&'a Word),
     Scripts,
+    /// A command that lists keys writes this, and every write reads it. So a listing commutes with no
+    /// write, while writes still commute with each other.
+    Listing,
 }
 
 /// The keys as a reader sees them at one moment.
@@ -208,21 +234,32 @@ pub(super) struct View<'a> {
     /// The same moment, more finely.
     pub micros: i64,
     pub parts: Parts<'a>,
+    pub work: &'a Work,
 }
 
 impl<'a> View<'a> {
-    pub fn new(store: &'a Store, wall: Wall, parts: Parts<'a>) -> View<'a> {
+    pub fn new(store: &'a Store, wall: Wall, parts: Parts<'a>, work: &'a Work) -> View<'a> {
         View {
             store,
             now: millis(wall),
             micros: wall.as_micros() as i64,
             parts,
+            work,
         }
     }
 
     pub fn entry(self, key: &Word) -> Option<&'a Entry> {
         self.parts.read(Part::Key(key));
         self.store.get(key).filter(|entry| entry.is_alive(self.now))
+    }
+
+    /// Every key, in a fixed order.
+    pub fn all(self) -> Result<Vec<(&'a Word, &'a Entry)>, Refusal> {
+        self.parts.write(Part::Listing);
+        self.work.spend(100 * self.store.entries.len())?;
+        let mut all = self.store.sorted();
+        all.retain(|(_, entry)| entry.is_alive(self.now));
+        Ok(all)
     }
 
     pub fn text(self, key: &Word) -> Result<Option<&'a Word>, Refusal> {
@@ -236,7 +273,7 @@ impl<'a> View<'a> {
     pub fn stream(self, key: &Word) -> Result<Option<&'a Stream>, Refusal> {
         match self.entry(key).map(|entry| &entry.value) {
             None => Ok(None),
-            Some(Value::Stream(stream)) => Ok(Some(stream)),
+            Some(value @ Value::Stream(stream)) => self.work.visit(value).and(Ok(Some(stream))),
             Some(_) => Err(Refusal::WRONG_TYPE),
         }
     }
@@ -244,6 +281,7 @@ impl<'a> View<'a> {
     /// A missing key reads as empty.
     pub fn members<C: Collection>(self, key: &Word) -> Result<&'a C, Refusal> {
         self.entry(key).map_or(Ok(C::EMPTY), |entry| {
+            self.work.visit(&entry.value)?;
             C::of(&entry.value).ok_or(Refusal::WRONG_TYPE)
         })
     }

@@ -20,12 +20,18 @@ pub(super) struct Stream {
     pub entries: BTreeMap<EntryId, Vec<Word>>,
     /// The greatest id that it has ever had.
     pub last: EntryId,
+    /// The greatest id that XDEL has removed.
+    pub last_deleted: EntryId,
+    /// How many entries it has ever had.
+    pub added: i64,
     pub groups: BTreeMap<Word, Group>,
 }
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(super) struct Group {
     pub last_delivered: EntryId,
+    /// How many of the stream's entries it has passed, if that is known.
+    pub entries_read: Option<i64>,
     pub pending: BTreeMap<EntryId, Delivery>,
     pub consumers: BTreeSet<Word>,
 }

@@ -341,3 +341,77 @@ fn a_bad_set_up_names_its_command() {
         assert_eq!(refused.unwrap_err().index, 1);
     }
 }
+
+#[test]
+fn plain_commands_cannot_fill_the_server() {
+    let long = "x".repeat(4 << 20);
+    let fillers: [&dyn Fn(i64) -> Command; 4] = [
+        &|_| command!["APPEND", "k", &*long],
+        &|nth| command!["SETBIT", nth, 1 << 27, 1],
+        &|nth| command!["HSET", "k", nth, &*long],
+        // The old values stay, since a restart may bring one back.
+        &|_| command!["SET", "k", &*long],
+    ];
+    for filler in fillers {
+        let mut rig = rig(Redis::single(), 0);
+        let refused = (0..100).find_map(|nth| {
+            let reply = ask(&mut rig, 0, filler(nth));
+            reply.beyond_the_model().map(str::to_owned)
+        });
+        assert!(refused.is_some_and(|why| why.contains("256 MiB")));
+    }
+    let mut rig = rig(Redis::single(), 0);
+    let far = ask(&mut rig, 0, command!["SETRANGE", "k", 1 << 28, "x"]);
+    assert!(far.beyond_the_model().is_some());
+}
+
+#[test]
+fn what_is_overwritten_for_good_takes_no_room() {
+    let set = command!["SET", "k", "x".repeat(4 << 20)];
+    let mut rig = Rig::new(Redis::single(), Choices::plain());
+    for _ in 0..200 {
+        assert_eq!(ask(&mut rig, 0, set.clone()), Reply::Ok);
+    }
+}
+
+#[test]
+fn a_random_pick_can_take_any_member() {
+    let taken = outcomes(Redis::single(), |rig| {
+        ask(rig, 0, command!["SADD", "s", "a", "b", "c"]);
+        ask(rig, 0, command!["SPOP", "s"]).to_string()
+    });
+    assert_eq!(taken, ["a", "b", "c"]);
+}
+
+#[test]
+fn a_scan_comes_in_pages_and_misses_no_key_that_stays() {
+    let mut rig = rig(Redis::single(), 0);
+    for key in 0..100 {
+        ask(
+            &mut rig,
+            0,
+            command!["MSET", key, 1, format!("goes:{key}"), 1],
+        );
+    }
+    let (mut cursor, mut seen, mut pages) = ("0".to_owned(), BTreeSet::new(), 0);
+    while pages == 0 || cursor != "0" {
+        let Reply::List(page) = ask(&mut rig, 0, command!["SCAN", cursor]) else {
+            panic!("a page is a list");
+        };
+        let [next, Reply::List(keys)] = &page[..] else {
+            panic!("{page:?}");
+        };
+        seen.extend(
+            keys.iter()
+                .filter_map(|key| key.to_string().parse::<u32>().ok()),
+        );
+        (cursor, pages) = (next.to_string(), pages + 1);
+        ask(
+            &mut rig,
+            0,
+            command!["RENAME", format!("goes:{pages}"), format!("comes:{pages}")],
+        );
+    }
+    assert_eq!(seen, (0..100).collect());
+    assert!(pages >= 15, "{pages}");
+}

@@ -47,6 +47,16 @@ impl Word {
         }
     }
 
+    /// Its length in bytes, or 0 if it is held as an integer.
+    #[inline]
+    pub(super) fn stored_len(&self) -> usize {
+        match &self.0 {
+            Form::Int(_) => 0,
+            Form::Text(text) => text.len(),
+            Form::Bytes(bytes) => bytes.len(),
+        }
+    }
+
     /// Redis's order. The derived one is cheaper, and puts integers first.
     pub(super) fn cmp_bytes(&self, other: &Word) -> std::cmp::Ordering {
         self.with_bytes(|mine| other.with_bytes(|theirs| mine.cmp(theirs)))

@@ -46,17 +46,31 @@ pub(super) fn xgroup(redis: &mut Keyspace, words: &[Word]) -> Answer {
         _ => return Err(Refusal::arity(&format!("xgroup|{verb}"))),
     };
     let (mut options, mut makes_stream) = (args.get(1..).unwrap_or_default(), false);
+    let mut entries_read = None;
     while !options.is_empty() {
         options = match options {
             [option, rest @ ..] if option.is("MKSTREAM") && verb == "create" => {
                 makes_stream = true;
                 rest
             }
-            // Only XINFO would show it.
             [option, count, rest @ ..] if option.is("ENTRIESREAD") => {
-                integer(count).and(Ok(rest))?
+                entries_read = match integer(count)? {
+                    ..-1 => {
+                        return Err(Refusal::new(
+                            "ERR value for ENTRIESREAD must be positive or -1",
+                        ));
+                    }
+                    -1 => None,
+                    count => Some(count),
+                };
+                rest
             }
-            _ => return Err(Refusal::SYNTAX),
+            _ => {
+                return Err(Refusal(format_smolstr!(
+                    "ERR unknown subcommand or wrong number of arguments for '{}'. Try XGROUP HELP.",
+                    words[0]
+                )));
+            }
         };
     }
     let stream = redis.view().stream(key)?;
@@ -80,11 +94,11 @@ pub(super) fn xgroup(redis: &mut Keyspace, words: &[Word]) -> Answer {
         }
     };
     match verb.as_str() {
-        "create" => create(redis, key, name, start()?),
+        "create" => create(redis, key, name, start()?, entries_read),
         "setid" => {
             let start = start()?;
             edit_group(redis, key, name, |group, _| {
-                group.last_delivered = start;
+                (group.last_delivered, group.entries_read) = (start, entries_read);
                 Edit::wrote(Reply::Ok)
             })
         }
@@ -105,7 +119,13 @@ pub(super) fn xgroup(redis: &mut Keyspace, words: &[Word]) -> Answer {
     }
 }
 
-fn create(redis: &mut Keyspace, key: &Word, name: &Word, start: EntryId) -> Answer {
+fn create(
+    redis: &mut Keyspace,
+    key: &Word,
+    name: &Word,
+    start: EntryId,
+    entries_read: Option<i64>,
+) -> Answer {
     if redis.view().stream(key)?.is_none() {
         redis.put(key, Value::Stream(Box::default()), None);
     }
@@ -113,11 +133,8 @@ fn create(redis: &mut Keyspace, key: &Word, name: &Word, start: EntryId) -> Answ
         if stream.groups.contains_key(name) {
             return Err(Refusal::new("BUSYGROUP Consumer Group name already exists"));
         }
-        stream
-            .groups
-            .entry(name.clone())
-            .or_default()
-            .last_delivered = start;
+        let group = stream.groups.entry(name.clone()).or_default();
+        (group.last_delivered, group.entries_read) = (start, entries_read);
         Ok(Edit::wrote(Reply::Ok))
     })
 }
@@ -141,7 +158,11 @@ pub(super) fn xreadgroup(redis: &mut Keyspace, args: &[Word]) -> Answer {
     }
     let (at, mut found) = (redis.now(), Vec::new());
     for (key, start) in reading.keys.iter().zip(starts) {
+        let stream = redis.view().stream(key)?.expect("it has the group");
+        let new = if start.is_none() { reading.count } else { 0 };
+        let entries_read = stream.entries_read_after(&stream.groups[name], new);
         edit_group(redis, key, name, |group, entries| {
+            group.entries_read = entries_read;
             let joined = group.consumers.insert(consumer.clone());
             let read = match start {
                 None => deliver(group, entries, consumer, &reading, at),

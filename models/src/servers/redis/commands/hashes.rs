@@ -5,12 +5,12 @@ use crate::servers::redis::keyspace::Edit;
 use crate::servers::redis::store::{Fields, View};
 use crate::servers::redis::{Answer, Keyspace, Refusal, Reply, Word};
 
-fn field<'a>(fields: &'a Fields, name: &Word) -> Option<&'a Word> {
+pub(super) fn field<'a>(fields: &'a Fields, name: &Word) -> Option<&'a Word> {
     (fields.iter()).find_map(|(other, value)| (other == name).then_some(value))
 }
 
 /// Returns whether the field is new.
-fn set_field(fields: &mut Fields, name: &Word, value: Word) -> bool {
+pub(super) fn set_field(fields: &mut Fields, name: &Word, value: Word) -> bool {
     let at = fields.iter().position(|(other, _)| other == name);
     match at {
         Some(at) => fields[at].1 = value,
@@ -37,6 +37,13 @@ pub(super) fn hexists(view: View, args: &[Word]) -> Answer {
 
 pub(super) fn hlen(view: View, args: &[Word]) -> Answer {
     Ok(Reply::count(view.members::<Fields>(&args[0])?.len()))
+}
+
+pub(super) fn hstrlen(view: View, args: &[Word]) -> Answer {
+    let value = field(view.members(&args[0])?, &args[1]);
+    Ok(Reply::count(
+        value.map_or(0, |value| value.with_bytes(<[u8]>::len)),
+    ))
 }
 
 pub(super) fn hgetall(view: View, args: &[Word]) -> Answer {

@@ -3,7 +3,7 @@
 use smol_str::format_smolstr;
 
 use super::integer;
-use crate::servers::redis::store::{Millis, Value, View};
+use crate::servers::redis::store::{Millis, View};
 use crate::servers::redis::{Answer, Keyspace, Refusal, Reply, Word};
 
 /// One of the four ways to say when a key expires.
@@ -64,15 +64,7 @@ pub(super) fn exists(view: View, keys: &[Word]) -> Answer {
 }
 
 pub(super) fn kind(view: View, args: &[Word]) -> Answer {
-    let name = match view.entry(&args[0]).map(|entry| &entry.value) {
-        None => "none",
-        Some(Value::Text(_)) => "string",
-        Some(Value::Fields(_)) => "hash",
-        Some(Value::List(_)) => "list",
-        Some(Value::Set(_)) => "set",
-        Some(Value::Ranking(_)) => "zset",
-        Some(Value::Stream(_)) => "stream",
-    };
+    let name = (view.entry(&args[0])).map_or("none", |entry| entry.value.kind());
     Ok(Reply::Status(name.into()))
 }
 
@@ -122,12 +114,54 @@ pub(super) fn expire(redis: &mut Keyspace, args: &[Word], how: Expiry, command: 
             None => !xx && !gt,
             Some(old) => !nx && (!gt || new > old) && (!lt || new < old),
         });
-    if applies && new <= now {
-        redis.delete(key);
-    } else if applies {
-        redis.set_expiry(key, Some(new));
+    if applies {
+        expire_at(redis, key, new);
     }
     Ok(Reply::flag(applies))
+}
+
+pub(super) fn expire_at(redis: &mut Keyspace, key: &Word, last: Millis) {
+    if last <= redis.now() {
+        redis.delete(key);
+    } else {
+        redis.set_expiry(key, Some(last));
+    }
+}
+
+/// Returns whether it did. The TTL goes along.
+fn duplicate(redis: &mut Keyspace, source: &Word, target: &Word, replaces: bool) -> bool {
+    let may_write = replaces || redis.view().entry(target).is_none();
+    let Some(entry) = redis.view().entry(source).filter(|_| may_write).cloned() else {
+        return false;
+    };
+    redis.put(target, entry.value, entry.expires);
+    true
+}
+
+/// Replies as RENAMENX does.
+pub(super) fn rename(redis: &mut Keyspace, args: &[Word], replaces: bool) -> Answer {
+    let (source, target) = (&args[0], &args[1]);
+    redis.view().entry(source).ok_or(Refusal::NO_SUCH_KEY)?;
+    let moves = source != target && duplicate(redis, source, target, replaces);
+    Ok(Reply::flag(moves && redis.delete(source)))
+}
+
+pub(super) fn copy(redis: &mut Keyspace, args: &[Word]) -> Answer {
+    let (source, target, options) = (&args[0], &args[1], &args[2..]);
+    if !options.iter().all(|option| option.is("REPLACE")) {
+        return Err(Refusal::SYNTAX);
+    }
+    if source == target {
+        return Err(Refusal::new(
+            "ERR source and destination objects are the same",
+        ));
+    }
+    Ok(Reply::flag(duplicate(
+        redis,
+        source,
+        target,
+        !options.is_empty(),
+    )))
 }
 
 pub(super) fn time(view: View, _: &[Word]) -> Answer {

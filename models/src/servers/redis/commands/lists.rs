@@ -1,5 +1,7 @@
 //! Commands for lists.
 
+use std::num::NonZero;
+
 use super::{integer, places, pop_count, timeout};
 use crate::servers::redis::keyspace::Edit;
 use crate::servers::redis::store::{List, View};
@@ -29,6 +31,73 @@ pub(super) fn lrange(view: View, args: &[Word]) -> Answer {
 pub(super) fn push(redis: &mut Keyspace, args: &[Word], push: fn(&mut List, Word)) -> Answer {
     redis.edit(&args[0], |list| {
         args[1..].iter().for_each(|item| push(list, item.clone()));
+        Ok(Edit::wrote(Reply::count(list.len())))
+    })
+}
+
+/// LPUSHX and RPUSHX.
+pub(super) fn push_if_any(redis: &mut Keyspace, args: &[Word], end: fn(&mut List, Word)) -> Answer {
+    if redis.view().members::<List>(&args[0])?.is_empty() {
+        return Ok(Reply::Int(0));
+    }
+    push(redis, args, end)
+}
+
+pub(super) fn lpos(view: View, args: &[Word]) -> Answer {
+    let natural = |word: &Word, refusal| pop_count(word).or(Err(Refusal::new(refusal)));
+    let (mut rank, mut count, mut looks) = (1, None, 0);
+    for option in args[2..].chunks(2) {
+        match option {
+            [name, nth] if name.is("RANK") => {
+                rank = NonZero::new(integer(nth)?).map(i64::from).ok_or(Refusal::new(
+                    "ERR RANK can't be zero: use 1 to start from the first match, 2 from the second ... or use negative to start from the end of the list",
+                ))?;
+            }
+            [name, most] if name.is("COUNT") => {
+                count = Some(natural(most, "ERR COUNT can't be negative")?);
+            }
+            [name, most] if name.is("MAXLEN") => {
+                looks = natural(most, "ERR MAXLEN can't be negative")?;
+            }
+            _ => return Err(Refusal::SYNTAX),
+        }
+    }
+    let list = view.members::<List>(&args[0])?;
+    let or_all = |most: usize| if most == 0 { usize::MAX } else { most };
+    let places = (0..list.len()).map(|nth| if rank < 0 { list.len() - 1 - nth } else { nth });
+    let matches = places.take(or_all(looks)).filter(|at| list[*at] == args[1]);
+    let mut found = matches
+        .skip(rank.unsigned_abs() as usize - 1)
+        .map(Reply::count);
+    Ok(match count {
+        Some(count) => Reply::List(found.take(or_all(count)).collect()),
+        None => found.next().unwrap_or(Reply::Nil),
+    })
+}
+
+pub(super) fn lset(redis: &mut Keyspace, args: &[Word]) -> Answer {
+    redis.edit(&args[0], |list: &mut List| {
+        if list.is_empty() {
+            return Err(Refusal::NO_SUCH_KEY);
+        }
+        let place = integer(&args[1])?;
+        let item = list.range_mut(places(place, place, list.len())).next();
+        *item.ok_or(Refusal::new("ERR index out of range"))? = args[2].clone();
+        Ok(Edit::wrote(Reply::Ok))
+    })
+}
+
+pub(super) fn linsert(redis: &mut Keyspace, args: &[Word]) -> Answer {
+    let is_after = args[1].is("AFTER");
+    if !is_after && !args[1].is("BEFORE") {
+        return Err(Refusal::SYNTAX);
+    }
+    redis.edit(&args[0], |list: &mut List| {
+        let Some(pivot) = list.iter().position(|item| *item == args[2]) else {
+            let (reply, wrote) = (Reply::Int(if list.is_empty() { 0 } else { -1 }), false);
+            return Ok(Edit { reply, wrote });
+        };
+        list.insert(pivot + usize::from(is_after), args[3].clone());
         Ok(Edit::wrote(Reply::count(list.len())))
     })
 }

@@ -1,11 +1,17 @@
 //! The commands that the model knows. Each checks its arguments in the order that Redis does, so
 //! that a command with two mistakes gets the same error.
 
+mod algebra;
+mod bits;
+mod floats;
 mod groups;
 mod hashes;
+mod info;
 mod keys;
 mod lists;
+mod random;
 mod rankings;
+mod scans;
 pub(super) mod scripting;
 mod sets;
 pub(super) mod streams;
@@ -55,6 +61,10 @@ pub enum Names {
     AllButLast,
     /// After a script, a count and that many.
     Counted,
+    /// A count, and that many.
+    CountedFirst,
+    /// A target, a count and that many.
+    TargetAndCounted,
     /// The first half of what follows `STREAMS`.
     Streams,
 }
@@ -63,6 +73,8 @@ pub enum Names {
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     Read(fn(View, &[Word]) -> Answer),
+    /// Only reads, but needs the run's chance.
+    Draw(fn(&mut Keyspace, &[Word]) -> Answer),
     Write(fn(&mut Keyspace, &[Word]) -> Answer),
     /// Waits for as long as its last argument says, while the function gives nil.
     Pop(fn(&mut Keyspace, &[Word]) -> Answer),
@@ -87,6 +99,10 @@ pub(super) enum Session {
 impl Names {
     /// Whether `words[at]` is one, in a command whose name is `words[0]`.
     pub(super) fn include(self, at: usize, words: &[Word]) -> bool {
+        let is_counted_by = |place: usize| {
+            let count = words.get(place).and_then(Word::as_int);
+            at > place && count.is_some_and(|count| (at - place) as i64 <= count)
+        };
         match self {
             Names::None => false,
             Names::First => at == 1,
@@ -95,10 +111,9 @@ impl Names {
             Names::Second => at == 2,
             Names::FirstTwo => at == 1 || at == 2,
             Names::AllButLast => at >= 1 && at + 1 < words.len(),
-            Names::Counted => {
-                let count = words.get(2).and_then(Word::as_int);
-                at >= 3 && count.is_some_and(|count| (at as i64 - 3) < count)
-            }
+            Names::Counted => is_counted_by(2),
+            Names::CountedFirst => is_counted_by(1),
+            Names::TargetAndCounted => at == 1 || is_counted_by(2),
             Names::Streams => {
                 let reading = streams::Reading::parse(&words[1..], words[0].is("XREADGROUP"));
                 let count = reading.map_or(0, |reading| reading.keys.len());
@@ -131,6 +146,7 @@ impl Spec {
     pub fn lacks_subcommand(&self, verb: &Word) -> bool {
         let known: &[&str] = match self.name {
             "SCRIPT" => &["LOAD", "EXISTS", "FLUSH"],
+            "XINFO" => &["GROUPS", "STREAM"],
             "XGROUP" => &[
                 "CREATE",
                 "SETID",
@@ -143,6 +159,15 @@ impl Spec {
         !known.iter().any(|name| verb.is(name))
     }
 
+    /// Among the words after the first two arguments, one that the model does not follow.
+    pub fn lacking_option<'a>(&self, options: &'a [Word]) -> Option<&'a Word> {
+        match self.name {
+            "COPY" => options.iter().find(|option| option.is("DB")),
+            "XINFO" => options.first(),
+            _ => None,
+        }
+    }
+
     pub fn check_arity(&self, words: usize) -> Result<(), Refusal> {
         match self.arity {
             Exactly(count) if words == count => Ok(()),
@@ -152,13 +177,23 @@ impl Spec {
     }
 }
 
+/// A binary search by hand, since `command!` runs it at compile time.
 pub(super) const fn find(name: &str) -> Option<&'static Spec> {
-    let mut at = 0;
-    while at < SPECS.len() {
-        if SPECS[at].name.eq_ignore_ascii_case(name) {
-            return Some(&SPECS[at]);
+    let (mut low, mut high) = (0, SPECS.len());
+    while low < high {
+        let middle = low.midpoint(high);
+        let (mut known, mut given) = (SPECS[middle].name.as_bytes(), name.as_bytes());
+        while let ([one, known_rest @ ..], [other, given_rest @ ..]) = (known, given)
+            && *one == other.to_ascii_uppercase()
+        {
+            (known, given) = (known_rest, given_rest);
         }
-        at += 1;
+        match (known, given) {
+            ([], []) => return Some(&SPECS[middle]),
+            ([], _) => low = middle + 1,
+            ([one, ..], [other, ..]) if *one < other.to_ascii_uppercase() => low = middle + 1,
+            _ => high = middle,
+        }
     }
     None
 }

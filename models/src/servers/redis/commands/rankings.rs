@@ -1,6 +1,7 @@
 //! Commands for sorted sets.
 
-use std::ops::{Bound, RangeBounds};
+use std::cmp::Ordering;
+use std::ops::{Bound, Range, RangeBounds};
 
 use smol_str::ToSmolStr;
 
@@ -20,17 +21,21 @@ pub(super) enum Order {
 pub(super) enum By {
     Rank,
     Score,
+    Lex,
 }
 
 fn rank(ranking: &Ranking, member: &Word) -> Option<usize> {
     ranking.iter().position(|(_, other)| other == member)
 }
 
-fn score_reply(score: Option<Score>) -> Reply {
+pub(super) fn score_reply(score: Option<Score>) -> Reply {
     score.map_or(Reply::Nil, |score| Reply::Text(score.to_smolstr()))
 }
 
-fn listing<'a>(members: impl IntoIterator<Item = &'a (Score, Word)>, with_scores: bool) -> Reply {
+pub(super) fn listing<'a>(
+    members: impl IntoIterator<Item = &'a (Score, Word)>,
+    with_scores: bool,
+) -> Reply {
     let items = members.into_iter().flat_map(|(score, member)| {
         let score = with_scores.then(|| score_reply(Some(*score)));
         std::iter::once(Reply::from(member)).chain(score)
@@ -54,6 +59,84 @@ fn score_range(min: &Word, max: &Word) -> Result<(Bound<Score>, Bound<Score>), R
         Some(bound(Score(score.ok().filter(|score| !score.is_nan())?)))
     };
     (bound(min).zip(bound(max))).ok_or(Refusal::new("ERR min or max is not a float"))
+}
+
+/// One end of a range of members, in the order of their bytes.
+enum LexBound {
+    Least,
+    Greatest,
+    At { name: Word, is_included: bool },
+}
+
+impl LexBound {
+    fn parse(word: &Word) -> Result<LexBound, Refusal> {
+        word.with_bytes(|bytes| match bytes {
+            b"-" => Ok(LexBound::Least),
+            b"+" => Ok(LexBound::Greatest),
+            [mark @ (b'[' | b'('), name @ ..] => Ok(LexBound::At {
+                name: name.into(),
+                is_included: *mark == b'[',
+            }),
+            _ => Err(Refusal::new("ERR min or max not valid string range item")),
+        })
+    }
+
+    /// Whether a member is on the given side of it.
+    fn admits(&self, member: &Word, side: Ordering) -> bool {
+        match self {
+            LexBound::Least => side.is_gt(),
+            LexBound::Greatest => side.is_lt(),
+            LexBound::At { name, is_included } => match member.cmp_bytes(name) {
+                Ordering::Equal => *is_included,
+                order => order == side,
+            },
+        }
+    }
+}
+
+/// The places of the members from one bound to another. It is meant for members with equal scores.
+/// Among others Redis promises nothing, and this does what it does in a small sorted set.
+fn lex_places(ranking: &Ranking, [min, max]: &[LexBound; 2], order: Order) -> Range<usize> {
+    let is_above = |(_, member): &(Score, Word)| min.admits(member, Ordering::Greater);
+    let is_below = |(_, member): &(Score, Word)| max.admits(member, Ordering::Less);
+    if !ranking.last().is_some_and(is_above) || !ranking.first().is_some_and(is_below) {
+        return 0..0;
+    }
+    let members = ranking.iter();
+    if order == Order::Rising {
+        let start = members.take_while(|member| !is_above(member)).count();
+        return start
+            ..start
+                + ranking[start..]
+                    .iter()
+                    .take_while(|member| is_below(member))
+                    .count();
+    }
+    let end = ranking.len() - members.rev().take_while(|member| !is_below(member)).count();
+    end - ranking[..end]
+        .iter()
+        .rev()
+        .take_while(|member| is_above(member))
+        .count()..end
+}
+
+fn lex_range(min: &Word, max: &Word) -> Result<[LexBound; 2], Refusal> {
+    Ok([LexBound::parse(min)?, LexBound::parse(max)?])
+}
+
+pub(super) fn zlexcount(view: View, args: &[Word]) -> Answer {
+    let range = lex_range(&args[1], &args[2])?;
+    Ok(Reply::count(
+        lex_places(view.members(&args[0])?, &range, Order::Rising).len(),
+    ))
+}
+
+pub(super) fn zmscore(view: View, args: &[Word]) -> Answer {
+    let ranking = view.members(&args[0])?;
+    let scores = args[1..]
+        .iter()
+        .map(|member| rank(ranking, member).map(|at| ranking[at].0));
+    Ok(Reply::List(scores.map(score_reply).collect()))
 }
 
 pub(super) fn zcard(view: View, args: &[Word]) -> Answer {
@@ -96,6 +179,7 @@ pub(super) fn zrange(view: View, args: &[Word], fixed: Option<(By, Order)>) -> A
             }
             _ if option.is("REV") && order.is_none() => order = Some(Order::Falling),
             _ if option.is("BYSCORE") && by.is_none() => by = Some(By::Score),
+            _ if option.is("BYLEX") && by.is_none() => by = Some(By::Lex),
             _ => return Err(Refusal::SYNTAX),
         }
     }
@@ -107,13 +191,28 @@ pub(super) fn zrange(view: View, args: &[Word], fixed: Option<(By, Order)>) -> A
         }
         Ok(members)
     };
+    let (min, max) = if falling { (2, 1) } else { (1, 2) };
+    // A negative offset skips everything, and a negative limit is none.
+    let [skipped, most] = [offset, limit].map(|n| usize::try_from(n).unwrap_or(usize::MAX));
+    if by == Some(By::Lex) {
+        if with_scores {
+            return Err(Refusal::new(
+                "ERR syntax error, WITHSCORES not supported in combination with BYLEX",
+            ));
+        }
+        let range = lex_range(&args[min], &args[max])?;
+        let ranking = view.members(&args[0])?;
+        let places = lex_places(ranking, &range, order.unwrap_or(Order::Rising));
+        let mut within = Vec::from_iter(&ranking[places]);
+        if falling {
+            within.reverse();
+        }
+        return Ok(listing(within.into_iter().skip(skipped).take(most), false));
+    }
     if by == Some(By::Score) {
-        let (min, max) = if falling { (2, 1) } else { (1, 2) };
         let range = score_range(&args[min], &args[max])?;
         let within = (ordered()?.into_iter()).filter(|(score, _)| range.contains(score));
-        // A negative offset skips everything, and a negative limit is none.
-        let [offset, limit] = [offset, limit].map(|n| usize::try_from(n).unwrap_or(usize::MAX));
-        return Ok(listing(within.skip(offset).take(limit), with_scores));
+        return Ok(listing(within.skip(skipped).take(most), with_scores));
     }
     if limit != -1 {
         return Err(Refusal::new(
@@ -210,6 +309,26 @@ pub(super) fn zremrangebyscore(redis: &mut Keyspace, args: &[Word]) -> Answer {
     redis.edit(&args[0], |ranking: &mut Ranking| {
         let removed = ranking.extract_if(.., |(score, _)| range.contains(score));
         Ok(Edit::counted(removed.count()))
+    })
+}
+
+pub(super) fn zremrangebyrank(redis: &mut Keyspace, args: &[Word]) -> Answer {
+    let (first, last) = (integer(&args[1])?, integer(&args[2])?);
+    redis.edit(&args[0], |ranking: &mut Ranking| {
+        Ok(Edit::counted(
+            ranking.drain(places(first, last, ranking.len())).count(),
+        ))
+    })
+}
+
+pub(super) fn zremrangebylex(redis: &mut Keyspace, args: &[Word]) -> Answer {
+    let range = lex_range(&args[1], &args[2])?;
+    redis.edit(&args[0], |ranking: &mut Ranking| {
+        Ok(Edit::counted(
+            ranking
+                .drain(lex_places(ranking, &range, Order::Rising))
+                .count(),
+        ))
     })
 }
 

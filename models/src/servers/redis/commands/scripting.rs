@@ -28,8 +28,8 @@ pub(in crate::servers::redis) fn keys_and_args(
 pub(in crate::servers::redis) fn run_lua(
     redis: &mut Keyspace,
     source: &[u8],
-    keys: &[Word],
-    args: &[Word],
+    (keys, args): (&[Word], &[Word]),
+    read_only: bool,
 ) -> Answer {
     // Two calls draw different numbers from `math.random`, and a seed still names one run.
     let seed = FxBuildHasher.hash_one((redis.by, redis.cx.now().wall)) as u32;
@@ -38,24 +38,25 @@ pub(in crate::servers::redis) fn run_lua(
         keys,
         args,
         seed,
+        read_only,
     };
     lua::run(&invocation, &mut |command| Some(redis.run(&command)))
 }
 
-pub(super) fn eval(redis: &mut Keyspace, words: &[Word]) -> Answer {
-    let (source, (keys, args)) = (&words[0], keys_and_args(&words[1..])?);
+pub(super) fn eval(redis: &mut Keyspace, words: &[Word], read_only: bool) -> Answer {
+    let (source, given) = (&words[0], keys_and_args(&words[1..])?);
     load(redis, source)?;
-    source.with_bytes(|source| run_lua(redis, source, keys, args))
+    source.with_bytes(|source| run_lua(redis, source, given, read_only))
 }
 
-pub(super) fn evalsha(redis: &mut Keyspace, words: &[Word]) -> Answer {
+pub(super) fn evalsha(redis: &mut Keyspace, words: &[Word], read_only: bool) -> Answer {
     const UNKNOWN: Refusal = Refusal::new("NOSCRIPT No matching script. Please use EVAL.");
     if words[0].with_bytes(<[u8]>::len) != 40 {
         return Err(UNKNOWN);
     }
-    let (keys, args) = keys_and_args(&words[1..])?;
+    let given = keys_and_args(&words[1..])?;
     let source = cached(redis, &words[0]).ok_or(UNKNOWN)?;
-    source.with_bytes(|source| run_lua(redis, source, keys, args))
+    source.with_bytes(|source| run_lua(redis, source, given, read_only))
 }
 
 pub(super) fn script(redis: &mut Keyspace, words: &[Word]) -> Answer {

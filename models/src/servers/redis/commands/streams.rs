@@ -9,7 +9,7 @@ use crate::servers::redis::stream::{EntryId, Stream, after, entry_reply, within}
 use crate::servers::redis::{Answer, Command, Keyspace, Refusal, Reply, Word};
 
 /// Redis keeps entries in nodes of this many, and `~` trims only whole ones.
-const NODE_ENTRIES: usize = 100;
+pub(super) const NODE_ENTRIES: usize = 100;
 
 pub(super) fn xlen(view: View, args: &[Word]) -> Answer {
     let stream = view.stream(&args[0])?;
@@ -152,7 +152,7 @@ pub(super) fn xadd(redis: &mut Keyspace, args: &[Word]) -> Answer {
             "ERR The ID specified in XADD is equal or smaller than the target stream top item",
         ))?;
         stream.entries.insert(id, fields.to_vec());
-        stream.last = id;
+        (stream.last, stream.added) = (id, stream.added + 1);
         trim.apply(stream);
         Ok(Edit::wrote(id.reply()))
     })
@@ -174,7 +174,8 @@ pub(super) fn xdel(redis: &mut Keyspace, args: &[Word]) -> Answer {
     }
     let ids = entry_ids(&args[1..])?;
     redis.edit_stream(&args[0], |stream| {
-        let removed = ids.iter().filter_map(|id| stream.entries.remove(id));
+        let removed = ids.iter().filter(|id| stream.entries.remove(id).is_some());
+        let removed = removed.inspect(|id| stream.last_deleted = stream.last_deleted.max(**id));
         Ok(Edit::counted(removed.count()))
     })
 }

@@ -1,7 +1,7 @@
 //! Commands for strings and counters.
 
 use super::integer;
-use super::keys::Expiry;
+use super::keys::{Expiry, expire_at, persist};
 use crate::servers::redis::store::{Value, View};
 use crate::servers::redis::{Answer, Keyspace, Refusal, Reply, Word};
 
@@ -112,6 +112,25 @@ pub(super) fn getdel(redis: &mut Keyspace, args: &[Word]) -> Answer {
     let previous = get(redis.view(), args)?;
     redis.delete(&args[0]);
     Ok(previous)
+}
+
+pub(super) fn getex(redis: &mut Keyspace, args: &[Word]) -> Answer {
+    let (key, options) = (&args[0], &args[1..]);
+    let persists = !options.is_empty() && options.iter().all(|option| option.is("PERSIST"));
+    let options = SetOptions::parse(if persists { &[] } else { options })
+        .filter(|set| !(set.if_absent || set.if_present || set.get || set.keep_ttl))
+        .ok_or(Refusal::SYNTAX)?;
+    let value = get(redis.view(), args)?;
+    if value == Reply::Nil {
+        return Ok(value);
+    }
+    if let Some((how, amount)) = options.expiry {
+        let last = how.for_set(amount, redis.now(), "getex")?;
+        expire_at(redis, key, last);
+    } else if persists {
+        persist(redis, args)?;
+    }
+    Ok(value)
 }
 
 pub(super) fn append(redis: &mut Keyspace, args: &[Word]) -> Answer {
