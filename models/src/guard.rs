@@ -75,6 +75,7 @@ impl Plan<'_> {
             condition: None,
             shape,
             bytes: 0..0,
+            site: None,
         };
         let routine = Routine {
             name: SmolStr::default(),

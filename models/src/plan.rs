@@ -53,6 +53,7 @@ pub struct Plan<'a> {
     spare_requests: u32,
     reads_clock: Option<bool>,
     probes_locks: bool,
+    is_opaque: bool,
     are_interchangeable: bool,
     longest_wait: Duration,
     longest_lease: Duration,
@@ -96,6 +97,7 @@ impl<'a> Plan<'a> {
             spare_requests: 0,
             reads_clock: None,
             probes_locks: true,
+            is_opaque: true,
             are_interchangeable: false,
             longest_wait: pool_timeout.max(Duration::from_secs(30)),
             longest_lease: Duration::ZERO,
@@ -129,9 +131,9 @@ impl<'a> Plan<'a> {
         self.probes_locks = probes_locks;
     }
 
-    /// See [`Setup::reads_clock`].
-    pub fn set_reads_clock(&mut self, reads_clock: Option<bool>) {
-        self.reads_clock = reads_clock;
+    /// See [`Setup::reads_clock`] and [`Setup::has_opaque_code`].
+    pub fn set_reads_clock(&mut self, reads_clock: Option<bool>, is_opaque: bool) {
+        (self.reads_clock, self.is_opaque) = (reads_clock, is_opaque);
     }
 
     /// Says that a lock's owner is a thread, so that it matters which request ran on it before.
@@ -399,6 +401,7 @@ impl<'a> Plan<'a> {
         (setup.kinds, setup.spare_requests) = (self.kinds.1.clone(), self.spare_requests);
         (setup.reads_clock, setup.are_interchangeable) =
             (self.reads_clock, self.are_interchangeable);
+        setup.has_opaque_code = self.is_opaque;
         setup.longest_delay = given.optional(&settings::LONGEST_DELAY)?;
         setup.latency = given.get(&settings::LATENCY, "200us..2ms")?;
         setup.arrivals = self.arrivals()?;

@@ -126,6 +126,8 @@ impl OutcomeKind {
 pub enum When {
     /// After every change to what it reads.
     AfterEveryCommit,
+    /// Whenever no request or other work is under way.
+    AtRest,
     /// Once all faults have healed and all work has come to rest.
     AtTheEnd,
     /// At the end, but only if no fault ended a request.

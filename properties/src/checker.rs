@@ -10,6 +10,7 @@ use locklab_sim::{Event, EventKind, Note, RequestId, Time, View};
 
 use crate::custodies::{Custodies, Handover};
 use crate::ledger::Ledger;
+use crate::serial::History;
 use crate::topic::Topic;
 
 /// A violation, as a sentence that can end a story.
@@ -71,24 +72,7 @@ pub struct Scene<'a> {
     pub ledger: &'a Ledger,
     /// Who really holds each lock.
     pub custodies: &'a Custodies,
-}
-
-impl<'a> Scene<'a> {
-    #[inline]
-    pub(crate) fn of(
-        view: &'a dyn View,
-        stack: &'a Stack,
-        ledger: &'a Ledger,
-        custodies: &'a Custodies,
-    ) -> Scene<'a> {
-        Scene {
-            now: view.now(),
-            view,
-            stack,
-            ledger,
-            custodies,
-        }
-    }
+    pub(crate) history: Option<&'a History>,
 }
 
 /// Judges one property over one run. Each run starts from a clone, and stops asking at the first
@@ -126,6 +110,11 @@ pub trait Checker: Clone + Hash + Send + Sync + 'static {
     /// Whether a run for which [`Checker::witnessed`] is true is proof enough that the property could
     /// have broken. If not, it has held only if the design breaks it once its protection is taken away.
     fn is_proven_by_witness(&self) -> bool {
+        false
+    }
+
+    /// Whether this run was too large for it to judge. A property that decides has then not held.
+    fn gave_up(&self) -> bool {
         false
     }
 

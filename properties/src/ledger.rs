@@ -49,6 +49,10 @@ pub struct Ledger {
     /// The kinds of fault that have struck.
     pub struck: Faults,
     open: u32,
+    /// How many requests have come from outside.
+    arrived: u32,
+    /// How often a request has met another, or a fault has struck.
+    pub(crate) risks: u32,
     open_by_user: FxHashMap<i64, u32>,
     wanted_by: FxHashMap<SmolStr, u32>,
     /// Each place with each user that has asked for it.
@@ -80,6 +84,19 @@ impl Ledger {
     /// Whether anything has happened that requests which come one by one and meet no fault never see.
     pub fn was_at_risk(&self) -> bool {
         self.overlapped || !self.struck.is_empty()
+    }
+
+    /// Whether a request, or work that one left to a queue, is under way.
+    pub(crate) fn has_work(&self) -> bool {
+        self.open > 0
+    }
+
+    pub(crate) fn is_racing(&self) -> bool {
+        self.open > 1
+    }
+
+    pub(crate) fn have_all_come(&self) -> bool {
+        self.arrived == self.from_outside
     }
 
     /// How the requests have ended so far.
@@ -127,7 +144,7 @@ impl Ledger {
             Fact::Other(&Event {
                 kind: EventKind::Struck(fault),
                 ..
-            }) => self.struck = self.struck.with(fault.kind()),
+            }) => (self.struck, self.risks) = (self.struck.with(fault.kind()), self.risks + 1),
             Fact::Life(request, life) => self.record_life(request, life),
             Fact::Locking(request, locking) => self.record_locking(request, locking),
             Fact::Other(&Event {
@@ -143,7 +160,9 @@ impl Ledger {
                     EventKind::Arrived => {
                         (entry.status, entry.open) = (Status::Running, true);
                         self.open += 1;
+                        self.arrived += u32::from(request.0 < self.from_outside);
                         self.overlapped |= self.open > 1;
+                        self.risks += u32::from(self.open > 1);
                     }
                     EventKind::Ended => entry.status = Status::Ended,
                     EventKind::Killed => {

@@ -25,6 +25,7 @@
 
 mod checker;
 mod checkers;
+mod coverage;
 mod custodies;
 #[cfg(feature = "generators")]
 pub mod generators;
@@ -32,13 +33,18 @@ mod ledger;
 mod monitor;
 mod outcomes;
 mod property;
+mod serial;
 mod topic;
 
 pub use checker::{Breach, Checker, Fact, Scene};
-pub use checkers::Reference;
+pub use coverage::{Coverage, Mark, Marks};
 pub use custodies::{Custodies, Handover};
 pub use ledger::{Ledger, Status};
 pub use monitor::{Finding, Monitor};
 pub use outcomes::{End, Outcomes};
-pub use property::{DESCRIPTIONS, Focus, Needs, ONE_AT_A_TIME, Property, Role, properties_of};
+pub use property::{
+    DESCRIPTIONS, Focus, NO_RACE_ERROR, NO_UNUSED_STALE_READ, Needs, ONE_AT_A_TIME, Property, Role,
+    properties_of,
+};
+pub use serial::Reference;
 pub use topic::Topic;

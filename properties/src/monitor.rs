@@ -3,17 +3,21 @@
 use std::hash::{Hash, Hasher};
 
 use locklab_models::custody::Custody;
-use locklab_models::flow::{Coverage, Defect};
+use locklab_models::flow::{Defect, Visit};
 use locklab_models::notes::{Hazard, Life, Locking, Phase, Pooling};
 use locklab_models::servers::mysql::Committed;
 use locklab_models::{Blueprint, Stack};
-use locklab_sim::{Event, EventKind, Faults, InjectedFault, NodeId, Observer, RequestId, View};
+use locklab_sim::{
+    Event, EventKind, Faults, Given, InjectedFault, NodeId, Observer, RequestId, View,
+};
 use smol_str::SmolStr;
 
 use crate::checker::{Breach, Checker, Fact, Scene};
+use crate::coverage::{Coverage, Tracker};
 use crate::custodies::Custodies;
 use crate::ledger::Ledger;
 use crate::property::Property;
+use crate::serial::History;
 use crate::topic::Topic;
 
 /// A [`Checker`] of any type.
@@ -24,6 +28,7 @@ pub(crate) trait AnyChecker: Send + Sync {
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach>;
     fn needs_all_requests(&self) -> bool;
     fn witnessed(&self, ledger: &Ledger, custodies: &Custodies) -> bool;
+    fn gave_up(&self) -> bool;
     fn defect(&self) -> Option<&Defect>;
     fn hash_state(&self, hasher: &mut dyn Hasher);
 }
@@ -59,6 +64,10 @@ impl<C: Checker> AnyChecker for C {
         Checker::witnessed(self, ledger, custodies)
     }
 
+    fn gave_up(&self) -> bool {
+        Checker::gave_up(self)
+    }
+
     fn defect(&self) -> Option<&Defect> {
         Checker::defect(self)
     }
@@ -87,6 +96,8 @@ pub struct Finding {
     pub struck: Faults,
     /// See [`Checker::witnessed`].
     pub witnessed: bool,
+    /// See [`Checker::gave_up`].
+    pub gave_up: bool,
 }
 
 /// The observer that turns a run into one [`Finding`] for each property.
@@ -96,7 +107,9 @@ pub struct Monitor<'a> {
     ledger: Ledger,
     custodies: Custodies,
     checks: Vec<Check>,
-    coverage: Coverage,
+    /// Kept only for the properties that compare a run with one-by-one orders.
+    history: Option<History>,
+    tracker: Tracker,
     defect: Option<Defect>,
 }
 
@@ -117,19 +130,24 @@ impl<'a> Monitor<'a> {
         blueprint: &'a Blueprint,
         properties: impl IntoIterator<Item = &'p Property>,
     ) -> Monitor<'a> {
-        let check = |property: &Property| Check {
-            topics: Topic::bits(property.checker.heeds()),
-            checker: property.checker.fresh(),
-            breach: None,
-            struck: Faults::NONE,
-            needs_whole_runs: true,
+        let mut needs_history = false;
+        let check = |property: &Property| {
+            needs_history |= property.serial.is_some();
+            Check {
+                topics: Topic::bits(property.checker.heeds()),
+                checker: property.checker.fresh(),
+                breach: None,
+                struck: Faults::NONE,
+                needs_whole_runs: true,
+            }
         };
         Monitor {
             stack: blueprint.stack(),
             ledger: Ledger::new(&blueprint.setup),
             custodies: Custodies::default(),
             checks: properties.into_iter().map(check).collect(),
-            coverage: Coverage::default(),
+            history: needs_history.then(History::default),
+            tracker: Tracker::default(),
             defect: None,
         }
     }
@@ -143,9 +161,9 @@ impl<'a> Monitor<'a> {
         self
     }
 
-    /// Which of a flow's writes have gone through.
-    pub fn coverage(&self) -> Coverage {
-        self.coverage
+    /// Which of a flow's steps the run has got to.
+    pub fn coverage(&self) -> &Coverage {
+        &self.tracker.coverage
     }
 
     /// A mistake in the design or in a property that this run has shown.
@@ -175,6 +193,7 @@ impl<'a> Monitor<'a> {
             breach: check.breach.clone(),
             struck: check.struck,
             witnessed: check.checker.witnessed(&self.ledger, &self.custodies),
+            gave_up: check.checker.gave_up(),
         };
         self.checks.iter().map(finding).collect()
     }
@@ -191,9 +210,10 @@ impl<'a> Monitor<'a> {
         is_concerned: impl Fn(&Check) -> bool,
         ask: impl Fn(&mut dyn AnyChecker, &Scene<'_>) -> Result<(), Breach>,
     ) {
-        let scene = Scene::of(view, self.stack, &self.ledger, &self.custodies);
+        let mut checks = std::mem::take(&mut self.checks);
+        let scene = self.scene(view);
         let parts = view.parts();
-        for (nth, check) in self.checks.iter_mut().enumerate() {
+        for (nth, check) in checks.iter_mut().enumerate() {
             if !is_concerned(check) {
                 continue;
             }
@@ -203,6 +223,19 @@ impl<'a> Monitor<'a> {
             {
                 (check.breach, check.struck) = (Some(found), self.ledger.struck);
             }
+        }
+        self.checks = checks;
+    }
+
+    #[inline]
+    fn scene<'s>(&'s self, view: &'s dyn View) -> Scene<'s> {
+        Scene {
+            now: view.now(),
+            view,
+            stack: self.stack,
+            ledger: &self.ledger,
+            custodies: &self.custodies,
+            history: self.history.as_ref(),
         }
     }
 }
@@ -232,14 +265,24 @@ impl Observer for Monitor<'_> {
             | EventKind::Disconnected(_) => {
                 return;
             }
-            EventKind::Struck(InjectedFault::Crash(node) | InjectedFault::Vanish(node)) => {
-                self.custodies.forget(node)
+            EventKind::Struck(fault) => {
+                let is_of_a_server = event.node.0 < self.stack.server_count();
+                self.tracker.fault(event, &self.ledger, is_of_a_server);
+                if let InjectedFault::Crash(node) | InjectedFault::Vanish(node) = fault {
+                    self.custodies.forget(node);
+                }
             }
             // The commonest notes, and no property turns on them.
             EventKind::Noted(note) if note.downcast::<Pooling>().is_some() => return,
             EventKind::Noted(note) => {
-                if let Some(coverage) = note.downcast() {
-                    return self.coverage.add(*coverage);
+                if let Some(visit) = note.downcast::<Visit>() {
+                    return self.tracker.visit(*visit, event, &self.ledger);
+                }
+                if let Some(given) = note.downcast::<Given>() {
+                    return self
+                        .history
+                        .iter_mut()
+                        .for_each(|history| history.give(*given));
                 }
                 if let Some(defect) = note.downcast::<Defect>() {
                     self.defect.get_or_insert_with(|| defect.clone());
@@ -280,6 +323,12 @@ impl Observer for Monitor<'_> {
             view.parts().write(Part::Ledger(request));
         }
         self.ledger.record(fact);
+        if let EventKind::Arrived = event.kind {
+            self.tracker.arrival(&self.ledger);
+        }
+        if let Some(history) = &mut self.history {
+            history.record(fact, self.ledger.was_at_risk());
+        }
         self.show(fact, view);
     }
 
@@ -288,7 +337,7 @@ impl Observer for Monitor<'_> {
     }
 
     fn is_content(&mut self, view: &dyn View) -> bool {
-        let scene = Scene::of(view, self.stack, &self.ledger, &self.custodies);
+        let scene = self.scene(view);
         let mut demanding = self.checks.iter().filter(|check| {
             check.needs_whole_runs && check.breach.is_none() && check.checker.needs_all_requests()
         });
@@ -309,6 +358,7 @@ impl Observer for Monitor<'_> {
 
     fn hash_state(&self, mut hasher: &mut dyn Hasher) {
         (&self.ledger, &self.custodies).hash(&mut hasher);
+        (self.history.iter()).for_each(|history| history.hash_outcomes(&mut hasher));
         for Check {
             checker, breach, ..
         } in &self.checks

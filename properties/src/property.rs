@@ -5,10 +5,12 @@ use std::sync::Arc;
 use locklab_models::notes::Hazard;
 use locklab_models::promise::{Promise, When};
 use locklab_models::{Blueprint, PlanError};
+use locklab_sim::Setup;
 
 use crate::checker::Checker;
 use crate::checkers::*;
 use crate::monitor::AnyChecker;
+use crate::serial::{Reference, Serial};
 
 /// Whether a property decides the verdict unasked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub enum Needs {
     Nothing,
     /// Commits, and reads of committed data.
     Data,
+    /// As `Data`, and the moments at which all work has come to rest.
+    Rest,
     /// Who holds each entry.
     Custody,
 }
@@ -65,10 +69,16 @@ pub struct Property {
     /// Whether it decides, though a hazard, if it breaks with no fault.
     pub decides_without_faults: bool,
     pub(crate) checker: Arc<dyn AnyChecker>,
+    /// Set if it compares a run with one-by-one orders.
+    pub(crate) serial: Option<Arc<Serial>>,
 }
 
 /// The name of the property that needs no invariant.
 pub const ONE_AT_A_TIME: &str = "one-at-a-time";
+/// The name of the hazard that a request fails only because of a race.
+pub const NO_RACE_ERROR: &str = "no-race-error";
+/// The name of the hazard that leaves [`ONE_AT_A_TIME`] undecided.
+pub const NO_UNUSED_STALE_READ: &str = "no-unused-stale-read";
 
 const OVERLAP: &str = "two requests under way at once, or a fault";
 
@@ -86,6 +96,8 @@ pub const DESCRIPTIONS: &[(&str, Role, &str, Focus, &str)] = &[
     ("no-leaked-lock", Role::Deciding, "After healing and every TTL, a lock is still held", Focus::Locks, "lock leaks"),
     ("progress", Role::Deciding, "After healing, a request never ends", Focus::Waits, "hangs"),
     (ONE_AT_A_TIME, Role::Hazard, "A run ends as no one-by-one order of its requests would (it decides for a file with no invariant)", Focus::Data, "no such order"),
+    (NO_RACE_ERROR, Role::Hazard, "With no fault, a request fails of an error that no one-by-one order gives", Focus::Data, "loser fails"),
+    (NO_UNUSED_STALE_READ, Role::Hazard, "A read that no step uses gives what no one-by-one order would (it leaves one-at-a-time undecided)", Focus::Data, "stale read"),
     ("no-deadlock", Role::Hazard, "A request meets a database deadlock", Focus::Waits, "deadlock"),
     ("no-lock-timeout", Role::Hazard, "A request gives up on a lock", Focus::Waits, "lock time-out"),
     ("no-pool-timeout", Role::Hazard, "A request gives up on a connection", Focus::Waits, "pool time-out"),
@@ -109,20 +121,57 @@ impl Property {
             needs_proof_of_risk: !checker.is_proven_by_witness(),
             decides_without_faults: false,
             checker: Arc::new(checker),
+            serial: None,
         }
     }
 
-    /// A run ends as some one-by-one order of its requests would.
-    pub fn one_at_a_time(reference: Reference) -> Property {
-        let witness =
+    /// The properties that compare a run with one-by-one orders of its requests: [`ONE_AT_A_TIME`],
+    /// [`NO_RACE_ERROR`] and, if the flow has such reads, [`NO_UNUSED_STALE_READ`]. All are hazards. Those for
+    /// which `matters` is false judge only small runs.
+    pub fn of_orders(reference: Reference, matters: impl Fn(&str) -> bool) -> Vec<Property> {
+        let (count, serial) = (
+            2 + usize::from(!reference.unused_reads.is_empty()),
+            Arc::new(Serial::new(reference)),
+        );
+        let risk =
             "two requests under way at once or a fault, and so few orders that all could be tried";
-        // What an order gives comes from the models, so real servers cannot be held to it.
-        Property::built_in(
-            ONE_AT_A_TIME,
-            Needs::Custody,
-            witness,
-            OneAtATime::new(reference),
-        )
+        let all = [
+            (ONE_AT_A_TIME, Aspect::Outcome, risk),
+            (
+                NO_RACE_ERROR,
+                Aspect::Errors,
+                "two requests under way at once, and no fault",
+            ),
+            (NO_UNUSED_STALE_READ, Aspect::UnusedReads, risk),
+        ];
+        let property = |(name, aspect, witness)| Property {
+            serial: Some(serial.clone()),
+            // What an order gives comes from the models, so real servers cannot be held to it.
+            ..Property::built_in(
+                name,
+                Needs::Custody,
+                witness,
+                OneAtATime::new(serial.clone(), aspect, !matters(name)),
+            )
+        };
+        all.into_iter().take(count).map(property).collect()
+    }
+
+    /// Whether it is one of [`Property::of_orders`].
+    pub fn compares_orders(&self) -> bool {
+        self.serial.is_some()
+    }
+
+    /// Has runs note what these properties need, and no more.
+    pub fn ask_for_notes(properties: &[Property], setup: &mut Setup) {
+        setup.notes_rest = properties
+            .iter()
+            .any(|property| property.needs == Needs::Rest);
+        (setup.notes_ids, setup.noted_clocks) = (false, Vec::new());
+        let serial = properties
+            .iter()
+            .find_map(|property| property.serial.as_ref());
+        serial.inspect(|serial| serial.ask_for_notes(setup));
     }
 
     fn built_in(
@@ -292,11 +341,15 @@ fn promised(promise: &Promise, blueprint: &Blueprint) -> Result<Property, PlanEr
                 When::AfterEveryCommit => {
                     "two requests under way at once or a fault, and a value other than NULL"
                 }
-                When::AtTheEnd => OVERLAP,
+                When::AtRest | When::AtTheEnd => OVERLAP,
             };
             let property = Property::new(&invariant.name, SqlInvariant::new(invariant));
             Property {
-                needs: Needs::Data,
+                needs: if invariant.when == When::AtRest {
+                    Needs::Rest
+                } else {
+                    Needs::Data
+                },
                 witness,
                 needs_proof_of_risk: invariant.when != When::Sometimes,
                 ..property

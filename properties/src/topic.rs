@@ -2,7 +2,7 @@
 
 use locklab_models::notes::{Life, Phase};
 use locklab_models::servers::redis::DataChanged;
-use locklab_sim::EventKind;
+use locklab_sim::{AtRest, EventKind};
 
 use crate::checker::Fact;
 
@@ -35,6 +35,8 @@ pub enum Topic {
     RedisData,
     /// A fault strikes or heals.
     Fault,
+    /// All work has come to rest. It is noted only for a [`Property`](crate::Property) that asks for it.
+    Rest,
     /// Any other note, such as one of your own.
     Other,
 }
@@ -45,7 +47,7 @@ impl Topic {
         use Topic::*;
         &[
             Arrival, Writing, Answer, End, Death, Wanting, Holding, Sleeping, Hazard, Handover,
-            Commit, RedisData, Fault, Other,
+            Commit, RedisData, Fault, Rest, Other,
         ]
     };
 
@@ -74,6 +76,7 @@ impl Topic {
                 EventKind::Noted(note) if note.downcast::<DataChanged>().is_some() => {
                     Topic::RedisData
                 }
+                EventKind::Noted(note) if note.downcast::<AtRest>().is_some() => Topic::Rest,
                 _ => Topic::Other,
             },
         }

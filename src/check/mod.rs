@@ -3,6 +3,7 @@
 mod causes;
 mod cost;
 mod counterexample;
+mod coverage;
 mod explore;
 mod guarded;
 mod instance;
@@ -15,10 +16,14 @@ mod shrink;
 mod sizes;
 mod tally;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use locklab_sim::Stop;
 
 pub(crate) use counterexample::SAVED_RUN;
 pub use counterexample::{Counterexample, Replay, Scenario};
+pub use coverage::StepCoverage;
 pub use explore::Exploring;
 pub use madsim::Madsim;
 pub use report::{Exploration, KindOutcomes, PropertyReport, Report, Verdict};
@@ -28,7 +33,7 @@ pub use sample::Sampling;
 #[derive(Debug, Default)]
 pub struct Progress {
     runs: AtomicU64,
-    stopped: AtomicBool,
+    stop: OnceLock<Stop>,
 }
 
 impl Progress {
@@ -36,7 +41,7 @@ impl Progress {
     pub const fn new() -> Progress {
         Progress {
             runs: AtomicU64::new(0),
-            stopped: AtomicBool::new(false),
+            stop: OnceLock::new(),
         }
     }
 
@@ -47,12 +52,17 @@ impl Progress {
 
     /// Ends the search early. What it has not found by then is undecided.
     pub fn stop(&self) {
-        self.stopped.store(true, Ordering::Relaxed);
+        self.signal().set(true);
     }
 
     /// Whether somebody has asked the search to stop.
     pub fn is_stopped(&self) -> bool {
-        self.stopped.load(Ordering::Relaxed)
+        self.signal().is_set()
+    }
+
+    /// What ends the runs that are under way.
+    pub(crate) fn signal(&self) -> &Stop {
+        self.stop.get_or_init(Stop::default)
     }
 
     pub(crate) fn count_run(&self) {

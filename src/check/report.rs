@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use locklab_models::notes::Outcome;
 use locklab_models::promise::OutcomeKind;
-use locklab_properties::Outcomes;
+use locklab_properties::{NO_UNUSED_STALE_READ, ONE_AT_A_TIME, Outcomes};
 use locklab_sim::Fault;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use crate::check::Counterexample;
+use crate::check::{Counterexample, StepCoverage};
 use crate::story::Story;
 
 /// The three answers. They are ordered so that the worst of several is their maximum.
@@ -61,6 +61,8 @@ pub struct Report {
     pub problem_seed: Option<u64>,
     /// A verdict for each property.
     pub properties: Vec<PropertyReport>,
+    /// For a scenario file, what the runs did at each step, branch and handler.
+    pub coverage: Vec<StepCoverage>,
 }
 
 /// What a search found about one property.
@@ -79,10 +81,14 @@ pub struct PropertyReport {
     pub failing_runs: u64,
     /// The runs that could have broken it.
     pub contended_runs: u64,
+    /// The runs that were too large for it to judge.
+    pub unjudged_runs: u64,
     /// The smallest sets of faults under which it broke. One empty set means that it needs no fault.
     pub needs: Vec<Vec<Fault>>,
     /// Why it is undecided, or why a violation has no story.
     pub reason: Option<String>,
+    /// What was wrong in the first run that broke it.
+    pub breach: Option<String>,
     /// The lowest failing seed. A violation that only exhaustive search found has none.
     pub seed: Option<u64>,
     /// The shortest story found that breaks it.
@@ -161,7 +167,19 @@ impl Report {
             .find(|property| property.name == name)
     }
 
-    /// The violated deciding property whose story is shown and saved: the first that needs no fault,
+    /// The property whose story is shown: the [violation](Report::violation), or else the stale read that
+    /// leaves `one-at-a-time` undecided.
+    pub fn told(&self) -> Option<&PropertyReport> {
+        let is_open = self
+            .property(ONE_AT_A_TIME)
+            .is_some_and(|own| own.decides && own.verdict == Verdict::Undecided);
+        let stale = self
+            .property(NO_UNUSED_STALE_READ)
+            .filter(|own| is_open && own.verdict == Verdict::Violated);
+        self.violation().or(stale)
+    }
+
+    /// The violated deciding property that is told and saved: the first that needs no fault,
     /// or else the first.
     pub fn violation(&self) -> Option<&PropertyReport> {
         let violated = self

@@ -3,13 +3,13 @@
 use std::ops::{ControlFlow, Range};
 
 use locklab_properties::Monitor;
-use locklab_sim::{Choices, Ending, Sampler, Schedule, sweep};
+use locklab_sim::{Choices, Ending, Sampler, Schedule, Stop, sweep};
 use rayon::prelude::*;
 
 use super::Progress;
 use super::causes::Causes;
 use super::guarded::{Trace, unless_it_panics};
-use super::shrink::{FailingRun, smallest};
+use super::shrink::{FailingRun, MustStop, smallest};
 use super::tally::{Judged, Tally};
 use crate::base::Error;
 use crate::check::{PropertyReport, Report};
@@ -19,6 +19,8 @@ use crate::story::{Narrator, Story};
 /// The first seeds, and one in this many after them, are run again to see that they repeat.
 const RERUN_FIRST: u64 = 4;
 const RERUN_EVERY: u64 = 512;
+
+pub(super) const TIMED_OUT: &str = "the time-out ended the search";
 
 static UNWATCHED: Progress = Progress::new();
 
@@ -76,18 +78,22 @@ impl Design {
         if sampling.seeds.is_empty() {
             return Err(Error::new("there are no seeds to run"));
         }
-        let built = self.build_for(sampling.engine)?;
+        let design = self.stopped_by(sampling.progress.signal());
+        let built = design.build_for(sampling.engine)?;
         let mut tally = Tally::new(&built);
         let told = sampling.run(&built, &mut tally)?;
-        let mut report = tally.report(self, &built, sampling.engine, sampling.progress)?;
+        let mut report = tally.report(&design, &built, sampling.engine)?;
+        let shown = report.told().map(|property| property.name.clone());
         let tells_hazards =
             sampling.hazard_stories && self.named.is_empty() && !sampling.stop_early;
         let properties = report.properties.par_iter_mut().zip(told).enumerate();
         properties.try_for_each(|(nth, (property, story))| {
-            let wanted = sampling.stories && (property.decides || tells_hazards);
+            let matters =
+                property.decides || tells_hazards || shown.as_ref() == Some(&property.name);
+            let wanted = sampling.stories && matters && !sampling.progress.is_stopped();
             match (property.seed, sampling.engine.reruns()) {
                 (Some(seed), Reruns::ByChoices) if wanted => {
-                    self.explain_seed(&built, property, seed, sampling.progress)
+                    self.explain_seed(&built, property, seed, &|| sampling.progress.is_stopped())
                 }
                 (Some(seed), Reruns::BySeed) if wanted => {
                     property.story = sampling.narrate(&built, seed)?.1.swap_remove(nth)
@@ -104,7 +110,7 @@ impl Design {
         built: &Built,
         property: &mut PropertyReport,
         seed: u64,
-        progress: &Progress,
+        must_stop: MustStop<'_>,
     ) {
         let mut choices = Choices::seeded(seed).recording();
         let rerun = unless_it_panics(|| {
@@ -115,7 +121,7 @@ impl Design {
                 &mut built.monitor(),
             )
         });
-        if rerun.is_ok() {
+        if rerun.is_ok() && !built.blueprint.setup.stop.is_set() {
             let (schedule, tape, max_faults) = (
                 Schedule::Timed,
                 choices.take_tape(),
@@ -129,7 +135,7 @@ impl Design {
                     tape,
                     max_faults,
                 },
-                progress,
+                must_stop,
             );
         }
     }
@@ -139,9 +145,18 @@ impl Design {
         built: &Built,
         property: &mut PropertyReport,
         failing: FailingRun,
-        progress: &Progress,
+        must_stop: MustStop<'_>,
     ) {
-        let shrink = || smallest(self, built, property, failing, progress);
+        // A run that is cut short would seem not to repeat.
+        let shrink = || {
+            smallest(
+                &self.stopped_by(&Stop::default()),
+                built,
+                property,
+                failing,
+                must_stop,
+            )
+        };
         match unless_it_panics(shrink) {
             Ok(Some(counterexample)) => {
                 let mut causes = Causes::of(&property.needs);
@@ -204,6 +219,9 @@ impl Sampling<'_> {
                 tally.problems.push(problem);
                 tally.problem_seed = Some(seed);
             }
+            Sampled::Interrupted if !self.progress.is_stopped() => {
+                tally.problems.push(TIMED_OUT.to_owned())
+            }
             Sampled::Interrupted => tally
                 .problems
                 .push(format!("the search was interrupted before seed {seed}")),
@@ -213,7 +231,8 @@ impl Sampling<'_> {
     }
 
     fn one<'b>(&self, built: &'b Built, sampler: &Sampler<'_, Monitor<'b>>, seed: u64) -> Sampled {
-        if self.progress.is_stopped() {
+        let is_stopped = || built.blueprint.setup.stop.is_set();
+        if is_stopped() {
             return Sampled::Interrupted;
         }
         self.progress.count_run();
@@ -244,7 +263,7 @@ impl Sampling<'_> {
             Ok(Sampled::Judged(Judged::new(run, &monitor), Vec::new()))
         });
         match sampled {
-            Ok(Err(_)) if self.progress.is_stopped() => Sampled::Interrupted,
+            _ if is_stopped() => Sampled::Interrupted,
             Ok(sampled) => sampled.unwrap_or_else(Sampled::EngineFailed),
             Err(message) => Sampled::Problem(format!("a model panicked at seed {seed}: {message}")),
         }

@@ -7,9 +7,9 @@
 use std::rc::Rc;
 
 use locklab_models::settings::{Size, Values};
+use locklab_properties::NO_UNUSED_STALE_READ;
 use locklab_sim::{Choice, Choices, Faults, Schedule, shrink};
 
-use super::Progress;
 use super::cost::{Cost, Costing};
 use super::instance::{Instance, Mix, renumbered, under};
 use super::sizes::{Resize, candidates};
@@ -31,6 +31,9 @@ const MESSAGES_UNASKED: u64 = 100_000;
 const TELLING_RUNS: u64 = 1_000;
 /// What it costs to set a run up, in messages.
 const SET_UP: u64 = 20;
+
+/// Whether the story must be told as it is by now.
+pub(super) type MustStop<'a> = &'a (dyn Fn() -> bool + Sync);
 
 /// A run that breaks a property.
 #[derive(Clone)]
@@ -57,7 +60,7 @@ struct Shrinker<'a> {
     first_seed: u64,
     messages: u64,
     budget: u64,
-    progress: &'a Progress,
+    must_stop: MustStop<'a>,
     /// Each size that has been tried. `None` if it cannot show the same failure.
     instances: Vec<(Resize, Option<Rc<Instance>>)>,
 }
@@ -68,7 +71,7 @@ pub(super) fn smallest(
     original: &Built,
     property: &PropertyReport,
     failing: FailingRun,
-    progress: &Progress,
+    must_stop: MustStop<'_>,
 ) -> Option<Counterexample> {
     let mut shrinker = Shrinker {
         design,
@@ -76,12 +79,12 @@ pub(super) fn smallest(
         property: &property.name,
         first_seed: property.seed.unwrap_or(0).wrapping_mul(ROUNDS[1]),
         messages: 0,
-        budget: if property.decides {
+        budget: if property.decides || property.name == NO_UNUSED_STALE_READ {
             MESSAGES
         } else {
             MESSAGES_UNASKED
         },
-        progress,
+        must_stop,
         instances: Vec::new(),
     };
     let instance = Rc::new(Instance::new(design.clone(), original, &property.name)?);
@@ -165,7 +168,7 @@ impl Shrinker<'_> {
     }
 
     fn is_spent(&self) -> bool {
-        self.messages > self.budget || self.progress.is_stopped()
+        self.messages > self.budget || (self.must_stop)()
     }
 
     /// Few requests come first, then few faults, then fewer requests still.
@@ -314,7 +317,7 @@ impl Shrinker<'_> {
         self.messages = 0;
         for (tape, cost) in &mut found.runs {
             (*tape, *cost) = shrink(std::mem::take(tape), *cost, 3000, |candidate| {
-                if self.messages > self.budget / 4 || self.progress.is_stopped() {
+                if self.messages > self.budget / 4 || (self.must_stop)() {
                     return None;
                 }
                 let (tape, cost, _) =

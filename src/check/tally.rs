@@ -1,15 +1,23 @@
 //! Adds runs up to verdicts. This is the only place that can say "held".
 
-use locklab_models::flow::{Coverage, Defect};
+use std::collections::BTreeSet;
+
+use locklab_models::flow::Defect;
 use locklab_models::promise::OutcomeKind;
-use locklab_properties::{Finding, Monitor, ONE_AT_A_TIME, Outcomes, Role};
-use locklab_sim::{Ending, Faults, Run};
+use locklab_properties::{
+    Breach, Coverage, Finding, Monitor, NO_UNUSED_STALE_READ, ONE_AT_A_TIME, Outcomes, Role,
+};
+use locklab_sim::{Cap, Ending, Faults, Run, System};
 
 use super::causes::Causes;
-use super::{Progress, risk};
+use super::coverage::Counts;
+use super::risk::{self, Unproven};
 use crate::base::Error;
+use crate::base::text::{counted, listed};
 use crate::check::{KindOutcomes, PropertyReport, Report, Verdict};
-use crate::design::{Built, Design, Engine, Reruns, Target};
+use crate::design::{Built, Design, Engine, Reruns};
+
+const INCOMPLETE: &str = "the search is not complete";
 
 /// What is kept of one run.
 pub(super) struct Judged {
@@ -29,7 +37,7 @@ impl Judged {
             defect: monitor.defect().cloned().map(Box::new),
             any_succeeded: monitor.ledger().any_succeeded,
             outcomes: monitor.ledger().outcomes().clone(),
-            coverage: monitor.coverage(),
+            coverage: monitor.coverage().clone(),
         }
     }
 
@@ -48,6 +56,9 @@ impl Judged {
 pub(super) struct Count {
     pub failing: u64,
     pub witnessed: u64,
+    unjudged: u64,
+    /// What the first failing run says.
+    breach: Option<Breach>,
     /// The lowest failing seed.
     seed: Option<u64>,
     causes: Causes,
@@ -64,7 +75,7 @@ pub(super) struct Tally {
     outcomes: Outcomes,
     /// A staged run may end before its last requests, so only these show what a load comes to.
     outcomes_of_crowds: Outcomes,
-    coverage: Coverage,
+    coverage: Counts,
     pub defect: Option<Box<Defect>>,
     /// Why the search is not complete. While there is any, nothing has held.
     pub problems: Vec<String>,
@@ -76,6 +87,7 @@ impl Tally {
         let counts = vec![Count::default(); built.properties.len()];
         Tally {
             counts,
+            coverage: Counts::new(&built.outline),
             ..Tally::default()
         }
     }
@@ -87,7 +99,7 @@ impl Tally {
         self.struck = self.struck.union(judged.run.struck);
         self.any_succeeded |= judged.any_succeeded;
         self.fell_short |= judged.run.fell_short;
-        self.coverage.add(judged.coverage);
+        self.coverage.add(&judged.coverage);
         self.outcomes.merge(&judged.outcomes);
         if judged.run.is_crowd {
             self.outcomes_of_crowds.merge(&judged.outcomes);
@@ -97,8 +109,10 @@ impl Tally {
         }
         for (count, finding) in self.counts.iter_mut().zip(&judged.findings) {
             count.witnessed += u64::from(finding.witnessed);
+            count.unjudged += u64::from(finding.gave_up && finding.breach.is_none());
             if finding.breach.is_some() {
                 count.failing += 1;
+                count.breach = count.breach.take().or_else(|| finding.breach.clone());
                 count.seed = count.seed.or(seed);
                 count.causes.add(finding.struck, seed);
             }
@@ -117,7 +131,7 @@ impl Tally {
     fn doubt(&self, design: &Design, built: &Built, nth: usize) -> Option<String> {
         let property = &built.properties[nth];
         if self.runs == 0 || !self.problems.is_empty() {
-            return Some("the search is not complete".to_owned());
+            return Some(INCOMPLETE.to_owned());
         }
         if self.counts[nth].witnessed == 0 {
             return Some(format!("no run had {}", property.witness));
@@ -133,25 +147,52 @@ impl Tally {
             let why = "a deadline is too far off to be crossed while periodic work goes on. Shorten it, or set longest-delay";
             return Some(why.to_owned());
         }
-        self.idle_code(design, built)
-            .filter(|_| property.needs_proof_of_risk)
+        match built.blueprint.survey().cap() {
+            Some(Cap::Deadlines(most)) => return Some(format!(
+                "the flow compares the clock with over {most} deadlines, and only so many were tried. Give it fewer rows, or set longest-delay"
+            )),
+            Some(Cap::Scouting) => return Some(
+                "the flow is too large for all its deadlines to be found. Give it fewer requests or rows".to_owned()
+            ),
+            None => {}
+        }
+        let unjudged = self.counts[nth].unjudged;
+        if unjudged > 0 && built.decides[nth] {
+            return Some(format!(
+                "{} had too many orders to try, and none of the likeliest fits. Send fewer requests",
+                counted(unjudged, "run")
+            ));
+        }
+        let idle = self
+            .idle_code(design, built)
+            .filter(|_| property.needs_proof_of_risk);
+        idle.or_else(|| {
+            self.unused_read(built)
+                .filter(|_| property.name == ONE_AT_A_TIME && built.decides[nth])
+        })
+    }
+
+    /// The real code may return what such a read gives, or decide on it, and then the flow is not all of it.
+    fn unused_read(&self, built: &Built) -> Option<String> {
+        let nth = built
+            .properties
+            .iter()
+            .position(|property| property.name == NO_UNUSED_STALE_READ)?;
+        let Breach(breach) = self.counts[nth].breach.as_ref()?;
+        Some(format!(
+            "{breach}, and no step uses it. If the real code returns that value or decides on it, add that step, such as \
+             `respond` or `refuse_if`. If not, give the read `unused = true`"
+        ))
     }
 
     /// A part of the design that never did its work, and so was never put to the test.
     fn idle_code(&self, design: &Design, built: &Built) -> Option<String> {
-        let never_passed = self.coverage.rejected & !self.coverage.passed;
-        if let (Some((_, bytes)), Ok(Target::File(file))) = (
-            built
-                .outline
-                .writes
-                .get(never_passed.trailing_zeros() as usize),
-            &design.target,
-        ) && never_passed != 0
+        if let Some((file, site)) = design
+            .file()
+            .zip(self.coverage.always_rejected(&built.outline))
         {
-            return Some(format!(
-                "MySQL refused the write on line {} every time",
-                file.line_of(bytes)
-            ));
+            let line = file.line_of(&site.bytes);
+            return Some(format!("MySQL refused the write on line {line} every time"));
         }
         let never_succeeds = |kind: &u16| {
             let has_ended = self.outcomes.iter().any(|(end, _)| end.kind == Some(*kind));
@@ -184,11 +225,74 @@ impl Tally {
             hazard: property.role == Role::Hazard,
             failing_runs: count.failing,
             contended_runs: count.witnessed,
+            unjudged_runs: count.unjudged,
             needs: count.causes.sets(),
             reason,
+            breach: count.breach.clone().map(|Breach(sentence)| sentence),
             seed: faultless.flatten().or(count.seed),
             story: None,
             counterexample: None,
+        }
+    }
+
+    /// Takes "held" from the properties that nothing could have broken, and from all that decide if a write
+    /// is never reached.
+    fn test_the_test(&mut self, design: &Design, built: &Built, properties: &mut [PropertyReport]) {
+        let held = properties
+            .iter()
+            .zip(&built.properties)
+            .filter(|(report, _)| report.verdict == Verdict::Held);
+        let needs_proof = held
+            .clone()
+            .filter(|(_, property)| property.needs_proof_of_risk);
+        let has_held = design.file().is_some() && held.clone().any(|(report, _)| report.decides);
+        let mut unproven = Unproven {
+            properties: needs_proof
+                .map(|(report, _)| (report.name.clone(), report.decides))
+                .collect(),
+            coverage: has_held.then(|| self.coverage.clone()),
+        };
+        unproven.search(design, built, self.runs);
+        let unreached = unproven
+            .coverage
+            .iter()
+            .flat_map(|counts| counts.unreached(&built.outline));
+        let lines: BTreeSet<_> = unreached
+            .filter_map(|site| Some(design.file()?.line_of(&site.bytes)))
+            .collect();
+        let unreached = (!lines.is_empty()).then(|| {
+            let writes = if lines.len() == 1 { "write on line" } else { "writes on lines" };
+            format!(
+                "no run reaches the {writes} {}, even with the flow's protection taken away and every fault allowed. Look \
+                 for a condition that is never true, or say `unreachable = true` on the step",
+                listed(&lines)
+            )
+        });
+        for report in properties
+            .iter_mut()
+            .filter(|report| report.verdict == Verdict::Held)
+        {
+            let is_unproven = unproven
+                .properties
+                .iter()
+                .any(|(name, _)| *name == report.name);
+            report.reason = match unreached.clone().filter(|_| report.decides) {
+                None if !is_unproven => continue,
+                // What was cut short shows nothing.
+                _ if design.stop.is_set() => Some(INCOMPLETE.to_owned()),
+                reason => reason.or_else(|| Some(risk::reason(built, &report.name))),
+            };
+            report.verdict = Verdict::Undecided;
+        }
+        if properties
+            .iter()
+            .any(|report| report.reason.as_deref() == Some(INCOMPLETE))
+            && self.problems.is_empty()
+        {
+            self.problems.push(
+                "the search was stopped before it had shown that its properties can break"
+                    .to_owned(),
+            );
         }
     }
 
@@ -198,7 +302,6 @@ impl Tally {
         design: &Design,
         built: &Built,
         engine: &dyn Engine,
-        progress: &Progress,
     ) -> Result<Report, Error> {
         if let Some(defect) = &self.defect {
             return Err(design.error_of(defect));
@@ -211,28 +314,7 @@ impl Tally {
         let mut properties: Vec<_> = (0..self.counts.len())
             .map(|nth| self.property(design, built, nth))
             .collect();
-        let needs_proof = |(report, property): (&PropertyReport, &locklab_properties::Property)| {
-            (report.verdict == Verdict::Held && property.needs_proof_of_risk)
-                .then(|| property.name.clone())
-        };
-        let unproven = risk::unproven(
-            design,
-            properties
-                .iter()
-                .zip(&built.properties)
-                .filter_map(needs_proof)
-                .collect(),
-            |name| (properties.iter()).any(|property| property.decides && property.name == name),
-            self.runs,
-            progress,
-        );
-        for property in properties
-            .iter_mut()
-            .filter(|property| unproven.contains(&property.name))
-        {
-            (property.verdict, property.reason) =
-                (Verdict::Undecided, Some(risk::REASON.to_owned()));
-        }
+        self.test_the_test(design, built, &mut properties);
         let deciding = properties.iter().filter(|property| property.decides);
         let mut verdict = deciding
             .map(|property| property.verdict)
@@ -266,6 +348,10 @@ impl Tally {
             problems: self.problems,
             problem_seed: self.problem_seed,
             properties,
+            coverage: (design.file()).map_or_else(Vec::new, |file| {
+                self.coverage
+                    .rows(&built.outline, file, &built.blueprint.kinds)
+            }),
         })
     }
 }
@@ -273,11 +359,9 @@ impl Tally {
 impl Design {
     /// Why no verdict of its properties says that its data is right.
     fn unchecked(&self, built: &Built) -> Option<String> {
-        let Ok(Target::File(file)) = &self.target else {
-            return None;
-        };
+        let file = self.file()?;
         let is_unchecked =
-            built.outline.changes_data && !file.has_invariants() && self.checkers.is_empty();
+            built.outline.has_results() && !file.has_invariants() && self.checkers.is_empty();
         let is_unchecked = is_unchecked
             && built
                 .properties

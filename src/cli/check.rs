@@ -39,8 +39,8 @@ fn seed_range(text: &str) -> Result<Range<u64>, String> {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
-    arguments.report.check()?;
     let design = arguments.design.design()?;
+    arguments.report.check(&design)?;
     let engine = arguments.engine.engine()?;
     let engine = engine.as_ref();
     if arguments.report.save.is_some() && engine.reruns() != Reruns::ByChoices {
@@ -67,7 +67,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         })
     })?;
     let seed = report
-        .violation()
+        .told()
         .and_then(|violation| violation.seed)
         .or(report.problem_seed);
     let again = seed

@@ -29,8 +29,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
-    arguments.report.check()?;
     let design = arguments.design.design()?;
+    arguments.report.check(&design)?;
     let report = output::watched(None, |progress| {
         arguments.jobs.run(|| {
             design.explore_within(&Exploring {

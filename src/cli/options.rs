@@ -43,6 +43,9 @@ pub(super) struct ReportOptions {
     /// Give each hazard, and each other property that decides nothing, a row of its own
     #[arg(long)]
     pub hazards: bool,
+    /// For each step of a scenario file, count the runs that reached it, raced it and struck it with a fault
+    #[arg(long)]
+    pub coverage: bool,
 }
 
 /// How a result with a story is shown.
@@ -120,8 +123,13 @@ impl ReportOptions {
         self.hazards || self.show.format() == Format::Json || self.show.page.html.is_some()
     }
 
-    /// Refuses files that are the user's, before any time is spent on a search.
-    pub fn check(&self) -> Result<(), Error> {
+    /// Refuses what cannot be delivered, and files that are the user's, before any time is spent on a search.
+    pub fn check(&self, design: &Design) -> Result<(), Error> {
+        if self.coverage && design.target.is_ok() && design.file().is_none() {
+            return Err(Error::new(
+                "--coverage counts the steps of a scenario file. `locklab init --from WORKLOAD` writes a workload as one",
+            ));
+        }
         if let Some(path) = &self.save {
             if self.save == self.show.page.html {
                 return Err(Error::new("--save and --html name the same file"));

@@ -145,11 +145,10 @@ pub(super) fn deliver(
         next: next.as_deref(),
         again: again.as_deref(),
         lists_hazards: options.hazards,
+        lists_steps: options.coverage,
     };
     let text = presented.to_string();
-    let story = report
-        .violation()
-        .and_then(|violation| violation.story.as_ref());
+    let story = report.told().and_then(|violation| violation.story.as_ref());
     show(options.show.format(), report, &text, story)?;
     if let Some(path) = &options.save {
         match report

@@ -6,7 +6,7 @@ use locklab_models::flow::Defect;
 use locklab_models::nearest::suggest;
 use locklab_models::settings::{self, Settings, Size, Values};
 use locklab_models::{Blueprint, Plan, PlanError};
-use locklab_properties::{DESCRIPTIONS, Monitor, Property, Role, properties_of};
+use locklab_properties::{DESCRIPTIONS, Monitor, Needs, Property, Role, properties_of};
 use locklab_sim::{Arrivals, Choices, Faults, Observer, Schedule, Variant};
 
 use crate::base::Error;
@@ -32,7 +32,7 @@ pub struct Built {
     /// The names of all settings that the design takes.
     pub(crate) consulted: Vec<String>,
     pub(crate) sizes: Vec<(String, Size, u32)>,
-    /// Empty unless it is a scenario file's.
+    /// Empty for a workload that is written in Rust.
     pub(crate) outline: Outline,
 }
 
@@ -70,6 +70,7 @@ impl Built {
         (self.properties, self.decides) = pairs
             .filter(|(property, decides)| keep(property, *decides))
             .unzip();
+        Property::ask_for_notes(&self.properties, &mut self.blueprint.setup);
     }
 }
 
@@ -121,6 +122,20 @@ impl Design {
                 None => return Err(self.missing_property(name, &built)),
             }
         }
+        let is_beyond =
+            |property: &&Property| property.needs == Needs::Rest && !engine.can_judge(property);
+        if let Some(property) = built
+            .properties
+            .iter()
+            .find(is_beyond)
+            .filter(|_| self.named.is_empty())
+        {
+            return Err(Error::new(format!(
+                "the {} engine cannot judge {}, which is `at_rest`. Name the others with --property",
+                engine.name(),
+                property.name
+            )));
+        }
         built.retain(|property, _| engine.can_judge(property));
         Ok(built)
     }
@@ -143,12 +158,16 @@ impl Design {
         if let Some(Strategy::Custom(..)) = self.strategy {
             // The flow's text does not show whether that lock reads the clock.
             blueprint.setup.reads_clock = blueprint.setup.reads_clock.filter(|reads| *reads);
+            (
+                blueprint.setup.has_opaque_code,
+                blueprint.setup.requests_give_up,
+            ) = (true, false);
         }
         // A checker of the user's own may tell requests apart.
         blueprint.setup.are_interchangeable &= self.checkers.is_empty();
         let mut properties = self.checkers.clone();
         properties.extend(properties_of(&blueprint)?);
-        if let Some(property) = self.one_at_a_time(&outline) {
+        for property in self.properties_of_orders(&blueprint, &outline) {
             let place = if property.role == Role::Deciding {
                 0
             } else {
@@ -163,6 +182,7 @@ impl Design {
                     FAILURES_OF_A_FILE.contains(&name) && !file.tolerates(name);
             }
         }
+        Property::ask_for_notes(&properties, &mut blueprint.setup);
         let decides = |property: &Property| {
             self.named.contains(&property.name)
                 || self.named.is_empty() && property.role == Role::Deciding
@@ -214,7 +234,11 @@ impl Design {
             plan.unprotect();
         }
         let workload = match &target {
-            Target::Catalogue(entry) => entry.plan(&mut plan, name, lock)?,
+            Target::Catalogue(entry) => {
+                let workload;
+                (workload, outline) = entry.plan(&mut plan, name, lock)?;
+                workload
+            }
             Target::File(file) => {
                 let flow;
                 (flow, outline) =
@@ -232,7 +256,11 @@ impl Design {
                 workload
             }
         };
-        Ok((plan.finish(workload, faults)?, outline))
+        let mut blueprint = plan.finish(workload, faults)?;
+        blueprint.setup.stop = self.stop.clone();
+        // Each wait and each loop of a flow has a limit.
+        blueprint.setup.requests_give_up = !outline.sites.is_empty();
+        Ok((blueprint, outline))
     }
 
     /// A design of the catalogue as the text of a scenario file, to start one's own from.

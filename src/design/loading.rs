@@ -1,13 +1,14 @@
 //! From a scenario file's text to a [`Design`]. What is wrong with one request at a time is no race, so
 //! a dry run refuses it before any search.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use locklab_models::flow::Defect;
 use locklab_models::servers::mysql::{ErrorCode, Query, Reply, Statement};
 use locklab_sim::{Event, EventKind, Faults, Observer, View};
 
-use super::scenario::{Beside, ScenarioFile};
+use super::scenario::{Beside, ScenarioFile, Site};
 use super::{Design, Target};
 use crate::base::Error;
 
@@ -89,19 +90,17 @@ impl Design {
         }
         let (built, mut results) = (design.assemble(Faults::NONE)?, Results::default());
         built.run_one_by_one(&mut results);
-        let beyond = results.answered.iter().find_map(|(statement, error)| {
-            Some((statement, error.filter(|code| code.is_beyond_the_model())?))
-        });
-        for (statement, bytes) in &built.outline.statements {
-            if let Some((_, code)) = beyond.filter(|(refused, _)| *refused == statement) {
+        if let Some(defect) = &results.defect {
+            return Err(self.error_of(defect));
+        }
+        for Site {
+            statement, bytes, ..
+        } in &built.outline.sites
+        {
+            if let Some((_, code)) = results.beyond.filter(|(own, _)| Some(*own) == *statement) {
                 return Err(file.error(bytes.clone(), format!("cannot run this statement: {code}")));
             }
-            let own = results
-                .answered
-                .iter()
-                .filter(|(answered, _)| answered == statement);
-            let mistakes = own.map(|(_, error)| error.filter(|code| MISTAKES.contains(code)));
-            if let Some([code, ..]) = mistakes.collect::<Option<Vec<_>>>().as_deref() {
+            if let Some(Some(code)) = statement.and_then(|own| results.mistakes.get(&own)) {
                 let complaint =
                     format!("this statement fails even with no other request and no fault: {code}");
                 return Err(file.error(bytes.clone(), complaint));
@@ -111,11 +110,14 @@ impl Design {
     }
 }
 
-/// Each statement that was run, with its error.
 #[derive(Default)]
 struct Results {
     asked: Option<Statement>,
-    answered: Vec<(Statement, Option<ErrorCode>)>,
+    /// Each statement that was run, with its first error if it only ever met [`MISTAKES`].
+    mistakes: HashMap<Statement, Option<ErrorCode>>,
+    /// The first that the model cannot run.
+    beyond: Option<(Statement, ErrorCode)>,
+    defect: Option<Defect>,
 }
 
 impl Observer for Results {
@@ -129,8 +131,16 @@ impl Observer for Results {
                     Some(Reply::Error(code)) => Some(*code),
                     _ => None,
                 };
-                self.answered
-                    .extend(self.asked.take().map(|statement| (statement, error)));
+                if let Some(statement) = self.asked.take() {
+                    let beyond = error.filter(|code| code.is_beyond_the_model());
+                    self.beyond = self.beyond.or(beyond.map(|code| (statement, code)));
+                    let mistake = error.filter(|code| MISTAKES.contains(code));
+                    let first = self.mistakes.entry(statement).or_insert(mistake);
+                    *first = mistake.and(*first);
+                }
+            }
+            EventKind::Noted(note) if self.defect.is_none() => {
+                self.defect = note.downcast().cloned()
             }
             _ => {}
         }

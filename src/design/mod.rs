@@ -17,7 +17,7 @@ use std::sync::Arc;
 use locklab_models::settings::Values;
 use locklab_models::{AnyLock, AnyWorkload, Lock, Plan, PlanError, Workload};
 use locklab_properties::{Checker, Property};
-use locklab_sim::{Fault, Faults};
+use locklab_sim::{Fault, Faults, Stop};
 
 use self::catalogue::{WORKLOADS, WorkloadEntry};
 use self::scenario::{Beside, ScenarioFile};
@@ -74,6 +74,8 @@ pub struct Design {
     pub(crate) spare: BTreeMap<String, u32>,
     /// See [`Plan::unprotect`].
     pub(crate) is_unprotected: bool,
+    /// Ends its runs early.
+    pub(crate) stop: Stop,
 }
 
 /// As the words that state it on the command line.
@@ -135,6 +137,7 @@ impl Design {
             max_faults: u32::MAX,
             spare: BTreeMap::new(),
             is_unprotected: false,
+            stop: Stop::default(),
         }
     }
 
@@ -228,6 +231,22 @@ impl Design {
     pub fn max_faults(mut self, most: u32) -> Design {
         self.max_faults = most;
         self
+    }
+
+    /// Its scenario file, if it is one.
+    pub(crate) fn file(&self) -> Option<&ScenarioFile> {
+        match &self.target {
+            Ok(Target::File(file)) => Some(file),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn stopped_by(&self, stop: &Stop) -> Design {
+        let stop = stop.clone();
+        Design {
+            stop,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn strategy_name(&self) -> Option<&str> {

@@ -1,69 +1,80 @@
-//! Where the property `one-at-a-time` applies, and in which role.
+//! Where `one-at-a-time` and its kin apply, and in which role.
 
-use locklab_properties::{ONE_AT_A_TIME, Property, Reference, Role};
+use locklab_models::flow::{Slot, Variable};
+use locklab_models::servers::redis::Redis;
+use locklab_models::{Blueprint, MYSQL, REDIS};
+use locklab_properties::{NO_UNUSED_STALE_READ, ONE_AT_A_TIME, Property, Reference, Role};
 use locklab_sim::Faults;
 
 use super::scenario::Outline;
 use super::{Design, Target};
 
-/// A hazard must be cheap, so it looks only at runs in which few requests took effect.
-const REQUESTS_MAX_OF_A_HAZARD: usize = 4;
-const REQUESTS_MAX: usize = 200;
-
 impl Design {
-    /// It decides for a file that writes data and has no invariant, and is a hazard for one that has.
-    /// The catalogue's workloads state their own properties, and get this one when it is named.
-    pub(super) fn one_at_a_time(&self, outline: &Outline) -> Option<Property> {
-        let is_named = self.named.iter().any(|name| name == ONE_AT_A_TIME);
-        let (mut role, mut uses_redis, mut uses_numbers, mut has_checks) =
-            (Role::Hazard, false, true, true);
-        match self.target.as_ref().ok()? {
+    /// `one-at-a-time` decides for a file that has results and no invariant, and is a hazard for one that
+    /// has an invariant. The catalogue's workloads state their own properties, and get it when it is named.
+    pub(super) fn properties_of_orders(
+        &self,
+        blueprint: &Blueprint,
+        outline: &Outline,
+    ) -> Vec<Property> {
+        let is_named = |name: &str| self.named.iter().any(|named| named == name);
+        let file = match &self.target {
             // A job's firings belong to no order of requests.
-            Target::File(file) if outline.changes_data && file.written.job.is_empty() => {
-                if !file.has_invariants() && self.checkers.is_empty() {
-                    role = Role::Deciding;
-                }
-                let steps = file.written.all_steps();
-                uses_redis = steps.iter().any(|step| {
-                    step.redis.is_some() || step.lua.is_some() || step.lua_file.is_some()
-                });
-                let mut words = file
-                    .text
-                    .split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-                uses_numbers = words.any(|word| word.eq_ignore_ascii_case("n"));
-                let mut conditions = steps
-                    .iter()
-                    .flat_map(|step| [&step.refuse_if, &step.condition])
-                    .flatten();
-                has_checks =
-                    conditions.any(|condition| !condition.to_lowercase().contains(":changed"));
+            Ok(Target::File(file)) if outline.has_results() && file.written.job.is_empty() => {
+                Some(file)
             }
-            Target::Catalogue(_) if is_named => {}
-            _ => return None,
-        }
+            Ok(Target::Catalogue(_)) if is_named(ONE_AT_A_TIME) => None,
+            _ => return Vec::new(),
+        };
+        let is_alone = file.is_some_and(|file| !file.has_invariants()) && self.checkers.is_empty();
+        let decides = is_named(ONE_AT_A_TIME) || is_alone;
+        let uses_redis = file.is_some() && outline.uses_redis();
+        // A lock that is left to expire makes the time matter too.
+        let leaves_locks = outline.has(|site| site.key == "unlock" && site.is_conditional);
+        let redis =
+            (blueprint.stack().server::<Redis>(REDIS)).filter(|_| uses_redis || leaves_locks);
+        let mysql = outline.sql_reads_clock().then_some(MYSQL.node());
+        let asks_for_reads =
+            |_: &&_| (decides || is_named(NO_UNUSED_STALE_READ)) && !self.is_unprotected;
+        let unused_reads = file.filter(asks_for_reads).map(|file| {
+            let reads = outline.unused_reads().into_iter();
+            reads
+                .map(|site| (site, file.line_of(&outline[site].bytes)))
+                .collect()
+        });
         let protected = Design {
             is_unprotected: false,
             ..self.clone()
         };
         let reference = Reference {
             build: Box::new(move || {
-                protected
-                    .blueprint(&protected.settings(), Faults::NONE)
-                    .ok()
-                    .map(|(blueprint, _)| blueprint)
+                Some(
+                    protected
+                        .blueprint(&protected.settings(), Faults::NONE)
+                        .ok()?
+                        .0,
+                )
             }),
             uses_redis,
-            uses_numbers,
+            uses_numbers: file.is_none()
+                || outline.has(|site| site.uses(Variable::Local(Slot::NUMBER))),
+            clocks: mysql
+                .into_iter()
+                .chain(redis.map(|redis| redis.node()))
+                .collect(),
+            unused_reads: unused_reads.unwrap_or_default(),
             minds_only_races: self.is_unprotected,
-            requests_max: if role == Role::Deciding || is_named {
-                REQUESTS_MAX
-            } else {
-                REQUESTS_MAX_OF_A_HAZARD
-            },
         };
-        let mut property = Property::one_at_a_time(reference);
+        let matters = |name: &str| {
+            is_named(name) || decides && [ONE_AT_A_TIME, NO_UNUSED_STALE_READ].contains(&name)
+        };
+        let mut properties = Property::of_orders(reference, matters);
+        properties.truncate(if file.is_some() { usize::MAX } else { 1 });
         // Only a check of what was read has a limit that so few requests may not reach.
-        (property.role, property.needs_proof_of_risk) = (role, has_checks);
-        Some(property)
+        properties[0].needs_proof_of_risk = file.is_none() || outline.checks_its_data();
+        if is_alone {
+            properties[0].role = Role::Deciding;
+        }
+        properties
     }
 }

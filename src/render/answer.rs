@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use locklab_models::settings;
+use locklab_properties::NO_RACE_ERROR;
 use locklab_sim::Fault;
 
 use crate::base::text::{assignments, counted, listed};
@@ -191,11 +192,22 @@ impl Report {
 
     /// The sentences that a report opens with. The first follows the verdict's name.
     pub(super) fn answer(&self) -> Vec<String> {
-        match self.verdict {
+        let mut sentences = match self.verdict {
             Verdict::Violated => self.what_breaks(),
             Verdict::Undecided => vec![self.why_undecided()],
             Verdict::Held => self.what_held(),
-        }
+        };
+        let loser = self
+            .property(NO_RACE_ERROR)
+            .filter(|hazard| !hazard.decides);
+        sentences.extend(
+            loser
+                .and_then(|hazard| hazard.breach.as_ref())
+                .map(|breach| {
+                    format!("The loser of a race can get an error ({NO_RACE_ERROR}): {breach}.")
+                }),
+        );
+        sentences
     }
 
     fn what_breaks(&self) -> Vec<String> {
@@ -269,10 +281,14 @@ impl Report {
         match (property.verdict, &self.exploration) {
             (Verdict::Held, Some(_)) => "in every schedule within the bounds".to_owned(),
             (Verdict::Held, None) => {
-                format!(
+                let tested = format!(
                     "in {runs}, of which {} put it to the test",
                     property.contended_runs
-                )
+                );
+                match property.unjudged_runs {
+                    0 => tested,
+                    count => format!("{tested}, and {count} were too large to judge"),
+                }
             }
             (Verdict::Undecided, _) => property.reason.clone().unwrap_or_default(),
             (Verdict::Violated, exploration) => {

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use locklab_models::custody::{Change, Custody};
-use locklab_models::flow::{Coverage, Introduction, LeavesEffect};
+use locklab_models::flow::{Introduction, LeavesEffect, Results, Visit};
 use locklab_models::notes::{Life, Locking, Phase, Pooling, Works};
 use locklab_models::servers::mysql::Committed;
 use locklab_models::servers::redis::DataChanged;
 use locklab_properties::Custodies;
 use locklab_sim::{
-    Call, CallRole, Event, EventKind, InjectedFault, Message, NodeId, Note, RequestId, Setup, Time,
-    View,
+    AtRest, Call, CallRole, Event, EventKind, Given, InjectedFault, Message, NodeId, Note,
+    RequestId, Setup, Time, View,
 };
 use smol_str::SmolStr;
 
@@ -295,7 +295,10 @@ impl<'a> Recorder<'a> {
             Some(Kind::Hazard(hazard))
         } else if let Some(&Works(length)) = note.downcast() {
             Some(Kind::Works(length))
-        } else if note.downcast::<Coverage>().is_some()
+        } else if note.downcast::<Visit>().is_some()
+            || note.downcast::<Results>().is_some()
+            || note.downcast::<Given>().is_some()
+            || note.downcast::<AtRest>().is_some()
             || note.downcast::<LeavesEffect>().is_some()
             || note.downcast::<Committed>().is_some()
             || note.downcast::<DataChanged>().is_some()

@@ -30,6 +30,12 @@ pub const EFFECTS: &str = "locklab_effect";
 pub const EFFECT_TABLE: &str =
     "CREATE TABLE locklab_effect (name VARCHAR(255) NOT NULL, subject VARCHAR(1000))";
 
+/// Of async steps, deliveries and firings together. Async steps in loops would otherwise fill the memory.
+const THREADS_MAX: i64 = 20_000;
+const THREADS_PER_REQUEST: i64 = 100;
+/// Where the `:n` of a delivery or a firing comes from.
+const NUMBERS: u32 = u32::MAX;
+
 const RECONNECT_AFTER: Duration = Duration::from_millis(100);
 
 /// What a new thread takes from the one that starts it. Only `identity` can differ between two starts.
@@ -112,7 +118,8 @@ impl Worker<'_> {
         introduction.parent = parent;
         app.host().note(introduction);
         app.take_thread();
-        let variables = Variables::new(self.routine, app.number());
+        let number = (app.host()).give(locklab_sim::Source::Counter(NUMBERS), app.number() as u64);
+        let variables = Variables::new(self.routine, number as i64);
         (app, variables)
     }
 
@@ -184,47 +191,50 @@ impl Worker<'_> {
     }
 }
 
-/// The step `async`.
-pub(super) fn fork(
-    flow: &Arc<Flow>,
-    app: &App,
-    step: &Step,
-    frame: &Arc<Frame>,
-    variables: &Variables,
+type AsyncWork = Inheritance<(i64, u32, Variables), Arc<Frame>>;
+
+async fn work(
+    _: Host,
+    Inheritance {
+        identity,
+        app,
+        flow,
+        code,
+    }: AsyncWork,
 ) {
-    type Work = Inheritance<(i64, u32, Variables), Arc<Frame>>;
-    async fn work(
-        _: Host,
-        Inheritance {
-            identity,
-            app,
-            flow,
-            code,
-        }: Work,
-    ) {
-        app.take_thread();
-        let result = Interpreter::new(&flow, &app, identity.2, &[])
-            .run(&code)
-            .await;
-        settle(&app, result);
-    }
-    let (host, child) = (app.host(), app.on(app.host().begin_request()));
-    child
-        .host()
-        .note(Introduction::of_async_work(host.request()));
-    let identity = (child.number(), step.shape, variables.clone());
-    host.daemon(
-        work,
-        Inheritance {
-            identity,
-            app: child,
-            flow: flow.clone(),
-            code: frame.clone(),
-        },
-    );
+    app.take_thread();
+    let result = Interpreter::new(&flow, &app, identity.2, &[])
+        .run(&code)
+        .await;
+    settle(&app, result);
 }
 
 impl Interpreter<'_> {
+    /// The step `async`.
+    pub(super) fn fork(&mut self, step: &Step, frame: &Arc<Frame>) -> Ended {
+        let host = self.app.host();
+        let child = self.app.on(host.begin_request());
+        child
+            .host()
+            .note(Introduction::of_async_work(host.request()));
+        let most = THREADS_MAX + THREADS_PER_REQUEST * self.flow.requests.len() as i64;
+        if child.number() > most {
+            child.host().end_request();
+            let complaint = format!(
+                "a run starts at most {THREADS_MAX} threads, and {THREADS_PER_REQUEST} more for each request"
+            );
+            return Err(self.defect(step, complaint));
+        }
+        let inheritance = Inheritance {
+            identity: (child.number(), step.shape, self.variables.clone()),
+            app: child,
+            flow: self.flow.clone(),
+            code: frame.clone(),
+        };
+        host.daemon(work, inheritance);
+        Ok(())
+    }
+
     pub(super) async fn publish(
         &mut self,
         step: &Step,

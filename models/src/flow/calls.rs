@@ -6,7 +6,8 @@ use locklab_sim::Failure;
 
 use super::exception::{Ended, Exit, Source};
 use super::interpreter::Interpreter;
-use super::tree::{Destination, Script, SqlStep, Step};
+use super::notes::Visit;
+use super::tree::{Destination, Script, SiteId, SqlStep, Step};
 use super::variables::{ListSlot, Template, Variable};
 use crate::error::{Error, Result};
 use crate::lua::Progress;
@@ -36,6 +37,7 @@ impl<'a> Interpreter<'a> {
                 if step.takes_named_lock && rows[0][0] == Value::Int(0) {
                     self.app.host().note(Hazard::LockTimeout);
                 }
+                self.note_if_unused(step.site, || rows.clone());
                 self.keep(step.rows, || rows);
             }
             mysql::Reply::Done {
@@ -54,6 +56,12 @@ impl<'a> Interpreter<'a> {
             mysql::Reply::Error(_) => unreachable!("the client turns an error into an exception"),
         }
         Ok(())
+    }
+
+    fn note_if_unused(&mut self, site: Option<SiteId>, rows: impl FnOnce() -> Rows) {
+        if let Some(site) = site.filter(|site| self.flow.unused_reads.contains(site)) {
+            self.results.unused.push((site, rows()));
+        }
     }
 
     fn keep(&mut self, destination: Option<(ListSlot, Variable)>, rows: impl FnOnce() -> Rows) {
@@ -79,7 +87,7 @@ impl<'a> Interpreter<'a> {
                 return Err(Error::VersionConflict.into());
             }
             Ok(mysql::Reply::Done { matched, .. }) => {
-                self.coverage.passed |= step.coverage;
+                self.visit(step.site, Visit::Passes);
                 match self.unit_of_work() {
                     Some(work) => work.has_written |= *matched > 0,
                     None => self.took_effect |= *matched > 0 && !self.app.is_in_transaction(),
@@ -88,8 +96,8 @@ impl<'a> Interpreter<'a> {
             Err(Error::Sql(
                 ErrorCode::DUPLICATE_KEY | ErrorCode::DEADLOCK | ErrorCode::LOCK_NOWAIT,
             )) => {}
-            Err(error @ Error::Sql(_)) if !error.is_from_waiting() => {
-                self.coverage.rejected |= step.coverage;
+            Err(error @ Error::Sql(_)) if statement.writes() && !error.is_from_waiting() => {
+                self.visit(step.site, Visit::IsRejected);
             }
             _ => {}
         }
@@ -155,7 +163,10 @@ impl<'a> Interpreter<'a> {
                 }
                 self.store(into, &reply);
             }
-            _ => self.store_or_queue(into, &reply),
+            _ => {
+                self.note_if_unused(step.site, || rows_of(&reply));
+                self.store_or_queue(into, &reply);
+            }
         }
         Ok(())
     }
@@ -213,16 +224,11 @@ impl<'a> Interpreter<'a> {
     }
 
     fn store(&mut self, into: &Destination, reply: &Reply) {
-        let elements = match reply {
-            Reply::List(items) => &items[..],
-            Reply::Nil => &[],
-            single => std::slice::from_ref(single),
-        };
+        let elements = elements_of(reply);
         for (nth, variable) in into.variables.iter().enumerate() {
             self.set(*variable, elements.get(nth).map_or(Value::Null, value_of));
         }
-        let row = |element| Row::from_iter([value_of(element)]);
-        self.keep(into.rows, || elements.iter().map(row).collect());
+        self.keep(into.rows, || rows_of(reply));
     }
 
     /// As Spring's template does, before a connection goes back to its pool.
@@ -233,6 +239,19 @@ impl<'a> Interpreter<'a> {
             self.app.redis_client().post(command!["UNWATCH"]);
         }
     }
+}
+
+fn elements_of(reply: &Reply) -> &[Reply] {
+    match reply {
+        Reply::List(items) => items,
+        Reply::Nil => &[],
+        single => std::slice::from_ref(single),
+    }
+}
+
+fn rows_of(reply: &Reply) -> Rows {
+    let row = |element| Row::from_iter([value_of(element)]);
+    elements_of(reply).iter().map(row).collect()
 }
 
 /// A reply as a variable. Whole numbers become numbers, so that "9" is less than "10". A list gives its

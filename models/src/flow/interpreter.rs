@@ -8,13 +8,13 @@ use std::sync::Arc;
 use futures::future::LocalBoxFuture;
 use locklab_sim::{Host, Span};
 
+use super::Native;
 use super::exception::{Ended, Exception, Exit};
 use super::locking::HeldLock;
-use super::notes::{Coverage, Defect, LeavesEffect};
+use super::notes::{Defect, LeavesEffect, Responds, Results, Visit};
 use super::scopes::OpenScope;
-use super::tree::{Action, Destination, Flow, Frame, Retry, Step, TURNS_MAX, Try};
+use super::tree::{Action, Destination, Flow, Frame, Retry, SiteId, Step, TURNS_MAX, Try};
 use super::variables::{Bound, ListSlot, Variable, Variables};
-use super::{Native, background};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::notes::Life;
@@ -40,7 +40,7 @@ pub(super) struct Interpreter<'a> {
     pub redis_is_primed: bool,
     /// Something that it did may be there to stay.
     pub took_effect: bool,
-    pub coverage: Coverage,
+    pub results: Results,
     /// The errors that the `catch` blocks under way have caught.
     handling: Vec<Exception>,
     steps: u32,
@@ -66,7 +66,7 @@ impl<'a> Interpreter<'a> {
             queued: None,
             redis_is_primed: false,
             took_effect: false,
-            coverage: Coverage::default(),
+            results: Results::default(),
             handling: Vec::new(),
             steps: 0,
             has_defect: false,
@@ -81,8 +81,8 @@ impl<'a> Interpreter<'a> {
         if self.held.iter().any(HeldLock::is_held) {
             host.note(Life::LeavesLocks);
         }
-        if self.coverage != Coverage::default() {
-            host.note(self.coverage);
+        if self.results != Results::default() {
+            host.note(std::mem::take(&mut self.results));
         }
         let Err(Exit::Throw(Exception { error, .. })) = ended else {
             return Ok(());
@@ -107,6 +107,13 @@ impl<'a> Interpreter<'a> {
 
     pub fn set(&mut self, variable: Variable, value: Value) {
         self.variables.set(self.place(), variable, value);
+    }
+
+    #[inline]
+    pub fn visit(&self, site: Option<SiteId>, how: fn(SiteId) -> Visit) {
+        if let Some(site) = site {
+            self.app.host().note(how(site));
+        }
     }
 
     /// Where `slow` and `throw` can strike. Statements have such a place of their own.
@@ -156,6 +163,11 @@ impl<'a> Interpreter<'a> {
                         Err(error) => ended = Err(error.into()),
                     }
                 }
+                if ended.is_ok()
+                    || matches!(step.action, Action::Commit { .. } | Action::Unlock { .. })
+                {
+                    self.visit(step.site, Visit::Reaches);
+                }
                 ended = match &step.action {
                     Action::Commit { depth } => self.commit(step, *depth, ended).await,
                     // As in a `finally`, its error takes the place of what was under way.
@@ -175,6 +187,7 @@ impl<'a> Interpreter<'a> {
             return Err(self.defect(step, format!("a request takes at most {STEPS_MAX} steps")));
         }
         match &step.action {
+            Action::Enter => {}
             Action::Sql(sql) => self.sql(sql).await?,
             Action::Flush => Box::pin(self.flush()).await?,
             Action::Redis { words, into } => self.redis(step, words, into).await?,
@@ -198,10 +211,16 @@ impl<'a> Interpreter<'a> {
                     self.set(*variable, self.evaluate(expression)?);
                 }
             }
-            Action::RefuseIf(condition, refusal) => {
+            Action::RefuseIf(condition, refusal, site) => {
                 if !self.app.stack().is_unprotected && self.evaluate(condition)?.is_true() {
+                    self.visit(*site, Visit::Reaches);
                     return Err(Error::Refused(refusal.clone()).into());
                 }
+            }
+            Action::Respond(value) => {
+                let value = self.evaluate(value)?;
+                self.app.host().note(Responds(value.clone()));
+                self.results.responses.push(value);
             }
             Action::Branch {
                 condition,
@@ -228,9 +247,7 @@ impl<'a> Interpreter<'a> {
             }
             Action::Try(blocks) => Box::pin(self.attempt(blocks)).await?,
             Action::Retry(retry) => Box::pin(self.retry(retry)).await?,
-            Action::Async(frame) => {
-                background::fork(self.flow, self.app, step, frame, &self.variables)
-            }
+            Action::Async(frame) => self.fork(step, frame)?,
             Action::Publish { topic, values } => {
                 Box::pin(self.publish(step, topic, values)).await?
             }
@@ -297,7 +314,10 @@ impl<'a> Interpreter<'a> {
 
     async fn retry(&mut self, retry: &'a Retry) -> Ended {
         let mut backoff = retry.backoff;
+        let before = (self.results.responses.len(), self.results.unused.len());
         for tries in 1.. {
+            self.results.responses.truncate(before.0);
+            self.results.unused.truncate(before.1);
             let ended = self.block(&retry.body).await;
             if tries == retry.tries || !self.handles_errors() {
                 return ended;

@@ -5,6 +5,7 @@
 
 mod background;
 mod calls;
+mod dataflow;
 mod exception;
 mod interpreter;
 mod locking;
@@ -20,12 +21,13 @@ use futures::future::LocalBoxFuture;
 
 pub use self::background::{BROKER, EFFECT_TABLE, EFFECTS};
 pub use self::calls::value_of;
+pub use self::dataflow::{Dataflow, Store};
 pub use self::exception::ErrorKind;
 use self::interpreter::Interpreter;
-pub use self::notes::{Coverage, Defect, Introduction, LeavesEffect, Origin};
+pub use self::notes::{Defect, Introduction, LeavesEffect, Origin, Results, Visit};
 pub use self::tree::{
     Action, Begin, Block, Consumer, Destination, Draw, Flow, Frame, Job, LockStep, Moment, PairId,
-    Retry, Routine, Script, SqlStep, Step, TURNS_MAX, Trigger, Try,
+    Retry, Routine, Script, SiteId, SqlStep, Step, TURNS_MAX, Trigger, Try,
 };
 use self::variables::Variables;
 pub use self::variables::{Bound, ListSlot, Piece, Slot, Template, Variable};

@@ -6,8 +6,8 @@ use std::ops::Range;
 use locklab_sim::{Note, RequestId};
 use smol_str::SmolStr;
 
-use super::tree::{Routine, Trigger};
-use crate::servers::mysql::Value;
+use super::tree::{Routine, SiteId, Trigger};
+use crate::servers::mysql::{Rows, Value};
 
 /// What sets a request apart from the others.
 pub struct Introduction {
@@ -105,28 +105,50 @@ impl fmt::Display for LeavesEffect {
     }
 }
 
-/// Which of a flow's writes went through, and which MySQL refused for their values: one bit for each.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Coverage {
-    /// Those that ran without an error.
-    pub passed: u128,
-    /// Those that met an error which is neither a duplicate nor comes of contention.
-    pub rejected: u128,
+/// How far a thread has got, for coverage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visit {
+    /// It runs this step, or enters this branch or handler.
+    Reaches(SiteId),
+    /// MySQL has taken this write.
+    Passes(SiteId),
+    /// MySQL has refused it, with an error that is neither a duplicate nor comes of contention.
+    IsRejected(SiteId),
 }
 
-impl Coverage {
-    /// Adds another thread's, or another run's.
-    pub fn add(&mut self, other: Coverage) {
-        self.passed |= other.passed;
-        self.rejected |= other.rejected;
+impl Note for Visit {}
+
+impl fmt::Display for Visit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
     }
 }
 
-impl Note for Coverage {}
+/// What a thread has for its caller as it ends. What a failed try of a `retry` had is left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Results {
+    /// The values of its `respond` steps.
+    pub responses: Vec<Value>,
+    /// What it has read, and no step uses.
+    pub unused: Vec<(SiteId, Rows)>,
+}
 
-impl fmt::Display for Coverage {
+impl Note for Results {}
+
+impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "has run {} of its writes", self.passed.count_ones())
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// The step `respond`, for stories.
+pub(super) struct Responds(pub Value);
+
+impl Note for Responds {}
+
+impl fmt::Display for Responds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "responds with {}", self.0)
     }
 }
 

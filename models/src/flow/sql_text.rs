@@ -70,48 +70,6 @@ pub fn replace_placeholders(text: &str, mut with: impl FnMut(&str) -> Option<Str
     replaced + &text[written..]
 }
 
-/// The names of the placeholders that follow a keyword.
-pub fn placeholders_after<'a>(text: &'a str, keyword: &str) -> Vec<&'a str> {
-    let tokens = tokens(text);
-    let first = tokens
-        .iter()
-        .take_while(|(token, _)| !is_word(token, keyword))
-        .count();
-    let found = (first..tokens.len()).filter_map(|nth| placeholder(&tokens[nth..]));
-    found
-        .map(|bytes| &text[bytes.start + 1..bytes.end])
-        .collect()
-}
-
-/// Its tokens in lower case, and names without their quotes.
-pub fn tokens_of(text: &str) -> Vec<String> {
-    let plain = |(token, bytes): (Token, Range<usize>)| match token {
-        Token::Word(word) => word.value.to_lowercase(),
-        _ => text[bytes].to_lowercase(),
-    };
-    tokens(text).into_iter().map(plain).collect()
-}
-
-/// For an INSERT of one row that names its columns and has nothing after its values: each column, and
-/// the tokens of its value.
-pub fn inserted_columns(tokens: &[String]) -> Option<Vec<(&String, &[String])>> {
-    let [verb, _, _, open, rest @ .., close] = tokens else {
-        return None;
-    };
-    let (columns, rest) = rest.split_at(rest.iter().position(|token| token == ")")?);
-    let values = rest
-        .get(3..)
-        .filter(|_| [verb, open, &rest[1], close] == ["insert", "(", "values", ")"])?;
-    let (mut depth, mut is_one_row) = (0, true);
-    let values: Vec<_> = Vec::from_iter(values.split(|token| {
-        depth += i32::from(token == "(") - i32::from(token == ")");
-        is_one_row &= depth >= 0;
-        depth == 0 && token == ","
-    }));
-    let columns = columns.iter().step_by(2);
-    (is_one_row && columns.len() == values.len()).then(|| columns.zip(values).collect())
-}
-
 /// The calls of these functions, in order.
 pub fn calls_in(text: &str, names: &[&'static str]) -> Vec<FunctionCall> {
     let (tokens, mut calls) = (tokens(text), Vec::<FunctionCall>::new());

@@ -31,6 +31,8 @@ pub struct Flow {
     pub process_variables: Vec<Value>,
     /// Whether stories say which routine a request runs, and what it drew.
     pub is_introduced: bool,
+    /// The reads whose results no step uses. They are noted, as [`Results`](super::Results).
+    pub unused_reads: Vec<SiteId>,
 }
 
 /// Steps, and what makes them run.
@@ -107,6 +109,11 @@ pub struct Frame {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PairId(pub u32);
 
+/// Numbers the steps of a flow, and the branches and handlers between them, in the order written. A
+/// method's steps have new numbers at each call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SiteId(pub usize);
+
 /// One step.
 pub struct Step {
     /// What it does.
@@ -117,11 +124,15 @@ pub struct Step {
     pub shape: u32,
     /// Where it stands in its file.
     pub bytes: Range<usize>,
+    /// Its number, if its visits are counted.
+    pub site: Option<SiteId>,
 }
 
 /// The kinds of step.
 #[expect(missing_docs, reason = "each is the step of that name")]
 pub enum Action {
+    /// Does nothing. It stands first in a branch or a handler, so that those are counted too.
+    Enter,
     Sql(SqlStep),
     Flush,
     Redis {
@@ -142,7 +153,9 @@ pub enum Action {
     Callback(Moment, Frame),
     Work(Span),
     Set(Vec<(Variable, Bound)>),
-    RefuseIf(Bound, Refusal),
+    /// With the number of its refusal.
+    RefuseIf(Bound, Refusal, Option<SiteId>),
+    Respond(Bound),
     Branch {
         condition: Bound,
         then: Block,
@@ -194,8 +207,8 @@ pub struct SqlStep {
     pub is_versioned: bool,
     /// Whether it is a GET_LOCK, whose answer 0 is a lock time-out.
     pub takes_named_lock: bool,
-    /// Its bit in [`Coverage`](super::Coverage), if it is a write that is followed.
-    pub coverage: u128,
+    /// That of its step. A deferred write is sent apart from it.
+    pub site: Option<SiteId>,
 }
 
 /// Where a reply of Redis goes.

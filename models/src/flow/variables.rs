@@ -1,6 +1,6 @@
 //! A thread's variables: resolved to slots when a flow is compiled, and filled in as it runs.
 
-use locklab_sim::{Host, Wall};
+use locklab_sim::{Host, Source, Wall};
 use smallvec::SmallVec;
 use smol_str::{SmolStr, SmolStrBuilder};
 
@@ -28,8 +28,8 @@ pub enum Variable {
     Local(Slot),
     /// One of [`Flow::process_variables`].
     Process(usize),
-    /// The wall clock, in Unix milliseconds.
-    Now,
+    /// The wall clock, in Unix milliseconds. The number tells this place in the flow from others.
+    Now(u32),
 }
 
 /// A statement or an expression, with a variable for each of its parameters.
@@ -39,6 +39,8 @@ pub struct Bound {
     pub statement: Statement,
     /// In the order of [`Statement::parameters`].
     pub variables: Vec<Variable>,
+    /// As the number of a [`Variable::Now`], for its own NOW.
+    pub clock: u32,
 }
 
 /// A key or an argument with values in it.
@@ -67,6 +69,10 @@ pub(super) struct Variables {
     lists: Vec<Rows>,
 }
 
+fn read_clock(host: &Host, place: u32) -> Wall {
+    Wall::from_micros(host.give(Source::ProcessClock(place), host.now().wall.as_micros()))
+}
+
 impl Variables {
     pub fn new(routine: &Routine, number: i64) -> Variables {
         let mut values = routine.variables.clone();
@@ -89,7 +95,7 @@ impl Variables {
             Variable::Process(nth) => host.ask_shared(|Shared(values)| {
                 values.get_or_insert_with(|| flow.process_variables.clone())[nth] = value;
             }),
-            Variable::Now => unreachable!("no step sets the clock"),
+            Variable::Now(_) => unreachable!("no step sets the clock"),
         }
     }
 
@@ -100,7 +106,7 @@ impl Variables {
             Variable::Process(nth) => host.ask_shared(|Shared(values)| {
                 values.as_ref().unwrap_or(&flow.process_variables)[nth].clone()
             }),
-            Variable::Now => Value::Int(host.now().wall.as_millis() as i64),
+            Variable::Now(place) => Value::Int(read_clock(host, place).as_millis() as i64),
         }
     }
 
@@ -115,7 +121,7 @@ impl Variables {
     pub fn evaluate(&self, place: (&Flow, &Host), bound: &Bound) -> Result<Value> {
         // Reading the clock tells states apart in exhaustive search, so only those do that need it.
         let now = if bound.statement.reads_clock() {
-            place.1.now().wall
+            read_clock(place.1, bound.clock)
         } else {
             Wall::START
         };

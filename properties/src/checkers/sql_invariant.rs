@@ -1,4 +1,4 @@
-//! An SQL expression over committed data is true: after every change, at the end, or at some moment.
+//! An SQL expression over committed data is true: after every change, at rest, at the end, or at some moment.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -47,6 +47,8 @@ impl SqlInvariant {
             (When::AfterEveryCommit | When::Sometimes, true) => {
                 &[Commit, RedisData, Answer, Death, Fault]
             }
+            (When::AtRest, false) => &[Rest],
+            (When::AtRest, true) => &[Rest, Answer, Death, Fault],
             (When::AtTheEnd, false) => &[],
             (When::AtTheEnd, true) => &[Answer, Death, Fault],
             (When::AtAnUnharmedEnd, _) => &[Answer, Death],
@@ -221,13 +223,18 @@ impl Checker for SqlInvariant {
         };
         match (invariant.when, Topic::of(fact)) {
             (When::AtTheEnd | When::AtAnUnharmedEnd, _) | (_, Topic::Fault) => Ok(()),
+            (When::AtRest, topic) if topic != Topic::Rest => Ok(()),
             (_, Topic::RedisData) if !reads_redis() => Ok(()),
             _ => self.judge(scene),
         }
     }
 
     fn finish(&mut self, scene: &Scene<'_>) -> Result<(), Breach> {
-        self.judge(scene)
+        match self.rule.invariant.when {
+            // By now its keys may have expired.
+            When::AtRest => Ok(()),
+            _ => self.judge(scene),
+        }
     }
 
     fn witnessed(&self, ledger: &Ledger, _: &Custodies) -> bool {

@@ -2,13 +2,16 @@
 
 mod round;
 
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use locklab_sim::{Arrivals, Bound, Hints, Reductions, Variant};
+use locklab_properties::{NO_UNUSED_STALE_READ, ONE_AT_A_TIME};
+use locklab_sim::{Arrivals, Bound, Hints, Reductions, Stop, Variant};
 use rayon::prelude::*;
 
 use self::round::{Pass, Round};
 use super::guarded::unless_it_panics;
+use super::sample::TIMED_OUT;
 use super::shrink::FailingRun;
 use super::tally::Tally;
 use super::{Progress, Sampling};
@@ -38,6 +41,9 @@ const WHOLE_TO_NARROW: u64 = 8;
 
 /// With the verdict settled, the other properties are not worth a long wait.
 const SCHEDULES_ONCE_VIOLATED: u64 = 50_000;
+
+/// How long after the time-out a story may still be made smaller.
+const TIME_FOR_STORIES: Duration = Duration::from_millis(400);
 
 /// The bounds of an exhaustive search.
 #[derive(Clone)]
@@ -74,7 +80,6 @@ impl Default for Exploring<'_> {
 
 struct Search<'a> {
     bounds: &'a Exploring<'a>,
-    began: Instant,
     tally: Tally,
     /// For each property, the first schedule that broke it.
     failing: Vec<Option<FailingRun>>,
@@ -97,26 +102,30 @@ impl Design {
 
     /// As [`Design::explore`], within other bounds.
     pub fn explore_within(&self, bounds: &Exploring<'_>) -> Result<Report, Error> {
-        let design = self.small();
+        let (began, design) = (Instant::now(), self.small().stopped_by(&Stop::default()));
         let mut built = design.build()?;
         if built.blueprint.setup.arrivals != Arrivals::Aimed {
             return Err(Error::new(
                 "explore tries all arrivals, and would ignore the settings arrival and rate",
             ));
         }
-        if !design.named.is_empty() {
-            // Each further checker tells more states apart.
-            built.retain(|_, decides| decides);
-        }
-        // It tells so many states apart that a hazard is not worth it.
+        // Each further checker multiplies the states, and those that compare orders most of all.
+        let is_deciding = |name| {
+            built
+                .properties
+                .iter()
+                .zip(&built.decides)
+                .any(|(own, decides)| own.name == name && *decides)
+        };
+        let minds_reads = is_deciding(ONE_AT_A_TIME);
         built.retain(|property, decides| {
-            decides || property.name != locklab_properties::ONE_AT_A_TIME
+            let is_cheap = design.named.is_empty() && !property.compares_orders();
+            decides || is_cheap || minds_reads && property.name == NO_UNUSED_STALE_READ
         });
         built.blueprint.setup.max_faults = bounds.max_faults;
         built.blueprint.setup.hints = bounds.hints;
         let mut search = Search {
             bounds,
-            began: Instant::now(),
             tally: Tally::new(&built),
             failing: vec![None; built.properties.len()],
             exploration: Exploration {
@@ -125,24 +134,32 @@ impl Design {
             },
         };
         let progress = bounds.progress;
-        Sampling {
-            progress,
-            ..Sampling::of(0..bounds.seeds)
-        }
-        .run(&built, &mut search.tally)?;
-        search.exploration.sampled_seeds = search.tally.runs;
-        search.deepen(&built);
-
-        let mut report = search.tally.report(&design, &built, &Simulator, progress)?;
+        let is_past =
+            |grace| progress.is_stopped() || began.elapsed().saturating_sub(grace) > bounds.timeout;
+        let mut report = stopping_once(
+            &design.stop,
+            || is_past(Duration::ZERO),
+            || {
+                let sampling = Sampling {
+                    progress,
+                    ..Sampling::of(0..bounds.seeds)
+                };
+                sampling.run(&built, &mut search.tally)?;
+                search.exploration.sampled_seeds = search.tally.runs;
+                search.deepen(&built);
+                std::mem::take(&mut search.tally).report(&design, &built, &Simulator)
+            },
+        )?;
         report.exploration = Some(search.exploration);
+        let must_stop = &|| is_past(TIME_FOR_STORIES);
         let properties = report
             .properties
             .par_iter_mut()
             .zip(search.failing)
-            .filter(|_| bounds.stories);
+            .filter(|_| bounds.stories && !progress.is_stopped());
         properties.for_each(|(property, failing)| match (property.seed, failing) {
-            (Some(seed), _) => design.explain_seed(&built, property, seed, progress),
-            (None, Some(failing)) => design.explain(&built, property, failing, progress),
+            (Some(seed), _) => design.explain_seed(&built, property, seed, must_stop),
+            (None, Some(failing)) => design.explain(&built, property, failing, must_stop),
             (None, None) => {}
         });
         Ok(report)
@@ -163,6 +180,25 @@ impl Design {
         }
         design
     }
+}
+
+/// Does some work, and sets `stop` from the moment at which it `is_due` until the work has ended.
+fn stopping_once<T>(stop: &Stop, is_due: impl Fn() -> bool + Send, work: impl FnOnce() -> T) -> T {
+    let (working, ended) = mpsc::channel::<()>();
+    stop.set(is_due());
+    let result = std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while ended.recv_timeout(Duration::from_millis(20))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                stop.set(is_due());
+            }
+        });
+        let _working = working;
+        work()
+    });
+    stop.set(false);
+    result
 }
 
 impl Search<'_> {
@@ -221,8 +257,7 @@ impl Search<'_> {
                 self.tally.problems.push(reason);
                 break;
             }
-            let may_go_on = || !self.bounds.progress.is_stopped() && !self.is_out_of_time();
-            match unless_it_panics(|| pass.run_rounds(built, may_go_on)) {
+            match unless_it_panics(|| pass.run_rounds(built)) {
                 Ok(rounds) => rounds.into_iter().for_each(|round| self.add(round)),
                 Err(message) => self
                     .tally
@@ -244,8 +279,12 @@ impl Search<'_> {
         }
     }
 
-    fn is_out_of_time(&self) -> bool {
-        self.began.elapsed() > self.bounds.timeout
+    fn why_stopped(&self) -> &'static str {
+        if self.bounds.progress.is_stopped() {
+            "the search was interrupted"
+        } else {
+            TIMED_OUT
+        }
     }
 
     fn reason_to_stop(&self, built: &Built, pass: &Pass<'_>) -> Option<String> {
@@ -259,10 +298,8 @@ impl Search<'_> {
             && self.exploration.schedules > SCHEDULES_ONCE_VIOLATED
         {
             "the verdict was settled, so the search stopped. To cover another property, name it with --property"
-        } else if self.bounds.progress.is_stopped() {
-            "the search was interrupted"
-        } else if self.is_out_of_time() {
-            "the time-out ended the search"
+        } else if built.blueprint.setup.stop.is_set() {
+            self.why_stopped()
         } else if pass.bytes() > BYTES_MAX {
             "the search reached its limit of 1 GB of states"
         } else {

@@ -48,9 +48,9 @@ impl<'a> Pass<'a> {
     }
 
     /// One of each piece that is under way.
-    pub fn run_rounds(&mut self, built: &Built, may_go_on: impl Fn() -> bool + Sync) -> Vec<Round> {
+    pub fn run_rounds(&mut self, built: &Built) -> Vec<Round> {
         let limits = (self.round_length, self.max_faults);
-        let run = |piece: &mut Explorer<'_>| Round::run(piece, built, limits, &may_go_on);
+        let run = |piece: &mut Explorer<'_>| Round::run(piece, built, limits);
         let rounds: Vec<Round> = self
             .pieces
             .par_iter_mut()
@@ -79,12 +79,11 @@ pub(super) struct Round {
 }
 
 impl Round {
-    /// Runs up to `length` schedules, for as long as `may_go_on`.
+    /// Runs up to `length` schedules.
     fn run(
         explorer: &mut Explorer<'_>,
         built: &Built,
         (length, max_faults): (usize, u32),
-        may_go_on: impl Fn() -> bool,
     ) -> Round {
         let mut round = Round {
             runs: Vec::new(),
@@ -92,6 +91,9 @@ impl Round {
             is_last: false,
         };
         round.is_last = explorer.run_while(&built.monitor(), |explorer, run, monitor| {
+            if built.blueprint.setup.stop.is_set() {
+                return false;
+            }
             for (breach, failing) in monitor.breaches().zip(&mut round.failing) {
                 if breach.is_some() && failing.is_none() {
                     *failing = Some(FailingRun {
@@ -102,7 +104,7 @@ impl Round {
                 }
             }
             round.runs.push(Judged::new(run, monitor));
-            run.ending != Ending::CutShort && round.runs.len() < length && may_go_on()
+            run.ending != Ending::CutShort && round.runs.len() < length
         });
         round
     }

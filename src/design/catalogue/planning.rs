@@ -10,7 +10,7 @@ use super::draft::{Draft, WorkloadEntry};
 use crate::base::Error;
 use crate::design::locks::LOCKS;
 use crate::design::scenario::syntax::{File, Scalar};
-use crate::design::scenario::{Planning, Strategy, rewrite};
+use crate::design::scenario::{Outline, Planning, Strategy, rewrite};
 
 /// A lock that a draft's steps take.
 struct Locking<'a> {
@@ -60,7 +60,7 @@ impl WorkloadEntry {
         plan: &mut Plan<'_>,
         strategy: &str,
         lock: Strategy,
-    ) -> Result<Box<dyn AnyWorkload>, Error> {
+    ) -> Result<(Box<dyn AnyWorkload>, Outline), Error> {
         let Draft {
             file,
             plan,
@@ -76,19 +76,20 @@ impl WorkloadEntry {
             spare: &BTreeMap::new(),
             built_in: Some(self.asks.filter(|_| !is_queued)),
         };
-        let (flow, _) = planning
+        let (flow, outline) = planning
             .plan(plan)
             .map_err(|flaw| flaw.in_file(self.name, self.text))?;
         for promise in promises {
             plan.promise(promise);
         }
-        Ok(match wrapper {
+        let workload = match wrapper {
             Some(wrap) => {
                 plan.set_interchangeable(false);
                 wrap(plan, Arc::new(flow))
             }
             None => Box::new(Arc::new(flow)),
-        })
+        };
+        Ok((workload, outline))
     }
 
     /// The design as a scenario file to edit.

@@ -2,7 +2,7 @@
 
 use locklab_models::flow::sql_text::{FunctionCall, calls_in};
 use locklab_models::nearest::suggest;
-use locklab_models::promise::{Input, Invariant, OutcomeKind, When};
+use locklab_models::promise::{Input, Invariant, OutcomeKind};
 use locklab_models::servers::mysql::{Mysql, Statement, Value};
 use locklab_models::servers::redis::{Command, Word};
 use locklab_models::settings::one_of;
@@ -28,6 +28,19 @@ const FREE_NAMES: [&str; 8] = [
 /// The placeholder that takes the place of a call, before its number.
 const CALL: &str = "locklab_call_";
 
+/// An invariant's expression, with a placeholder for each of its calls of REDIS and REQUESTS.
+pub(super) fn parse(text: &str) -> Result<(Statement, Vec<FunctionCall>), String> {
+    let (calls, mut sql) = (calls_in(text, &["REDIS", "REQUESTS"]), text.to_owned());
+    for (nth, call) in calls.iter().enumerate().rev() {
+        sql.replace_range(call.bytes.clone(), &format!(":{CALL}{nth}"));
+    }
+    let expression = Statement::expression(&sql).map_err(|error| match Statement::parse(&sql) {
+        Ok(_) => format!("{error}. Write an expression, as (SELECT ...) <= 1"),
+        Err(_) => error.to_string(),
+    })?;
+    Ok((expression, calls))
+}
+
 /// What an invariant can speak of.
 pub(super) struct Vocabulary<'a> {
     pub mysql: &'a Mysql,
@@ -44,15 +57,10 @@ impl Vocabulary<'_> {
         {
             return Err(name.flaw("a built-in property has this name; choose another"));
         }
-        let (text, when) = match (&written.always, &written.finally, &written.sometimes) {
-            (Some(text), None, None) => (text, When::AfterEveryCommit),
-            (None, Some(text), None) => (text, When::AtTheEnd),
-            (None, None, Some(text)) => (text, When::Sometimes),
-            _ => {
-                return Err(
-                    name.flaw("an invariant has one of `always`, `finally` and `sometimes`")
-                );
-            }
+        let [(text, when)] = written.expressions().collect::<Vec<_>>()[..] else {
+            return Err(
+                name.flaw("an invariant has one of `always`, `at_rest`, `finally` and `sometimes`")
+            );
         };
         let (expression, inputs) = self
             .expression(text)
@@ -66,15 +74,7 @@ impl Vocabulary<'_> {
     }
 
     fn expression(&self, text: &str) -> Result<(Statement, Vec<Input>), String> {
-        let (calls, mut sql) = (calls_in(text, &["REDIS", "REQUESTS"]), text.to_owned());
-        for (nth, call) in calls.iter().enumerate().rev() {
-            sql.replace_range(call.bytes.clone(), &format!(":{CALL}{nth}"));
-        }
-        let expression =
-            Statement::expression(&sql).map_err(|error| match Statement::parse(&sql) {
-                Ok(_) => format!("{error}. Write an expression, as (SELECT ...) <= 1"),
-                Err(_) => error.to_string(),
-            })?;
+        let (expression, calls) = parse(text)?;
         self.mysql
             .check(expression)
             .map_err(|error| error.to_string())?;

@@ -6,8 +6,10 @@
 
 mod compile;
 mod flaw;
+mod includes;
 mod invariant;
 mod names;
+mod outline;
 mod params;
 mod plan;
 mod print;
@@ -19,7 +21,6 @@ pub(super) mod syntax;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
 use std::time::Duration;
 
 use locklab_models::Plan;
@@ -28,14 +29,17 @@ use locklab_models::servers::mysql::Statement;
 use locklab_models::settings;
 use locklab_properties::{DESCRIPTIONS, Role};
 
-pub(crate) use self::compile::{Outline, Strategy};
+pub(crate) use self::compile::Strategy;
 use self::flaw::{At, Flaw, at_most};
+pub(crate) use self::includes::Beside;
+use self::includes::includes;
+pub(crate) use self::outline::{Outline, Site};
 pub(super) use self::plan::Planning;
 pub(crate) use self::schema::{SCHEMA, SCHEMA_FILE};
 use self::syntax::{File, Text};
 #[cfg(feature = "html")]
 pub(crate) use self::{read::as_table, syntax::KINDS_OF_STEP};
-use crate::base::{Error, files};
+use crate::base::Error;
 
 /// What `locklab init` writes.
 pub(crate) const STARTER: &str = include_str!("starter.toml");
@@ -48,18 +52,11 @@ const INVARIANTS_MAX: usize = 64;
 const WAIT_DEFAULT: Duration = Duration::from_secs(2);
 const LEASE_DEFAULT: Duration = Duration::from_secs(5);
 
-/// Where the files that a scenario names are.
-#[derive(Clone, Copy)]
-pub(crate) enum Beside<'a> {
-    Folder(&'a Path),
-    /// By name. Nothing is read from a disk.
-    Texts(&'a BTreeMap<String, String>),
-}
-
 /// A scenario file that has been read.
 pub(crate) struct ScenarioFile {
     name: String,
     pub text: String,
+    line_starts: Vec<usize>,
     /// The texts of the files that it names.
     pub includes: BTreeMap<String, String>,
     pub(super) written: File,
@@ -83,6 +80,9 @@ impl ScenarioFile {
             Ok(ScenarioFile {
                 name: name.to_owned(),
                 text: text.to_owned(),
+                line_starts: std::iter::once(0)
+                    .chain(text.match_indices('\n').map(|(at, _)| at + 1))
+                    .collect(),
                 includes,
                 written,
                 setup,
@@ -124,7 +124,8 @@ impl ScenarioFile {
 
     /// The line on which these bytes begin, from 1.
     pub fn line_of(&self, bytes: &Range<usize>) -> usize {
-        self.text[..bytes.start].matches('\n').count() + 1
+        self.line_starts
+            .partition_point(|start| *start <= bytes.start)
     }
 
     /// `[settings]`, with where each stands. `wait` and `lease` are left out: they go into the lock steps.
@@ -252,29 +253,6 @@ fn check_names<'a>(names: impl Iterator<Item = &'a Text>) -> Result<(), Flaw> {
         taken.push(name);
     }
     Ok(())
-}
-
-fn includes(file: &File, beside: Beside<'_>) -> Result<BTreeMap<String, String>, Flaw> {
-    let scripts = file
-        .all_steps()
-        .into_iter()
-        .filter_map(|step| step.lua_file.as_ref());
-    let mut texts = BTreeMap::new();
-    for name in file.setup_file.iter().chain(scripts) {
-        let text = match beside {
-            Beside::Folder(folder) => {
-                files::read_text(&folder.join(&**name)).map_err(|error| name.flaw(error))?
-            }
-            Beside::Texts(texts) => {
-                let missing = || {
-                    name.flaw("only a scenario that is opened by its path can name another file")
-                };
-                texts.get(&**name).ok_or_else(missing)?.clone()
-            }
-        };
-        texts.insert((**name).clone(), text);
-    }
-    Ok(texts)
 }
 
 /// The set-up's statements, of which one string may hold many. `text` is the whole file.

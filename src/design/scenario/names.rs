@@ -16,7 +16,8 @@ pub(super) struct Names<'a> {
     locals: Vec<(String, Value)>,
     /// Each with the names of its columns.
     lists: Vec<(String, Vec<String>)>,
-    pub reads_clock: bool,
+    /// The number of the last place that reads the clock.
+    pub clock: u32,
 }
 
 impl<'a> Names<'a> {
@@ -28,7 +29,7 @@ impl<'a> Names<'a> {
             of_the_process,
             locals,
             lists: Vec::new(),
-            reads_clock: false,
+            clock: 0,
         }
     }
 
@@ -122,13 +123,17 @@ impl<'a> Names<'a> {
             .chain(params)
     }
 
+    fn next_clock(&mut self) -> u32 {
+        self.clock = self.clock.wrapping_add(1);
+        self.clock
+    }
+
     fn get(&mut self, name: &str) -> Result<Variable, String> {
         if self.has(name) {
             return Ok(self.set(name));
         }
         if name.eq_ignore_ascii_case("now") {
-            self.reads_clock = true;
-            return Ok(Variable::Now);
+            return Ok(Variable::Now(self.next_clock()));
         }
         let known = || self.known().filter(|name| is_name(name));
         let hint = match name {
@@ -160,12 +165,12 @@ impl<'a> Names<'a> {
     }
 
     pub fn bind(&mut self, statement: Statement) -> Result<Bound, String> {
-        self.reads_clock |= statement.reads_clock();
         let variables = statement.parameters().iter().map(|name| self.get(name));
         let variables = variables.collect::<Result<_, _>>()?;
         Ok(Bound {
             statement,
             variables,
+            clock: self.next_clock(),
         })
     }
 
@@ -182,6 +187,7 @@ impl<'a> Names<'a> {
         Ok(Bound {
             statement,
             variables,
+            clock: self.next_clock(),
         })
     }
 
@@ -266,7 +272,7 @@ pub(super) fn constant(params: &Params, text: &str) -> Result<String, String> {
     let values = names.first_values();
     let value = |variable: &Variable| match variable {
         Variable::Local(Slot(slot @ 1..)) => Ok(values[*slot].clone()),
-        Variable::Now => Ok(Value::Int(locklab_sim::Wall::START.as_millis() as i64)),
+        Variable::Now(_) => Ok(Value::Int(locklab_sim::Wall::START.as_millis() as i64)),
         _ => Err("only [params] and `now` can stand here".to_owned()),
     };
     let mut filled = String::new();
@@ -277,6 +283,7 @@ pub(super) fn constant(params: &Params, text: &str) -> Result<String, String> {
             Piece::Computed(Bound {
                 statement,
                 variables,
+                ..
             }) => {
                 let values = variables.iter().map(value).collect::<Result<Vec<_>, _>>()?;
                 statement

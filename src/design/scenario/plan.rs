@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use locklab_models::flow::{BROKER, EFFECT_TABLE, EFFECTS, Flow};
 use locklab_models::promise::{Input, Promise};
 use locklab_models::servers::broker::Broker;
+use locklab_models::servers::mysql::Statement;
 use locklab_models::servers::redis::{Command, Word};
 use locklab_models::settings::{self, REQUESTS_MAX, Rate, Setting, Settings, Size, share_out};
 use locklab_models::{Plan, PlanError, database_after};
 use smol_str::SmolStr;
 
-use super::compile::{Compiler, Needs, Outline, Source, Strategy};
+use super::compile::{Compiler, Needs, Source, Strategy};
 use super::flaw::Flaw;
-use super::invariant::Vocabulary;
+use super::invariant::{self, Vocabulary};
 use super::names::constant;
+use super::outline::Outline;
 use super::params::Params;
 use super::symmetry::are_interchangeable;
 use super::syntax::{File, Text, check_variable_name};
@@ -45,22 +47,20 @@ impl Planning<'_> {
         let all_steps = file.all_steps();
 
         let mut setup: Vec<String> = self.setup.iter().map(|text| params.in_sql(text)).collect();
-        let names_effects = |text: &Text| text.to_lowercase().contains(EFFECTS);
-        let mut invariants = file
-            .invariant
-            .iter()
-            .flat_map(|one| [&one.always, &one.finally, &one.sometimes])
-            .flatten();
-        if all_steps.iter().any(|step| step.effect.is_some()) || invariants.any(names_effects) {
+        // One that does not parse is refused further down, with its line.
+        let judges: Vec<_> = (file.invariant.iter().flat_map(|one| one.expressions()))
+            .filter_map(|(text, _)| Some(invariant::parse(text).ok()?.0))
+            .collect();
+        let mut judged = judges.iter().flat_map(|judge| judge.tables());
+        if all_steps.iter().any(|step| step.effect.is_some())
+            || judged.any(|table| table.eq_ignore_ascii_case(EFFECTS))
+        {
             setup.push(EFFECT_TABLE.to_owned());
         }
         let mysql = database_after(&setup).map_err(|error| {
             let statement = error.setup_index.and_then(|nth| self.setup.get(nth));
             Flaw::new(statement.map(Text::bytes).unwrap_or_default(), error)
         })?;
-        let has_clocked_columns = setup
-            .iter()
-            .any(|sql| sql.len() < 100_000 && sql.to_lowercase().contains("current_timestamp"));
         for sql in setup {
             plan.setup(sql);
         }
@@ -105,13 +105,11 @@ impl Planning<'_> {
             flow.routines
                 .push(Compiler::new(&source, plan, &mut needs).job(job)?);
         }
-        let judges = file.invariant.iter().filter(|_| given.is_some());
-        let judges: Vec<_> = judges
-            .flat_map(|one| [&one.always, &one.finally, &one.sometimes])
-            .flatten()
-            .collect();
+        let mut outline = needs.outline;
+        outline.has_timestamps = mysql.has_timestamps();
+        let judges = if given.is_some() { &judges[..] } else { &[] };
         let are_impartial = needs.locks.iter().all(|(_, lock)| lock.is_impartial());
-        plan.set_interchangeable(are_impartial && are_interchangeable(file, self.setup, &judges));
+        plan.set_interchangeable(are_impartial && are_interchangeable(&outline, &mysql, judges));
         for (_, lock) in needs.locks {
             flow.lockers.push(plan.install(lock)?);
         }
@@ -136,10 +134,17 @@ impl Planning<'_> {
                 .map(|consumer| consumer.topic.to_lowercase().into());
             plan.add_server(BROKER, Broker::new(topics, flow.requests.len() as u32));
         }
-        let mut statements = needs.outline.statements.iter();
-        plan.set_probes_locks(statements.any(|(statement, _)| statement.probes_locks()));
-        let is_unknown = needs.has_scripts || has_clocked_columns;
-        plan.set_reads_clock(Some(needs.reads_clock).filter(|reads| *reads || !is_unknown));
+        plan.set_probes_locks(outline.has(|site| site.statement.is_some_and(Statement::probes_locks)));
+        let (reads_clock, is_opaque) = (
+            outline.has(|site| site.dataflow.reads_clock),
+            outline.has(|site| site.is_opaque),
+        );
+        let may_read_it = is_opaque || outline.has_timestamps;
+        plan.set_reads_clock(
+            Some(reads_clock).filter(|reads| *reads || !may_read_it),
+            is_opaque,
+        );
+        outline.are_started = self.started(&flow);
 
         if let Some(settings) = given {
             let count_of = |nth| {
@@ -169,8 +174,34 @@ impl Planning<'_> {
                 plan.promise(Promise::Invariant(invariant));
             }
             params.offer_sizes(settings)?;
+            flow.unused_reads = outline.unused_reads();
         }
-        Ok((flow, needs.outline))
+        Ok((flow, outline))
+    }
+
+    /// For each routine, whether anything starts it: a count may be 0, and so leave a consumer idle.
+    fn started(&self, flow: &Flow) -> Vec<bool> {
+        let file = self.file;
+        let has_requests = |kind| flow.requests.iter().any(|(own, _)| *own == kind);
+        let requests = (0..)
+            .zip(&file.request)
+            .map(|(kind, one)| (has_requests(kind), &one.steps));
+        let consumers = file.consumer.iter().map(|one| (false, &one.steps));
+        let jobs = file.job.iter().map(|one| (true, &one.steps));
+        let (mut started, bodies): (Vec<_>, Vec<_>) = requests.chain(consumers).chain(jobs).unzip();
+        let mut pending: Vec<_> = (0..started.len()).filter(|nth| started[*nth]).collect();
+        while let Some(sender) = pending.pop() {
+            let steps = file.steps_under(bodies[sender]);
+            for (nth, consumer) in (file.request.len()..).zip(&file.consumer) {
+                let mut topics = steps.iter().filter_map(|step| step.publish.as_ref());
+                if !started[nth] && topics.any(|topic| topic.eq_ignore_ascii_case(&consumer.topic))
+                {
+                    started[nth] = true;
+                    pending.push(nth);
+                }
+            }
+        }
+        started
     }
 
     fn fill_redis(&self, plan: &mut Plan<'_>, params: &Params) -> Result<(), Flaw> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use locklab_models::promise::When;
 use locklab_models::servers::mysql::Value;
 use serde::{Deserialize, Serialize};
 
@@ -113,7 +114,7 @@ pub(crate) struct Job {
     pub steps: At<Steps>,
 }
 
-/// An SQL expression over committed data. It has one of `always`, `finally` and `sometimes`.
+/// An SQL expression over committed data. It has one of `always`, `at_rest`, `finally` and `sometimes`.
 #[derive(Clone, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "an [[invariant]] table")]
@@ -121,12 +122,27 @@ pub(crate) struct Invariant {
     pub name: Text,
     /// Judged after every commit.
     pub always: Option<Text>,
-    /// Judged once all has come to rest.
+    /// Judged whenever no request or other work is under way, before TTLs run out.
+    pub at_rest: Option<Text>,
+    /// Judged at the end, once all faults have healed and all TTLs have run out.
     pub finally: Option<Text>,
     /// Must be true at some moment of some run.
     pub sometimes: Option<Text>,
     /// Judged only in runs that no fault struck.
     pub without_faults: Option<bool>,
+}
+
+impl Invariant {
+    /// Its expressions, of which it should have one, each with the moment at which it is judged.
+    pub fn expressions(&self) -> impl Iterator<Item = (&Text, When)> {
+        let all = [
+            (&self.always, When::AfterEveryCommit),
+            (&self.at_rest, When::AtRest),
+            (&self.finally, When::AtTheEnd),
+            (&self.sometimes, When::Sometimes),
+        ];
+        (all.into_iter()).filter_map(|(text, when)| Some((text.as_ref()?, when)))
+    }
 }
 
 macro_rules! step {
@@ -151,6 +167,7 @@ step! {
     #[doc = "A SELECT, INSERT, UPDATE or DELETE."] "sql" sql: Text,
     #[doc = "A changed JPA entity: the write is sent at the flush."] "deferred" deferred: bool,
     #[doc = "Throws `optimistic` if the write matches no row."] "versioned" versioned: bool,
+    #[doc = "The real code does nothing with what this read gives."] "unused" unused: bool,
     #[doc = "Sends the deferred writes now."] "flush" flush: At<bool>,
     #[doc = "One Redis command, word by word."] "redis" redis: Words,
     #[doc = "A Lua script for EVAL."] "lua" lua: Text,
@@ -175,6 +192,7 @@ step! {
     #[doc = "Computes variables from SQL expressions."] "set" set: Table,
     #[doc = "Ends the request as refused if this is true."] "refuse_if" refuse_if: Text,
     #[doc = "What stories give as the reason of the refusal."] "because" because: String,
+    #[doc = "What the caller is told, as an SQL expression."] "respond" respond: At<Scalar>,
     #[doc = "Runs `do` once for each row that `rows` has kept under this name."] "for_each" for_each: Text,
     #[doc = "Runs a [[method]]."] "call" call: Text,
     #[doc = "Leaves the method or the request normally."] "return" returns: At<bool>,
@@ -193,6 +211,7 @@ step! {
     #[doc = "The variable, or variables, for the reply."] "into" into: At<Names>,
     #[doc = "Keeps every row or element under this name."] "rows" rows: Text,
     #[doc = "The step is skipped unless this SQL expression is true."] "if" condition: Text,
+    #[doc = "No run is meant to get to this step, or to those inside it."] "unreachable" unreachable: bool,
     #[doc = "Steps that run if `if` is true."] "then" then: Steps,
     #[doc = "Steps that run if it is not."] "else" otherwise: Steps,
     #[doc = "The body of `for_each` or `retry`."] "do" body: Steps,
@@ -202,11 +221,11 @@ step! {
     #[doc = "Steps that run on another thread."] "async" forked: Steps,
 }
 
-/// The key that makes each kind of step, and the others that it takes beside `if`.
+/// The key that makes each kind of step, and the others that it takes beside `if` and `unreachable`.
 #[rustfmt::skip]
-pub(crate) const KINDS_OF_STEP: [(&str, &[&str]); 25] = [
-    ("sql", &["rows", "into", "deferred", "versioned"]),
-    ("redis", &["into", "rows"]),
+pub(crate) const KINDS_OF_STEP: [(&str, &[&str]); 26] = [
+    ("sql", &["rows", "into", "deferred", "versioned", "unused"]),
+    ("redis", &["into", "rows", "unused"]),
     ("lua", &["keys", "args", "into", "rows"]),
     ("lua_file", &["keys", "args", "into", "rows"]),
     ("lock", &["key", "wait", "lease", "into"]),
@@ -219,6 +238,7 @@ pub(crate) const KINDS_OF_STEP: [(&str, &[&str]); 25] = [
     ("work", &[]),
     ("set", &[]),
     ("refuse_if", &["because"]),
+    ("respond", &[]),
     ("then", &["else"]),
     ("for_each", &["do"]),
     ("call", &[]),
@@ -233,9 +253,11 @@ pub(crate) const KINDS_OF_STEP: [(&str, &[&str]); 25] = [
 ];
 
 impl Step {
-    /// Refuses a step that is not of exactly one kind.
-    pub fn check_keys(&self) -> Result<(), String> {
-        let present = self.keys().filter(|key| *key != "if");
+    /// The key that makes it. A step that is not of exactly one kind is refused.
+    pub fn kind(&self) -> Result<&'static str, String> {
+        let present = self
+            .keys()
+            .filter(|key| !["if", "unreachable"].contains(key));
         let Some((kind, takes)) = KINDS_OF_STEP
             .iter()
             .find(|(kind, _)| present.clone().any(|key| key == *kind))
@@ -251,7 +273,7 @@ impl Step {
                 let takes = [takes, &["if"][..]].concat().join(", ");
                 Err(format!("`{kind}` does not take `{key}`, only: {takes}"))
             }
-            None => Ok(()),
+            None => Ok(kind),
         }
     }
 

@@ -25,6 +25,8 @@ pub(crate) struct Presented<'a> {
     pub again: Option<&'a str>,
     /// Whether the properties that decide nothing have a row each.
     pub lists_hazards: bool,
+    /// Whether each step has a row, with the runs that got to it.
+    pub lists_steps: bool,
 }
 
 impl<'a> Presented<'a> {
@@ -34,6 +36,7 @@ impl<'a> Presented<'a> {
             next: None,
             again: None,
             lists_hazards: false,
+            lists_steps: false,
         }
     }
 
@@ -102,8 +105,29 @@ impl<'a> Presented<'a> {
         }
     }
 
+    fn write_coverage(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let steps = &self.report.coverage;
+        let mut rows = vec![["line", "step", "reached", "raced", "struck"].map(str::to_owned)];
+        for (nth, step) in steps.iter().enumerate() {
+            if nth == 0 || steps[nth - 1].kind != step.kind {
+                rows.push(["", &step.kind, "", "", ""].map(str::to_owned));
+            }
+            let name = format!("{}{}", "  ".repeat(step.depth + 1), step.step);
+            let [reached, raced, struck] =
+                [step.reached, step.raced, step.struck].map(|runs| runs.to_string());
+            rows.push([step.line.to_string(), name, reached, raced, struck]);
+        }
+        writeln!(
+            f,
+            "\nThe runs that reached each step, raced it, and struck it with a fault:"
+        )?;
+        columns(rows)
+            .iter()
+            .try_for_each(|row| writeln!(f, "  {row}"))
+    }
+
     fn write_story(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(property) = self.report.violation() else {
+        let Some(property) = self.report.told() else {
             return Ok(());
         };
         let Some(story) = &property.story else {
@@ -128,6 +152,9 @@ impl fmt::Display for Presented<'_> {
         self.write_answer(f)?;
         self.write_verdicts(f)?;
         self.write_outcomes(f)?;
+        if self.lists_steps {
+            self.write_coverage(f)?;
+        }
         self.write_story(f)?;
         match self.again {
             Some(again) => writeln!(f, "Again: {again}"),

@@ -85,14 +85,6 @@ fn kind(of: &Type) -> ColumnKind {
 }
 
 impl Mysql {
-    /// Moves every AUTO_INCREMENT on, and the source of UUIDs, as work that was rolled back would.
-    pub fn skip_ids(&mut self, count: i64) {
-        self.db.serial += count;
-        for table in 0..self.db.schema.tables.len() {
-            self.db.counters[table].auto_increment += count;
-        }
-    }
-
     /// All tables, in the order of their definitions.
     pub fn tables(&self) -> Vec<TableInfo> {
         let schema = self.db.schema;

@@ -6,6 +6,7 @@
 mod describe;
 mod error;
 mod exec;
+mod facts;
 mod fingerprint;
 mod innodb;
 mod inspect;

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use locklab_models::flow::sql_text::{calls_in, placeholders_after};
 use locklab_models::flow::{
     Action, Bound, Destination, ListSlot, Piece, Script, SqlStep, Template, Variable,
 };
@@ -13,10 +12,27 @@ use locklab_sim::{Choices, Rig, Sent};
 use smol_str::SmolStr;
 
 use super::super::flaw::{At, Flaw};
+use super::super::outline::Access;
 use super::super::syntax::{Scalar, Step, Text, is_name};
 use super::Compiler;
 
+/// What these do can depend on Redis's clock, beyond the end of a TTL.
+#[rustfmt::skip]
+const TIMED_COMMANDS: [&str; 14] = [
+    "EVAL", "EVALSHA", "EVAL_RO", "EVALSHA_RO", "TIME", "TTL", "PTTL", "EXPIRETIME", "PEXPIRETIME", "XADD", "XINFO",
+    "XPENDING", "XCLAIM", "XAUTOCLAIM",
+];
+
 impl Compiler<'_, '_> {
+    fn access(&mut self, written: &Step, access: Access) -> Result<(), Flaw> {
+        let site = self.site();
+        (site.access, site.is_said_unused) = (access, written.unused == Some(true));
+        if site.is_said_unused && site.writes() {
+            return Err(Flaw::new(site.bytes.clone(), "`unused` is for a read"));
+        }
+        Ok(())
+    }
+
     pub(super) fn expression(&mut self, written: &At<impl ToString>) -> Result<Bound, Flaw> {
         let text = written.to_string();
         let mut bound = || {
@@ -41,17 +57,26 @@ impl Compiler<'_, '_> {
 
     pub(super) fn sql(&mut self, written: &At<Step>, text: &Text) -> Result<Action, Flaw> {
         let (query, columns) = self.query(text).map_err(|complaint| text.flaw(complaint))?;
-        let (statement, outline) = (query.statement, &mut self.needs.outline);
-        outline.statements.push((statement, written.bytes()));
+        let statement = query.statement;
+        self.site().statement = Some(statement);
+        self.access(
+            written,
+            match statement.verb() {
+                Verb::Select if statement.uses_tables() && !statement.sets_variables() => {
+                    Access::ReadsSql
+                }
+                Verb::Select | Verb::Other => Access::None,
+                Verb::Insert | Verb::Update | Verb::Delete => Access::WritesSql,
+            },
+        )?;
         let mut step = SqlStep {
             query,
             results: Vec::new(),
             rows: None,
             deferred: None,
             is_versioned: written.versioned == Some(true),
-            takes_named_lock: statement.verb() == Verb::Other
-                && !calls_in(text, &["GET_LOCK"]).is_empty(),
-            coverage: 0,
+            takes_named_lock: statement.takes_named_lock(),
+            site: self.counted_site(),
         };
         let into = self.variables(written)?;
         if !statement.writes() {
@@ -81,22 +106,6 @@ impl Compiler<'_, '_> {
             step.rows = self.rows(written, names)?;
             return Ok(Action::Sql(step));
         }
-        let outline = &mut self.needs.outline;
-        outline.changes_data = true;
-        if !outline
-            .writes
-            .iter()
-            .any(|(_, bytes)| *bytes == written.bytes())
-        {
-            outline.writes.push((statement, written.bytes()));
-        }
-        let nth = outline
-            .writes
-            .iter()
-            .position(|(_, bytes)| *bytes == written.bytes());
-        step.coverage = nth
-            .and_then(|nth| 1_u128.checked_shl(nth as u32))
-            .unwrap_or(0);
         if written.rows.is_some() || into.len() > usize::from(statement.verb() == Verb::Insert) {
             return Err(written.flaw("a write sets :changed. Only an INSERT takes `into`, with one name for its generated key"));
         }
@@ -105,15 +114,7 @@ impl Compiler<'_, '_> {
                 return Err(written.flaw("an INSERT whose key is generated cannot be deferred: Hibernate sends it at once"));
             }
             // A later change of the same entity has the same WHERE.
-            let of_the_entity = placeholders_after(text, "WHERE");
-            let is_key = |name: &SmolStr| of_the_entity.contains(&name.as_str());
-            step.deferred = Some(
-                (0..)
-                    .zip(statement.parameters())
-                    .filter(|(_, name)| is_key(name))
-                    .map(|(nth, _)| nth)
-                    .collect(),
-            );
+            step.deferred = Some(statement.search_parameters());
             return Ok(Action::Sql(step));
         }
         step.results.push(self.names.set("changed"));
@@ -130,9 +131,8 @@ impl Compiler<'_, '_> {
     fn query(&mut self, text: &str) -> Result<(Bound, &'static [SmolStr]), String> {
         self.names.check_sql(text)?;
         let statement = Statement::parse(text).map_err(|error| error.to_string())?;
-        let lower = text.to_lowercase();
-        let sets_a_variable = lower.contains("_timeout") || lower.trim_start().starts_with("set @");
-        if !statement.writes() && statement.column_names().is_empty() && !sets_a_variable {
+        if !statement.writes() && statement.column_names().is_empty() && !statement.sets_variables()
+        {
             return Err("a step runs SELECT, INSERT, UPDATE or DELETE. Transactions are `begin` and `commit` steps, and tables are made in `setup`".to_owned());
         }
         let columns = self
@@ -225,11 +225,19 @@ impl Compiler<'_, '_> {
         self.plan.add_redis()?;
         self.plan
             .allow_for(command.blocks_for().unwrap_or_default());
-        self.needs.outline.changes_data |= !command.is_read();
-        self.needs.has_scripts |= matches!(
-            command.name(),
-            Some("EVAL" | "EVALSHA" | "TIME" | "XADD" | "TTL" | "PTTL")
-        );
+        self.access(
+            written,
+            match command.name() {
+                Some(
+                    "MULTI" | "EXEC" | "DISCARD" | "WATCH" | "UNWATCH" | "WAIT" | "PING" | "TIME",
+                ) => Access::None,
+                _ if command.is_read() => Access::ReadsRedis,
+                _ => Access::WritesRedis,
+            },
+        )?;
+        self.site().is_opaque = command
+            .name()
+            .is_some_and(|name| TIMED_COMMANDS.contains(&name));
         Ok(Action::Redis {
             words,
             into: self.destination(written)?,
@@ -257,10 +265,8 @@ impl Compiler<'_, '_> {
             args: self.templates(written.script_args.as_deref().unwrap_or_default())?,
         };
         self.plan.add_redis()?;
-        self.needs.has_scripts |= ["time", "ttl"]
-            .iter()
-            .any(|word| source.to_lowercase().contains(word));
-        self.needs.outline.changes_data = true;
+        self.access(written, Access::WritesRedis)?;
+        self.site().is_opaque = true;
         Ok(Action::Lua(script, self.destination(written)?))
     }
 }

@@ -8,6 +8,7 @@ use locklab_models::{Refusal, settings};
 use locklab_sim::{Span, shape_of};
 
 use super::super::flaw::{At, Flaw, at_most};
+use super::super::outline::Access;
 use super::super::syntax::{self, Steps, Text, in_order};
 use super::Compiler;
 
@@ -41,17 +42,17 @@ impl<'a> Compiler<'a, '_> {
             std::mem::take(&mut self.pairs.open.scopes),
             std::mem::take(&mut self.unlocks),
         );
-        let was_in_a_scope = self.is_in_a_scope;
-        self.is_in_a_scope |= !scopes.is_empty();
+        self.outer_scopes += scopes.len();
         let steps = self.block(steps, path)?;
-        (self.pairs.open.scopes, self.is_in_a_scope) = (scopes, was_in_a_scope);
+        self.outer_scopes -= scopes.len();
+        self.pairs.open.scopes = scopes;
         let unlocks = std::mem::replace(&mut self.unlocks, unlocks);
         Ok(Frame { steps, unlocks })
     }
 
     fn block(&mut self, steps: &'a Steps, path: &str) -> Result<Block, Flaw> {
         at_most(STEPS_MAX, "steps in a list", steps)?;
-        let mut block = Block::new();
+        let mut block = self.entrance();
         self.depth += 1;
         for (nth, written) in steps.iter().enumerate() {
             self.needs.steps += 1;
@@ -63,28 +64,22 @@ impl<'a> Compiler<'a, '_> {
                     "a file has at most {ALL_STEPS_MAX} steps, a method's counted at each call"
                 )));
             }
-            written
-                .check_keys()
+            let kind = written
+                .kind()
                 .map_err(|complaint| written.flaw(complaint))?;
             let path = format!("{path} {nth}");
-            let step = |action, condition| Step {
-                action,
-                condition,
-                shape: shape_of(&path),
-                bytes: written.bytes(),
-            };
-            // It is read first, since it cannot see what its own step sets.
-            let condition = written
-                .condition
-                .as_ref()
-                .filter(|_| written.then.is_none());
-            let condition = condition.map(|text| self.expression(text)).transpose()?;
-            let action = self.action(written, &path)?;
-            if let Some(span) = self.extra_work_before(&action)? {
-                block.push(step(Action::Work(span), None));
+            let step = self.step_site(kind, written.bytes(), |own| own.step(written, &path))?;
+            if let Some(span) = self.extra_work_before(&step.action)? {
+                block.push(Step {
+                    action: Action::Work(span),
+                    condition: None,
+                    shape: step.shape,
+                    bytes: written.bytes(),
+                    site: None,
+                });
             }
             let mut place = block.len();
-            if matches!(&action, Action::Unlock { pair, .. } if self.released_inside.contains(pair))
+            if matches!(&step.action, Action::Unlock { pair, .. } if self.released_inside.contains(pair))
             {
                 place -= block
                     .iter()
@@ -92,10 +87,26 @@ impl<'a> Compiler<'a, '_> {
                     .take_while(|step| matches!(step.action, Action::Commit { .. }))
                     .count();
             }
-            block.insert(place, step(action, condition));
+            block.insert(place, step);
         }
         self.depth -= 1;
         Ok(block)
+    }
+
+    fn step(&mut self, written: &'a At<syntax::Step>, path: &str) -> Result<Step, Flaw> {
+        self.site().is_said_unreachable |= written.unreachable == Some(true);
+        // It is read first, since it cannot see what its own step sets.
+        let condition = written
+            .condition
+            .as_ref()
+            .filter(|_| written.then.is_none());
+        Ok(Step {
+            condition: condition.map(|text| self.expression(text)).transpose()?,
+            action: self.action(written, path)?,
+            shape: shape_of(path),
+            bytes: written.bytes(),
+            site: self.counted_site(),
+        })
     }
 
     fn action(&mut self, written: &'a At<syntax::Step>, path: &str) -> Result<Action, Flaw> {
@@ -168,8 +179,19 @@ impl<'a> Compiler<'a, '_> {
                 Ok(Action::RefuseIf(
                     self.expression(text)?,
                     known.unwrap_or(Refusal::Other(reason.into())),
+                    self.list_site("refuses", |own| own.counted_site()),
                 ))
             }
+            S {
+                respond: Some(text),
+                ..
+            } if self.has_a_caller => Ok(Action::Respond(self.expression(text)?)),
+            S {
+                respond: Some(text),
+                ..
+            } => Err(text.flaw(
+                "only a request's own thread has a caller to respond to. Write an `effect` here",
+            )),
             S {
                 then: Some(then), ..
             } => self.branch(written, then, path),
@@ -227,7 +249,7 @@ impl<'a> Compiler<'a, '_> {
                 subject,
                 ..
             } => {
-                self.needs.outline.changes_data = true;
+                self.site().access = Access::Sends;
                 let subject = subject
                     .as_ref()
                     .map(|text| self.expression(text))
@@ -246,13 +268,13 @@ impl<'a> Compiler<'a, '_> {
             .body
             .as_ref()
             .ok_or_else(|| written.flaw("this step needs `do = [...]`"))?;
-        self.block(body, path)
+        self.list_site("do", |own| own.block(body, path))
     }
 
     /// Compiles blocks of which one runs, each from what is open now. With no steps, nothing changes.
     fn alternatives(
         &mut self,
-        blocks: &[Option<&'a Steps>],
+        blocks: &[(String, Option<&'a Steps>)],
         path: &str,
     ) -> Result<Vec<Block>, Flaw> {
         let (before, mut after, mut compiled) = (
@@ -260,10 +282,10 @@ impl<'a> Compiler<'a, '_> {
             None::<super::pairs::Open>,
             Vec::new(),
         );
-        for (nth, steps) in blocks.iter().enumerate() {
+        for (nth, (key, steps)) in blocks.iter().enumerate() {
             self.pairs.open = before.clone();
             compiled.push(steps.map_or(Ok(Block::new()), |steps| {
-                self.block(steps, &format!("{path}/{nth}"))
+                self.list_site(key, |own| own.block(steps, &format!("{path}/{nth}")))
             })?);
             if !steps.is_some_and(exits) {
                 after.get_or_insert_default().merge(self.pairs.open.clone());
@@ -284,7 +306,11 @@ impl<'a> Compiler<'a, '_> {
             .as_ref()
             .ok_or_else(|| written.flaw("`then` needs an `if`"))?;
         let condition = self.expression(condition)?;
-        let mut blocks = self.alternatives(&[Some(then), written.otherwise.as_ref()], path)?;
+        let blocks = [
+            ("then".into(), Some(then)),
+            ("else".into(), written.otherwise.as_ref()),
+        ];
+        let mut blocks = self.alternatives(&blocks, path)?;
         Ok(Action::Branch {
             condition,
             otherwise: blocks.remove(1),
@@ -343,7 +369,7 @@ impl<'a> Compiler<'a, '_> {
         if written.catch.is_none() && written.finally.is_none() {
             return Err(written.flaw("`try` needs a `catch` or a `finally`"));
         }
-        let body = self.block(body, path)?;
+        let body = self.list_site("try", |own| own.block(body, path))?;
         let handlers = written.catch.as_ref().map(in_order).unwrap_or_default();
         let kinds = handlers
             .iter()
@@ -351,8 +377,8 @@ impl<'a> Compiler<'a, '_> {
             .collect::<Result<Vec<_>, _>>()?;
         let paths: Vec<_> = handlers
             .iter()
-            .map(|(_, steps)| Some(*steps))
-            .chain([None])
+            .map(|(kind, steps)| (format!("catch {}", kind.as_str()), Some(*steps)))
+            .chain([(String::new(), None)])
             .collect();
         let was_in_a_catch = std::mem::replace(&mut self.is_in_a_catch, true);
         let catches = kinds
@@ -360,10 +386,11 @@ impl<'a> Compiler<'a, '_> {
             .zip(self.alternatives(&paths, path)?)
             .collect();
         self.is_in_a_catch = was_in_a_catch;
-        let finally = written
-            .finally
-            .as_ref()
-            .map(|steps| self.block(steps, &format!("{path} finally")));
+        let finally = written.finally.as_ref().map(|steps| {
+            self.list_site("finally", |own| {
+                own.block(steps, &format!("{path} finally"))
+            })
+        });
         Ok(Action::Try(Try {
             body,
             catches,
@@ -419,12 +446,13 @@ impl<'a> Compiler<'a, '_> {
         steps: &'a Steps,
         path: &str,
     ) -> Result<Action, Flaw> {
-        if !self.is_in_a_scope && self.pairs.open.scopes.is_empty() {
+        if self.outer_scopes == 0 && self.pairs.open.scopes.is_empty() {
             return Err(written.flaw("a callback is registered inside its transaction: put it between `begin` and `commit`"));
         }
         // It runs later, when the error that a `catch` around it has caught is gone.
         let was_in_a_catch = std::mem::take(&mut self.is_in_a_catch);
-        let frame = self.frame(steps, path)?;
+        let key = self.site().key.clone();
+        let frame = self.list_site(&key, |own| own.frame(steps, path))?;
         self.is_in_a_catch = was_in_a_catch;
         Ok(Action::Callback(moment, frame))
     }
@@ -434,21 +462,24 @@ impl<'a> Compiler<'a, '_> {
         let outer = (
             take(&mut self.pairs),
             take(&mut self.released_inside),
-            take(&mut self.is_in_a_scope),
+            take(&mut self.outer_scopes),
             take(&mut self.is_in_a_catch),
+            take(&mut self.has_a_caller),
         );
-        let frame = self.frame(steps, path)?;
+        let frame = self.list_site("async", |own| own.frame(steps, path))?;
         take(&mut self.pairs).finish()?;
         (
             self.pairs,
             self.released_inside,
-            self.is_in_a_scope,
+            self.outer_scopes,
             self.is_in_a_catch,
+            self.has_a_caller,
         ) = outer;
         Ok(Action::Async(Arc::new(frame)))
     }
 
     fn publish(&mut self, written: &syntax::Step, topic: &Text) -> Result<Action, Flaw> {
+        self.site().access = Access::Sends;
         let topic = topic.to_lowercase().into();
         let mut values = Vec::new();
         for (name, text) in written.with.as_ref().map(in_order).unwrap_or_default() {

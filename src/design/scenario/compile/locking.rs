@@ -148,7 +148,6 @@ impl<'a> Compiler<'a, '_> {
         }
         begin.is_read_only = written.read_only == Some(true);
         begin.timeout = self.optional(&written.timeout, settings::positive_duration)?;
-        self.needs.reads_clock |= begin.timeout.is_some();
         for (kinds, rolls_back) in [
             (&written.rollback_for, true),
             (&written.no_rollback_for, false),

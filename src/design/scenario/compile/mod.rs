@@ -4,21 +4,22 @@ mod calls;
 mod control;
 mod locking;
 mod pairs;
+mod sites;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
-use locklab_models::flow::{self, Draw, PairId, Routine, Trigger};
+use locklab_models::flow::{self, Draw, PairId, Routine, SiteId, Trigger};
 use locklab_models::nearest::suggest;
-use locklab_models::servers::mysql::{Mysql, Statement};
+use locklab_models::servers::mysql::Mysql;
 use locklab_models::settings::{self, one_of};
 use locklab_models::{AnyLock, Plan};
-use locklab_sim::Span;
+use locklab_sim::{Span, shape_of};
 
 use self::pairs::Pairs;
 use super::flaw::{At, Flaw};
 use super::names::Names;
+use super::outline::Outline;
 use super::params::Params;
 use super::syntax::{self, File, Scalar, Steps, Text};
 
@@ -41,27 +42,14 @@ pub(super) struct Source<'a> {
     pub is_built_in: bool,
 }
 
-/// What searches need to know of a flow's steps.
-#[derive(Clone, Default)]
-pub(crate) struct Outline {
-    /// Every statement, and where it stands.
-    pub statements: Vec<(Statement, Range<usize>)>,
-    /// Those that write, in the order of their bits in [`flow::Coverage`].
-    pub writes: Vec<(Statement, Range<usize>)>,
-    /// Whether it writes to MySQL or Redis, or has an effect outside.
-    pub changes_data: bool,
-}
-
 /// What all routines have asked for.
 #[derive(Default)]
 pub(super) struct Needs {
     /// In the order of the lock steps' `locker`.
     pub locks: Vec<(&'static str, Arc<dyn AnyLock>)>,
     pub outline: Outline,
-    pub reads_clock: bool,
-    /// A script may read the clock in ways that its text does not show.
-    pub has_scripts: bool,
     steps: usize,
+    routines: usize,
 }
 
 /// Compiles one routine.
@@ -78,8 +66,12 @@ pub(super) struct Compiler<'a, 'p> {
     /// The methods under way.
     callers: Vec<&'a str>,
     depth: usize,
-    /// Whether a frame outside the innermost has a `begin` open.
-    is_in_a_scope: bool,
+    /// The step or the list that is being compiled.
+    site: Option<SiteId>,
+    /// How many `begin`s the frames outside the innermost have open.
+    outer_scopes: usize,
+    /// Whether its thread answers a request from outside.
+    has_a_caller: bool,
     is_in_a_catch: bool,
     has_a_shared_lock: bool,
     /// Whether the time of the `work` setting is still to be placed, and whether that waits for a lock.
@@ -100,7 +92,9 @@ impl<'a, 'p> Compiler<'a, 'p> {
             released_inside: Vec::new(),
             callers: Vec::new(),
             depth: 0,
-            is_in_a_scope: false,
+            site: None,
+            outer_scopes: 0,
+            has_a_caller: false,
             is_in_a_catch: false,
             has_a_shared_lock: false,
             extra_work: None,
@@ -150,6 +144,7 @@ impl<'a, 'p> Compiler<'a, 'p> {
                     condition: None,
                     shape: 0,
                     bytes: 0..0,
+                    site: None,
                 },
             );
         }
@@ -216,7 +211,7 @@ impl<'a, 'p> Compiler<'a, 'p> {
             })?,
             is_in_every_process: self.optional(&written.on, on)?.unwrap_or(true),
         };
-        self.plan.allow_for(job.every);
+        self.plan.allow_for(job.every.saturating_mul(job.ticks));
         self.routine(&written.name, Trigger::Job(job), &written.steps)
     }
 
@@ -234,9 +229,11 @@ impl<'a, 'p> Compiler<'a, 'p> {
         self.extra_work = Some(locks.peek().is_some()).filter(|_| !self.source.is_built_in);
         self.has_a_shared_lock =
             locks.any(|name| locking::entry(name).is_ok_and(|entry| entry.is_shared));
+        self.has_a_caller = matches!(trigger, Trigger::Request(_));
+        self.names.clock = shape_of(name);
         let frame = self.frame(steps, name)?;
         std::mem::take(&mut self.pairs).finish()?;
-        self.needs.reads_clock |= self.names.reads_clock;
+        self.needs.routines += 1;
         Ok(Routine {
             name: name.as_str().into(),
             trigger,
