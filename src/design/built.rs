@@ -199,6 +199,12 @@ impl Design {
         })
     }
 
+    /// What is known of its steps.
+    #[cfg(feature = "html")]
+    pub(crate) fn outline(&self) -> Result<Outline, Error> {
+        Ok(self.blueprint(&self.settings(), Faults::ALL)?.1)
+    }
+
     /// The strategy's lock. A workload's own strategies have none.
     fn lock_of_the_strategy(
         &self,

@@ -217,7 +217,11 @@ impl Design {
         if seeds == 0 {
             return Err(Error::new("there are no seeds to run"));
         }
-        let built = self.under_stated_load().faults("none").build()?;
+        let built = self
+            .under_stated_load()
+            .stopped_by(progress.signal())
+            .faults("none")
+            .build()?;
         let requests = built.blueprint.setup.requests;
         let seeds = seeds.min(REQUESTS_MAX.div_ceil(u64::from(requests.max(1))));
         let (mut meter, mut runs, mut ended) = (Meter::default(), 0, 0);

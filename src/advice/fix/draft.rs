@@ -101,6 +101,18 @@ impl Draft {
         all.collect()
     }
 
+    pub fn step(&self, Place { block, nth }: &Place) -> Option<&InlineTable> {
+        let (kind, routine) = block.routine;
+        let mut value = self.0.get(kind)?.get(routine)?.get("steps")?.as_value()?;
+        for (step, keys) in &block.inner {
+            value = value.as_array()?.get(*step)?;
+            for key in keys {
+                value = value.as_inline_table()?.get(key)?;
+            }
+        }
+        value.as_array()?.get(*nth)?.as_inline_table()
+    }
+
     fn array(
         &mut self,
         BlockPath {

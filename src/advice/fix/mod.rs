@@ -103,6 +103,8 @@ pub struct Fix {
     pub costs: Costs,
     /// What still breaks it when every fault may strike.
     pub still_breaks: Vec<Weakness>,
+    /// False if the search for that was interrupted.
+    pub is_complete: bool,
 }
 
 /// One rewrite of a flow.
@@ -199,7 +201,8 @@ impl Design {
 
         let draft = Draft::parse(&file.text)
             .ok_or_else(|| Error::new(format!("cannot edit {}", self.name)))?;
-        let mut search = Search::new(self, draft, &trial::build(self)?, fixing.progress);
+        let original = self.stopped_by(fixing.progress.signal());
+        let mut search = Search::new(&original, draft, &trial::build(&original)?, fixing.progress);
         let mut accepted: Vec<(Candidate, bool)> = Vec::new();
         for _ in 0..fixing.changes_max {
             search.deepen(|candidate| {
@@ -302,6 +305,7 @@ fn describe(candidate: &Candidate, original: &str, fixing: &Fixing<'_>) -> Resul
             fixing.progress,
         )?);
     }
+    let is_complete = is_proven || !fixing.progress.is_stopped();
     let diff = TextDiff::from_lines(original.replace("\r\n", "\n"), text.clone())
         .unified_diff()
         .context_radius(1)
@@ -318,5 +322,6 @@ fn describe(candidate: &Candidate, original: &str, fixing: &Fixing<'_>) -> Resul
         explored: false,
         costs: design.costs_watched(COST_SEEDS, fixing.progress)?,
         still_breaks,
+        is_complete,
     })
 }

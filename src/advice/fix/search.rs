@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use locklab_models::servers::mysql::TableInfo;
+use locklab_properties::ONE_AT_A_TIME;
 
-use super::draft::Draft;
+use super::draft::{Draft, Edit, Edits};
 use super::rewrites::{is_a_last_resort, proposals};
-use super::sites::Flow;
+use super::sites::{Flow, Site};
 use super::trial::{self, Damage, Work};
 use super::{Attempt, Change};
 use crate::check::Progress;
+use crate::design::scenario::Outline;
 use crate::design::{Built, Design};
 
 /// Every candidate gets these seeds, by which it is ranked. One that passes gets the further rounds.
@@ -27,6 +29,7 @@ pub(super) struct Candidate {
     /// The sum of its changes' places in the order of preference.
     pub rank: usize,
     pub damage: Damage,
+    outline: Outline,
     tables: Vec<TableInfo>,
 }
 
@@ -45,6 +48,20 @@ pub(super) struct Search<'a> {
     /// The least broken candidate so far, if it is better than the original.
     pub closest: Option<Candidate>,
     start: Damage,
+    /// The methods that the original calls, and the reads that it does not use.
+    called: BTreeSet<String>,
+    unused: BTreeSet<String>,
+}
+
+fn called_by(flow: &Flow<'_>) -> BTreeSet<String> {
+    flow.sites()
+        .filter_map(|site| site.text("call").map(str::to_lowercase))
+        .collect()
+}
+
+fn read_of(site: &Site) -> String {
+    site.text("sql")
+        .map_or_else(|| site.words().join(" "), str::to_owned)
 }
 
 /// `None` if the runs show a mistake.
@@ -77,7 +94,17 @@ impl<'a> Search<'a> {
     ) -> Search<'a> {
         let start = damage(built, progress).unwrap_or_default();
         let tables = built.blueprint.database.mysql.tables();
+        let (flow, unused) = (
+            Flow::of(&draft, &built.outline, &[]),
+            built.outline.unused_reads(),
+        );
+        let reads = flow
+            .iter()
+            .flat_map(Flow::sites)
+            .filter(|site| unused.contains(&site.id));
         Search {
+            unused: reads.map(read_of).collect(),
+            called: flow.as_ref().map(called_by).unwrap_or_default(),
             original,
             work: Work::of(built),
             progress,
@@ -88,6 +115,7 @@ impl<'a> Search<'a> {
                 changes: Vec::new(),
                 rank: 0,
                 damage: start.clone(),
+                outline: built.outline.clone(),
                 tables,
             }],
             postponed: Vec::new(),
@@ -98,18 +126,51 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Clears up after a change, if there is anything to: it removes the methods that are no longer called,
+    /// and says of each read whose result is no longer used that it is not.
+    fn tidied(&self, draft: &Draft, built: &Built) -> Option<Draft> {
+        let (flow, unused) = (
+            Flow::of(draft, &built.outline, &[])?,
+            built.outline.unused_reads(),
+        );
+        let mut edits = Edits::default();
+        // Only where `one-at-a-time` decides would they leave the verdict open.
+        if built.properties.iter().any(|own| own.name == ONE_AT_A_TIME) {
+            let is_new =
+                |site: &&Site| unused.contains(&site.id) && !self.unused.contains(&read_of(site));
+            for site in flow.sites().filter(is_new) {
+                edits.add(&site.place, Edit::Set("unused", "true".to_owned()));
+            }
+        }
+        let (mut tidied, called) = (draft.edited(&edits)?, called_by(&flow));
+        tidied.retain_methods(|name| {
+            called.contains(&name.to_lowercase()) || !self.called.contains(&name.to_lowercase())
+        });
+        (tidied.text() != draft.text()).then_some(tidied)
+    }
+
     /// Why it is no fix, if that is plain before any race; or else the candidate.
     fn evaluate(
         &mut self,
-        draft: Draft,
+        mut draft: Draft,
         changes: Vec<Change>,
         rank: usize,
     ) -> Result<Candidate, String> {
         self.candidates += 1;
         let does_not_load =
             |error: crate::base::Error| format!("does not apply: {}", error.message());
-        let design = trial::with_text(self.original, &draft.text()).map_err(does_not_load)?;
-        let built = trial::build(&design).map_err(does_not_load)?;
+        let load = |draft: &Draft| {
+            let design = self
+                .original
+                .with_text(&draft.text())
+                .map_err(does_not_load)?;
+            Ok::<_, String>((trial::build(&design).map_err(does_not_load)?, design))
+        };
+        let (mut built, mut design) = load(&draft)?;
+        if let Some(tidied) = self.tidied(&draft, &built) {
+            (built, design) = load(&tidied)?;
+            draft = tidied;
+        }
         if !Work::of(&built).matches(&self.work) {
             return Err("no longer does the same work".to_owned());
         }
@@ -121,6 +182,7 @@ impl<'a> Search<'a> {
             rank,
             damage,
             tables: built.blueprint.database.mysql.tables(),
+            outline: built.outline,
         })
     }
 
@@ -129,20 +191,11 @@ impl<'a> Search<'a> {
     pub fn deepen(&mut self, mut accept: impl FnMut(&Candidate) -> Decision) {
         let mut next = std::mem::take(&mut self.postponed);
         for parent in std::mem::take(&mut self.beam) {
-            for proposal in proposals(&Flow::of(&parent.draft, &parent.tables)) {
-                let Some(mut draft) = parent.draft.edited(&proposal.edits) else {
+            let flow = Flow::of(&parent.draft, &parent.outline, &parent.tables);
+            for proposal in flow.iter().flat_map(proposals) {
+                let Some(draft) = parent.draft.edited(&proposal.edits) else {
                     continue;
                 };
-                let called = |draft: &Draft| {
-                    Flow::of(draft, &[])
-                        .sites()
-                        .filter_map(|site| site.text("call").map(str::to_lowercase))
-                        .collect::<BTreeSet<_>>()
-                };
-                let (before, after) = (called(&parent.draft), called(&draft));
-                draft.retain_methods(|name| {
-                    after.contains(&name.to_lowercase()) || !before.contains(&name.to_lowercase())
-                });
                 // A last resort must not win merely by being one change, so it counts as two.
                 let list = if is_a_last_resort(&proposal.change) {
                     &mut self.postponed
@@ -190,6 +243,10 @@ impl<'a> Search<'a> {
                     }
                 },
             };
+            // What was cut short shows nothing.
+            if self.progress.is_stopped() {
+                return;
+            }
             self.attempts
                 .extend(only.map(|change| Attempt { change, outcome }));
         }

@@ -1,14 +1,17 @@
 //! A file's steps in the order in which they run, with methods put in place of their calls.
 
+use locklab_models::flow::SiteId;
 use locklab_models::servers::mysql::{Statement, TableInfo, Verb};
 use sqlparser::ast::SelectItem;
-use toml_edit::{Array, InlineTable, Value};
+use toml_edit::{InlineTable, Value};
 
 use super::draft::{BlockPath, Draft, Place, ROUTINES};
 use crate::advice::sql::{self, Sql};
+use crate::design::scenario::Outline;
 
 /// A step, and what is around it. Other steps go by their places in the routine.
 pub(super) struct Site {
+    pub id: SiteId,
     pub place: Place,
     pub step: InlineTable,
     pub sql: Option<Sql>,
@@ -201,123 +204,6 @@ impl Routine {
     }
 }
 
-struct Walk<'a> {
-    draft: &'a Draft,
-    sites: Vec<Site>,
-    /// The open `begin` steps, each with that of its real transaction.
-    open: Vec<(usize, Option<usize>)>,
-}
-
-impl Walk<'_> {
-    fn block(&mut self, steps: &Array, block: &BlockPath, parent: Option<usize>, is_aside: bool) {
-        for (nth, step) in steps
-            .iter()
-            .enumerate()
-            .filter_map(|(nth, step)| Some((nth, step.as_inline_table()?)))
-        {
-            let text = step.get("sql").and_then(Value::as_str);
-            let statement = text.and_then(|text| Statement::parse(text).ok());
-            self.sites.push(Site {
-                place: Place {
-                    block: block.clone(),
-                    nth,
-                },
-                step: step.clone(),
-                sql: text.and_then(|text| Sql::parse(&with_for_share(text))),
-                verb: statement.map_or(Verb::Other, Statement::verb),
-                parent,
-                transaction: self.open.last().and_then(|(_, real)| *real),
-                end: None,
-                is_aside,
-            });
-            self.pair();
-            self.descend(step, block, nth, is_aside);
-        }
-    }
-
-    /// Matches the newest step with the one that it closes.
-    fn pair(&mut self) {
-        let (own, site) = (self.sites.len() - 1, &self.sites[self.sites.len() - 1]);
-        let opener = if let Some(propagation) = site.text("begin") {
-            let real = match propagation.to_lowercase().replace('_', "-").as_str() {
-                "requires-new" => Some(own),
-                "not-supported" | "never" => None,
-                "supports" => site.transaction,
-                _ => site.transaction.or(Some(own)),
-            };
-            return self.open.push((own, real));
-        } else if site.has("commit") {
-            self.open.pop().map(|(begin, _)| begin)
-        } else {
-            let key = site.text("unlock");
-            self.sites
-                .iter()
-                .rposition(|lock| key.is_some() && lock.has("lock") && lock.text("key") == key)
-        };
-        if let Some(opener) = opener {
-            self.sites[opener].end = Some(own);
-        }
-    }
-
-    fn descend(&mut self, step: &InlineTable, block: &BlockPath, nth: usize, is_aside: bool) {
-        let own = Some(self.sites.len() - 1);
-        let catches = step
-            .get("catch")
-            .and_then(Value::as_inline_table)
-            .into_iter()
-            .flatten();
-        let catches = catches.map(|(kind, steps)| (vec!["catch", kind], Some(steps)));
-        let keyed =
-            |keys: &'static [&'static str]| keys.iter().map(|key| (vec![*key], step.get(key)));
-        for (keys, steps) in keyed(&["then", "else", "do", "try"])
-            .chain(catches)
-            .chain(keyed(&[
-                "finally",
-                "after_commit",
-                "after_completion",
-                "async",
-            ]))
-        {
-            let Some(steps) = steps.and_then(Value::as_array) else {
-                continue;
-            };
-            let is_detached = keys[0].starts_with("after_") || keys[0] == "async";
-            let mut inner = block.clone();
-            inner
-                .inner
-                .push((nth, keys.iter().map(|key| key.to_string()).collect()));
-            let outer = is_detached.then(|| std::mem::take(&mut self.open));
-            self.block(
-                steps,
-                &inner,
-                own,
-                is_aside || is_detached || keys[0] == "catch",
-            );
-            if let Some(outer) = outer {
-                self.open = outer;
-            }
-        }
-        let (called, draft) = (step.get("call").and_then(Value::as_str), self.draft);
-        for (nth, method) in draft.routines("method").into_iter().enumerate() {
-            if called
-                .zip(method.get("name").and_then(|name| name.as_str()))
-                .is_some_and(|(called, name)| called.eq_ignore_ascii_case(name))
-                && let Some(steps) = method.get("steps").and_then(|steps| steps.as_array())
-            {
-                self.block(
-                    steps,
-                    &BlockPath {
-                        routine: ("method", nth),
-                        inner: Vec::new(),
-                    },
-                    own,
-                    is_aside,
-                );
-            }
-        }
-    }
-}
-
 /// The parser lacks the older spelling.
 pub(super) fn with_for_share(statement: &str) -> String {
     match statement.to_ascii_lowercase().rfind("lock in share mode") {
@@ -327,33 +213,64 @@ pub(super) fn with_for_share(statement: &str) -> String {
 }
 
 impl<'a> Flow<'a> {
-    pub fn of(draft: &Draft, tables: &'a [TableInfo]) -> Flow<'a> {
-        let mut routines = Vec::new();
-        for kind in ROUTINES.into_iter().filter(|kind| *kind != "method") {
-            for (nth, routine) in draft.routines(kind).into_iter().enumerate() {
-                let mut walk = Walk {
-                    draft,
-                    sites: Vec::new(),
-                    open: Vec::new(),
-                };
-                if let Some(steps) = routine.get("steps").and_then(|steps| steps.as_array()) {
-                    walk.block(
-                        steps,
-                        &BlockPath {
-                            routine: (kind, nth),
-                            inner: Vec::new(),
-                        },
-                        None,
-                        false,
-                    );
-                }
-                routines.push(Routine {
-                    is_consumer: kind == "consumer",
-                    sites: walk.sites,
-                });
-            }
+    /// `outline` is that of the draft's text. `None` if the draft cannot be edited.
+    pub fn of(draft: &Draft, outline: &Outline, tables: &'a [TableInfo]) -> Option<Flow<'a>> {
+        let started = ROUTINES.into_iter().filter(|kind| *kind != "method");
+        let tables_of = |kind| (0..draft.routines(kind).len()).map(move |nth| (kind, nth));
+        let paths: Vec<_> = started.flat_map(tables_of).collect();
+        let routine = |(kind, _): &(&str, usize)| Routine {
+            is_consumer: *kind == "consumer",
+            sites: Vec::new(),
+        };
+        let mut routines: Vec<_> = paths.iter().map(routine).collect();
+        // Each step's place in its routine.
+        let (mut places, mut counts) = (Vec::new(), vec![0; routines.len()]);
+        for (_, site) in outline.all() {
+            places.push(counts[site.routine]);
+            counts[site.routine] += usize::from(site.is_step);
         }
-        Flow { routines, tables }
+        let place_of = |site: Option<SiteId>| site.map(|SiteId(nth)| places[nth]);
+        for (id, site) in outline.all().filter(|(_, site)| site.is_step) {
+            let sites = &mut routines[site.routine].sites;
+            let around = || outline.ancestors(id).skip(1);
+            let parent = place_of(around().find(|own| outline[*own].is_step));
+            let whole = |routine| BlockPath {
+                routine,
+                inner: Vec::new(),
+            };
+            let block = match site.parent.map(|own| &outline[own]).zip(parent) {
+                None => whole(paths[site.routine]),
+                Some((call, _)) if call.is_step => whole(("method", call.method?)),
+                Some((list, parent)) => {
+                    let Place { mut block, nth } = sites[parent].place.clone();
+                    block
+                        .inner
+                        .push((nth, list.key.splitn(2, ' ').map(str::to_owned).collect()));
+                    block
+                }
+            };
+            let place = Place {
+                block,
+                nth: site.nth,
+            };
+            let step = draft.step(&place)?.clone();
+            let is_aside = |list: SiteId| {
+                let key = outline[list].key.as_str();
+                key.starts_with("catch") || key.starts_with("after_") || key == "async"
+            };
+            sites.push(Site {
+                id,
+                sql: (site.statement).and_then(|own| Sql::parse(&with_for_share(own.text()))),
+                verb: site.statement.map_or(Verb::Other, Statement::verb),
+                transaction: place_of(site.transaction),
+                end: place_of(site.end),
+                is_aside: around().any(is_aside),
+                place,
+                step,
+                parent,
+            });
+        }
+        Some(Flow { routines, tables })
     }
 
     pub fn sites(&self) -> impl Iterator<Item = &Site> + Clone {

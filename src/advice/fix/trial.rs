@@ -17,30 +17,31 @@ use smol_str::SmolStr;
 use crate::base::Error;
 use crate::check::{Exploring, Progress, Report, Sampling, Verdict};
 use crate::design::scenario::Beside;
-use crate::design::{Built, Design, Target};
+use crate::design::{Built, Design};
 
 /// The sets of draws with which the requests are run one by one.
 const DRAWS: u32 = 3;
 /// The least time that `explore` gets.
 const EXPLORING_MIN: Duration = Duration::from_secs(2);
 
-/// The design of `original`, with another text for its file.
-pub(super) fn with_text(original: &Design, text: &str) -> Result<Design, Error> {
-    let Target::File(file) = original.target.clone()? else {
-        unreachable!("only a file is fixed");
-    };
-    let loaded = Design::scenario_beside(&original.name, text, Beside::Texts(&file.includes));
-    let design = Design {
-        target: loaded.target,
-        defaults: loaded.defaults,
-        ..original.clone()
-    };
-    // A change may take away the server that a named fault strikes, or the lock that a setting is for.
-    let mut applying = design.only_what_applies(design.faults.clone()?.unwrap_or(Faults::ALL))?;
-    if design.faults.clone()?.is_none() {
-        applying.faults = Ok(None);
+impl Design {
+    /// The same design, with another text for its file.
+    pub(crate) fn with_text(&self, text: &str) -> Result<Design, Error> {
+        let file = self.file().expect("only a file is fixed");
+        let loaded = Design::scenario_beside(&self.name, text, Beside::Texts(&file.includes));
+        let design = Design {
+            target: loaded.target,
+            defaults: loaded.defaults,
+            ..self.clone()
+        };
+        // A change may take away the server that a named fault strikes, or the lock that a setting is for.
+        let mut applying =
+            design.only_what_applies(design.faults.clone()?.unwrap_or(Faults::ALL))?;
+        if design.faults.clone()?.is_none() {
+            applying.faults = Ok(None);
+        }
+        Ok(applying)
     }
-    Ok(applying)
 }
 
 /// How badly a design fails. Less is better.

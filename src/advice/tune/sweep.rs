@@ -74,7 +74,10 @@ impl Design {
                 "give at most {VALUES_MAX} leases and as many waits"
             )));
         }
-        let mut design = self.under_stated_load().faults("pause");
+        let mut design = self
+            .under_stated_load()
+            .stopped_by(tuning.progress.signal())
+            .faults("pause");
         if let (None, Ok(Target::Catalogue(_))) = (&design.strategy, &design.target) {
             design = design.strategy("redisson");
         }

@@ -37,8 +37,6 @@ pub(crate) use self::outline::{Outline, Site};
 pub(super) use self::plan::Planning;
 pub(crate) use self::schema::{SCHEMA, SCHEMA_FILE};
 use self::syntax::{File, Text};
-#[cfg(feature = "html")]
-pub(crate) use self::{read::as_table, syntax::KINDS_OF_STEP};
 use crate::base::Error;
 
 /// What `locklab init` writes.
@@ -142,6 +140,24 @@ impl ScenarioFile {
                 key.bytes().start..value.bytes().end,
             )
         })
+    }
+
+    /// The whole file as plain TOML, with its keys in lower case.
+    #[cfg(feature = "html")]
+    pub fn as_table(&self) -> toml::Table {
+        read::as_table(&self.text).expect("the file has been read before")
+    }
+
+    /// Each step as plain TOML, by the byte at which it begins.
+    #[cfg(feature = "html")]
+    pub fn steps_as_tables(&self) -> BTreeMap<usize, toml::Table> {
+        let table = |step: &At<syntax::Step>| {
+            toml::Table::try_from(&**step).expect("a step was read from TOML")
+        };
+        let steps = self.written.all_steps().into_iter();
+        steps
+            .map(|step| (step.bytes().start, table(step)))
+            .collect()
     }
 
     pub fn tolerates(&self, property: &str) -> bool {

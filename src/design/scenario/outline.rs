@@ -29,6 +29,13 @@ pub(crate) struct Site {
     /// How many locks may be held at it, and how many `begin`s may be open. Its own count.
     pub locks: usize,
     pub transactions: usize,
+    /// The `begin` of the transaction that it runs in. A `begin` has that of the one around it.
+    pub transaction: Option<SiteId>,
+    /// For a `begin` its last `commit`, and for a `lock` its last `unlock`.
+    pub end: Option<SiteId>,
+    /// For a step its place in its list, and for a call the place of its method in the file.
+    pub nth: usize,
+    pub method: Option<usize>,
     pub is_conditional: bool,
     pub dataflow: Dataflow,
     pub statement: Option<Statement>,

@@ -134,7 +134,9 @@ impl Planning<'_> {
                 .map(|consumer| consumer.topic.to_lowercase().into());
             plan.add_server(BROKER, Broker::new(topics, flow.requests.len() as u32));
         }
-        plan.set_probes_locks(outline.has(|site| site.statement.is_some_and(Statement::probes_locks)));
+        plan.set_probes_locks(
+            outline.has(|site| site.statement.is_some_and(Statement::probes_locks)),
+        );
         let (reads_clock, is_opaque) = (
             outline.has(|site| site.dataflow.reads_clock),
             outline.has(|site| site.is_opaque),

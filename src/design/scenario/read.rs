@@ -20,8 +20,8 @@ impl File {
 
 /// The text as plain TOML, with its keys in lower case.
 #[cfg(feature = "html")]
-pub(crate) fn as_table(text: &str) -> Option<toml::Table> {
-    let mut table = DeTable::parse(text.trim_start_matches('\u{feff}')).ok()?;
+pub(super) fn as_table(text: &str) -> Option<toml::Table> {
+    let mut table = DeTable::parse(text).ok()?;
     lower_keys(table.get_mut(), false).ok()?;
     toml::Table::deserialize(Deserializer::from(table)).ok()
 }

@@ -223,7 +223,7 @@ step! {
 
 /// The key that makes each kind of step, and the others that it takes beside `if` and `unreachable`.
 #[rustfmt::skip]
-pub(crate) const KINDS_OF_STEP: [(&str, &[&str]); 26] = [
+const KINDS_OF_STEP: [(&str, &[&str]); 26] = [
     ("sql", &["rows", "into", "deferred", "versioned", "unused"]),
     ("redis", &["into", "rows", "unused"]),
     ("lua", &["keys", "args", "into", "rows"]),

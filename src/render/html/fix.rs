@@ -6,7 +6,7 @@ use super::flow::{self, Routine};
 use super::render;
 use crate::advice::fix::{Attempt, Fixes};
 use crate::base::Error;
-use crate::design::{Design, Target};
+use crate::design::Design;
 
 #[derive(Serialize)]
 struct Versions<'a> {
@@ -28,25 +28,25 @@ impl Fixes {
             tried: &'a [Attempt],
             fixes: Vec<Versions<'a>>,
         }
-        let Target::File(file) = design.target.clone()? else {
+        if design.file().is_none() {
             return Err(Error::new("only a scenario file has fixes"));
-        };
+        }
         let fixes = self.proposed().into_iter().map(|proposed| {
-            let [before, after] = flow::compared([&file.text, &proposed.fix.text]);
-            Versions {
+            let [before, after] = flow::compared([design, &design.with_text(&proposed.fix.text)?])?;
+            Ok(Versions {
                 heading: proposed.heading,
                 remarks: proposed.remarks,
                 before,
                 after,
                 diff: &proposed.fix.diff,
-            }
+            })
         });
         let page = Page {
             target: &self.before.target,
             opening: self.opening(),
             failure: self.failure(),
             tried: &self.tried,
-            fixes: fixes.collect(),
+            fixes: fixes.collect::<Result<_, Error>>()?,
         };
         render("fix.html", page)
     }

@@ -6,6 +6,7 @@ use super::flow::{self, Routine};
 use super::render;
 use crate::advice::import::Imported;
 use crate::base::Error;
+use crate::design::Design;
 
 impl Imported {
     /// One self-contained page: each kind of request as a picture, and the file.
@@ -18,7 +19,7 @@ impl Imported {
         }
         let page = Page {
             summary: self.to_string(),
-            routines: flow::routines(&self.text),
+            routines: flow::routines(&Design::scenario("the imported file", &self.text))?,
             text: &self.text,
         };
         render("import.html", page)

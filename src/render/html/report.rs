@@ -7,7 +7,7 @@ use super::render;
 use super::story::Drawn;
 use crate::base::Error;
 use crate::check::{Counterexample, PropertyReport, Replay, Report};
-use crate::design::{Design, Target};
+use crate::design::Design;
 use crate::render::text::Presented;
 
 #[derive(Serialize)]
@@ -81,10 +81,7 @@ impl Presented<'_> {
             assumed: report.assumed(),
             kinds: kinds.collect(),
             caveat: report.caveat(),
-            routines: match &design.target {
-                Ok(Target::File(file)) => flow::routines(&file.text),
-                _ => Vec::new(),
-            },
+            routines: flow::routines(design)?,
             faults: faults.map(|fault| (fault.name(), fault.about())).collect(),
         };
         render("report.html", page)

@@ -148,9 +148,13 @@ impl Fixes {
         findings.extend(
             self.costs_before
                 .iter()
+                .filter(|before| before.complete && fix.costs.complete)
                 .map(|before| costs(before, &fix.costs)),
         );
         findings.push(match &fix.still_breaks[..] {
+            [] if !fix.is_complete => {
+                "The search for other faults that break it was interrupted.".to_owned()
+            }
             [] => "No fault was found that breaks it.".to_owned(),
             left => format!("It still breaks {}.", weaknesses(left)),
         });

@@ -42,10 +42,9 @@ impl<'a> Compiler<'a, '_> {
             std::mem::take(&mut self.pairs.open.scopes),
             std::mem::take(&mut self.unlocks),
         );
-        self.outer_scopes += scopes.len();
+        let transactions = self.pairs.open.transactions.clone();
         let steps = self.block(steps, path)?;
-        self.outer_scopes -= scopes.len();
-        self.pairs.open.scopes = scopes;
+        (self.pairs.open.scopes, self.pairs.open.transactions) = (scopes, transactions);
         let unlocks = std::mem::replace(&mut self.unlocks, unlocks);
         Ok(Frame { steps, unlocks })
     }
@@ -68,7 +67,8 @@ impl<'a> Compiler<'a, '_> {
                 .kind()
                 .map_err(|complaint| written.flaw(complaint))?;
             let path = format!("{path} {nth}");
-            let step = self.step_site(kind, written.bytes(), |own| own.step(written, &path))?;
+            let step =
+                self.step_site((kind, nth), written.bytes(), |own| own.step(written, &path))?;
             if let Some(span) = self.extra_work_before(&step.action)? {
                 block.push(Step {
                     action: Action::Work(span),
@@ -320,16 +320,15 @@ impl<'a> Compiler<'a, '_> {
 
     fn call(&mut self, name: &Text, path: &str) -> Result<Action, Flaw> {
         let methods = &self.source.file.method;
-        let Some(method) = methods
-            .iter()
-            .find(|method| method.name.eq_ignore_ascii_case(name))
-        else {
+        let named = |(_, method): &(_, &At<syntax::Method>)| method.name.eq_ignore_ascii_case(name);
+        let Some((nth, method)) = methods.iter().enumerate().find(named) else {
             let hint = suggest(name, methods.iter().map(|method| method.name.as_str()));
             return Err(name.flaw(format!("there is no [[method]] of this name.{hint}")));
         };
         if self.callers.contains(&method.name.as_str()) {
             return Err(name.flaw("a method cannot call itself, directly or through others. For a loop, use `retry` or `for_each`"));
         }
+        self.site().method = Some(nth);
         self.callers.push(&method.name);
         let frame = self.frame(&method.steps, path)?;
         self.callers.pop();
@@ -446,13 +445,17 @@ impl<'a> Compiler<'a, '_> {
         steps: &'a Steps,
         path: &str,
     ) -> Result<Action, Flaw> {
-        if self.outer_scopes == 0 && self.pairs.open.scopes.is_empty() {
+        if self.pairs.open.transactions.is_empty() {
             return Err(written.flaw("a callback is registered inside its transaction: put it between `begin` and `commit`"));
         }
         // It runs later, when the error that a `catch` around it has caught is gone.
         let was_in_a_catch = std::mem::take(&mut self.is_in_a_catch);
         let key = self.site().key.clone();
+        // Its transaction is over by then, though its `begin` is still open.
+        let transactions = self.pairs.open.transactions.clone();
+        self.pairs.open.transactions.fill(None);
         let frame = self.list_site(&key, |own| own.frame(steps, path))?;
+        self.pairs.open.transactions = transactions;
         self.is_in_a_catch = was_in_a_catch;
         Ok(Action::Callback(moment, frame))
     }
@@ -462,7 +465,6 @@ impl<'a> Compiler<'a, '_> {
         let outer = (
             take(&mut self.pairs),
             take(&mut self.released_inside),
-            take(&mut self.outer_scopes),
             take(&mut self.is_in_a_catch),
             take(&mut self.has_a_caller),
         );
@@ -471,7 +473,6 @@ impl<'a> Compiler<'a, '_> {
         (
             self.pairs,
             self.released_inside,
-            self.outer_scopes,
             self.is_in_a_catch,
             self.has_a_caller,
         ) = outer;

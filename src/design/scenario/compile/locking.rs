@@ -63,7 +63,7 @@ impl<'a> Compiler<'a, '_> {
             named = renewed;
         }
         let mut step = LockStep {
-            pair: self.pairs.lock(key)?,
+            pair: self.pairs.lock((key, self.site_id()))?,
             locker: self.locker(named)?,
             key: self
                 .names
@@ -129,6 +129,7 @@ impl<'a> Compiler<'a, '_> {
     pub(super) fn unlock(&mut self, key: &Text) -> Result<Action, Flaw> {
         let pair = self.pairs.unlock(key)?;
         self.unlocks.push(pair);
+        self.close(self.pairs.opener(pair));
         let key = self
             .names
             .template(key)
@@ -139,7 +140,11 @@ impl<'a> Compiler<'a, '_> {
     pub(super) fn begin(&mut self, written: &Step, text: &'a Text) -> Result<Action, Flaw> {
         let propagation = self.source.params.parse(text, Propagation::parse)?;
         let mut begin = Begin::new(
-            self.pairs.begin(text, written.condition.is_some())?,
+            self.pairs.begin(
+                (text, self.site_id()),
+                propagation,
+                written.condition.is_some(),
+            )?,
             propagation,
         );
         begin.isolation = self.optional(&written.isolation, Isolation::parse)?;
@@ -165,9 +170,10 @@ impl<'a> Compiler<'a, '_> {
                 "`commit` is always true. To roll back, put a `throw` or a `refuse_if` before it",
             ));
         }
-        let depth = self.pairs.commit(written.condition.is_some());
-        let depth =
-            depth.ok_or_else(|| flag.flaw("this `commit` matches no `begin` of its method"))?;
+        let begun = self.pairs.commit(written.condition.is_some());
+        let (begin, depth) =
+            begun.ok_or_else(|| flag.flaw("this `commit` matches no `begin` of its method"))?;
+        self.close(begin);
         Ok(Action::Commit { depth })
     }
 }

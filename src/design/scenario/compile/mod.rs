@@ -68,8 +68,6 @@ pub(super) struct Compiler<'a, 'p> {
     depth: usize,
     /// The step or the list that is being compiled.
     site: Option<SiteId>,
-    /// How many `begin`s the frames outside the innermost have open.
-    outer_scopes: usize,
     /// Whether its thread answers a request from outside.
     has_a_caller: bool,
     is_in_a_catch: bool,
@@ -93,7 +91,6 @@ impl<'a, 'p> Compiler<'a, 'p> {
             callers: Vec::new(),
             depth: 0,
             site: None,
-            outer_scopes: 0,
             has_a_caller: false,
             is_in_a_catch: false,
             has_a_shared_lock: false,

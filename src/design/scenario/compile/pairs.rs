@@ -1,6 +1,7 @@
 //! Matches each `commit` with its `begin`, and each `unlock` with its `lock`, across branches.
 
-use locklab_models::flow::PairId;
+use locklab_models::clients::Propagation;
+use locklab_models::flow::{PairId, SiteId};
 
 use super::super::flaw::Flaw;
 use super::super::syntax::Text;
@@ -15,6 +16,8 @@ struct Opener<'a> {
     level: Option<usize>,
     is_conditional: bool,
     is_closed: bool,
+    /// The last step that opened it.
+    site: SiteId,
 }
 
 /// What may be open at one step, as places among the openers.
@@ -23,13 +26,15 @@ pub(super) struct Open {
     /// Of the innermost frame.
     pub scopes: Vec<usize>,
     pub locks: Vec<usize>,
+    /// For each `begin` that is open, in outer frames too: the one that began the transaction that it runs in.
+    pub transactions: Vec<Option<SiteId>>,
 }
 
 impl Open {
     /// Two paths meet.
     pub fn merge(&mut self, other: Open) {
         if other.scopes.len() > self.scopes.len() {
-            self.scopes = other.scopes;
+            (self.scopes, self.transactions) = (other.scopes, other.transactions);
         }
         for lock in other.locks {
             if !self.locks.contains(&lock) {
@@ -61,32 +66,58 @@ impl<'a> Pairs<'a> {
         Ok(())
     }
 
+    /// The `begin` of the transaction that is open.
+    pub fn transaction(&self) -> Option<SiteId> {
+        self.open.transactions.last().copied().flatten()
+    }
+
+    /// The step that opened a pair.
+    pub fn opener(&self, PairId(nth): PairId) -> SiteId {
+        self.openers[nth as usize].site
+    }
+
     /// Returns its depth.
-    pub fn begin(&mut self, text: &'a Text, is_conditional: bool) -> Result<usize, Flaw> {
+    pub fn begin(
+        &mut self,
+        (text, site): (&'a Text, SiteId),
+        propagation: Propagation,
+        is_conditional: bool,
+    ) -> Result<usize, Flaw> {
+        let outer = self.transaction();
+        self.open.transactions.push(match propagation {
+            Propagation::RequiresNew => Some(site),
+            Propagation::NotSupported | Propagation::Never => None,
+            Propagation::Supports => outer,
+            Propagation::Required | Propagation::Nested | Propagation::Mandatory => {
+                outer.or(Some(site))
+            }
+        });
         self.open.scopes.push(self.openers.len());
         self.openers.push(Opener {
             text,
             level: None,
             is_conditional,
             is_closed: false,
+            site,
         });
         self.check_depth(text)?;
         Ok(self.open.scopes.len() - 1)
     }
 
-    /// Returns the depth of its `begin`.
-    pub fn commit(&mut self, is_conditional: bool) -> Option<usize> {
+    /// Returns its `begin`, and that one's depth.
+    pub fn commit(&mut self, is_conditional: bool) -> Option<(SiteId, usize)> {
         let depth = self.open.scopes.len().checked_sub(1)?;
         let opener = &mut self.openers[self.open.scopes[depth]];
         opener.is_closed = true;
         if !is_conditional || opener.is_conditional {
             self.open.scopes.pop();
+            self.open.transactions.pop();
         }
-        Some(depth)
+        Some((opener.site, depth))
     }
 
     /// Two branches that take the same key make one pair, so that one `unlock` serves both.
-    pub fn lock(&mut self, key: &'a Text) -> Result<PairId, Flaw> {
+    pub fn lock(&mut self, (key, site): (&'a Text, SiteId)) -> Result<PairId, Flaw> {
         let has_key =
             |opener: &Opener<'_>| opener.level.is_some() && opener.text.eq_ignore_ascii_case(key);
         let level = Some(
@@ -107,8 +138,10 @@ impl<'a> Pairs<'a> {
                 level,
                 is_conditional: false,
                 is_closed: false,
+                site,
             });
         }
+        self.openers[nth].site = site;
         self.open.locks.push(nth);
         self.check_depth(key)?;
         Ok(PairId(nth as u32))

@@ -10,9 +10,18 @@ use super::Compiler;
 
 impl Compiler<'_, '_> {
     /// The one that is being compiled.
+    pub(super) fn site_id(&self) -> SiteId {
+        self.site.expect("a step is being compiled")
+    }
+
     pub(super) fn site(&mut self) -> &mut Site {
-        let SiteId(nth) = self.site.expect("a step is being compiled");
+        let SiteId(nth) = self.site_id();
         &mut self.needs.outline.sites[nth]
+    }
+
+    /// Says that the current step closes what another has opened.
+    pub(super) fn close(&mut self, SiteId(opener): SiteId) {
+        self.needs.outline.sites[opener].end = self.site;
     }
 
     /// A built-in workload's visits are not counted.
@@ -23,7 +32,7 @@ impl Compiler<'_, '_> {
     /// How many locks may be held here, and how many `begin`s may be open.
     fn open(&self) -> (usize, usize) {
         let open = &self.pairs.open;
-        (open.locks.len(), self.outer_scopes + open.scopes.len())
+        (open.locks.len(), open.transactions.len())
     }
 
     /// Compiles something under a new site, inside the current one.
@@ -38,6 +47,7 @@ impl Compiler<'_, '_> {
             parent,
             locks,
             transactions,
+            transaction: self.pairs.transaction(),
             ..site
         });
         let compiled = compile(self);
@@ -47,13 +57,14 @@ impl Compiler<'_, '_> {
 
     pub(super) fn step_site(
         &mut self,
-        key: &str,
+        (key, nth): (&str, usize),
         bytes: Range<usize>,
         compile: impl FnOnce(&mut Self) -> Result<Step, Flaw>,
     ) -> Result<Step, Flaw> {
         let site = Site {
             key: key.to_owned(),
             is_step: true,
+            nth,
             bytes,
             ..Site::default()
         };
