@@ -75,6 +75,20 @@ impl Blueprint {
         }
     }
 
+    /// For each of the data that a run can begin with, the choices that lead to it.
+    pub fn beginnings(&self) -> Vec<Vec<Choice>> {
+        let other = self.sometimes.iter().map(|_| {
+            vec![Choice {
+                label: SOMETIMES.label.into(),
+                owner: SOMETIMES.owner,
+                site: SOMETIMES.site,
+                nth: 0,
+                value: 1,
+            }]
+        });
+        [Vec::new()].into_iter().chain(other).collect()
+    }
+
     /// What had happened before a recorded run began, if anything.
     pub fn prologue(&self, tape: &[Choice]) -> Option<&'static str> {
         let (meaning, _) = self.sometimes.as_ref()?;

@@ -14,6 +14,7 @@ use crate::fingerprint::short_hash;
 thread_local! {
     static IS_ON: Cell<bool> = const { Cell::new(false) };
     static SEEN: RefCell<Seen> = RefCell::default();
+    static HAS_READ_A_CLOCK: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Tells one place in the code from others, within this process.
@@ -56,6 +57,17 @@ pub(crate) struct Seen {
 #[inline]
 pub fn is_on() -> bool {
     IS_ON.get()
+}
+
+/// Reports that a clock's reading is put to use. Between two of those it makes no difference when time passes.
+#[inline]
+pub fn read_clock() {
+    HAS_READ_A_CLOCK.set(true);
+}
+
+/// Whether any clock was read on this thread since this was last asked.
+pub(crate) fn take_reading() -> bool {
+    HAS_READ_A_CLOCK.take()
 }
 
 /// Reports a comparison. As one side grows, `position` must never come back to a value that it has

@@ -117,7 +117,10 @@ impl Counts {
             StepCoverage {
                 line: file.line_of(&site.bytes),
                 kind: kinds[site.routine].to_string(),
-                step: site.key.clone(),
+                step: match &*site.key {
+                    "then" if site.is_step => "if".to_owned(),
+                    key => key.to_owned(),
+                },
                 depth: outline.ancestors(id).count() - 1,
                 writes: site.writes(),
                 reached,
@@ -125,9 +128,9 @@ impl Counts {
                 struck,
             }
         };
-        // A `try` step's first list would only repeat its counts.
+        // These lists would only repeat the counts of their steps.
         let is_shown = |(id, site): &(SiteId, &Site)| {
-            self.firsts[id.0] == *id && (site.is_step || site.key != "try")
+            self.firsts[id.0] == *id && (site.is_step || !["try", "do"].contains(&&*site.key))
         };
         outline.all().filter(is_shown).map(row).collect()
     }

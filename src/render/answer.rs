@@ -290,7 +290,12 @@ impl Report {
                     count => format!("{tested}, and {count} were too large to judge"),
                 }
             }
-            (Verdict::Undecided, _) => property.reason.clone().unwrap_or_default(),
+            (Verdict::Undecided, _) => match &property.reason {
+                Some(reason) if self.answer()[0].contains(reason) => {
+                    "for the reason above".to_owned()
+                }
+                reason => reason.clone().unwrap_or_default(),
+            },
             (Verdict::Violated, exploration) => {
                 let mut detail = needs(property);
                 if exploration.is_none() {

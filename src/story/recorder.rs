@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use locklab_models::custody::{Change, Custody};
-use locklab_models::flow::{Introduction, LeavesEffect, Results, Visit};
+use locklab_models::flow::{Introduction, LeavesEffect, Results, Visit, WritesKey};
 use locklab_models::notes::{Life, Locking, Phase, Pooling, Works};
 use locklab_models::servers::mysql::Committed;
 use locklab_models::servers::redis::DataChanged;
@@ -300,6 +300,7 @@ impl<'a> Recorder<'a> {
             || note.downcast::<Given>().is_some()
             || note.downcast::<AtRest>().is_some()
             || note.downcast::<LeavesEffect>().is_some()
+            || note.downcast::<WritesKey>().is_some()
             || note.downcast::<Committed>().is_some()
             || note.downcast::<DataChanged>().is_some()
         {

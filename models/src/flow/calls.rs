@@ -6,7 +6,7 @@ use locklab_sim::Failure;
 
 use super::exception::{Ended, Exit, Source};
 use super::interpreter::Interpreter;
-use super::notes::Visit;
+use super::notes::{Visit, WritesKey};
 use super::tree::{Destination, Script, SiteId, SqlStep, Step};
 use super::variables::{ListSlot, Template, Variable};
 use crate::error::{Error, Result};
@@ -202,7 +202,13 @@ impl<'a> Interpreter<'a> {
     }
 
     async fn call_redis(&mut self, step: &Step, command: Box<Command>) -> Result<Reply, Exit> {
-        self.took_effect |= !command.is_read();
+        if !command.is_read() {
+            self.took_effect = true;
+            let first = command.words().get(1..2).unwrap_or_default();
+            for key in command.lua_script().map_or(first, |(_, keys, _)| keys) {
+                self.app.host().note(WritesKey(key.clone()));
+            }
+        }
         let reply = self.app.lettuce_boxed(command).await;
         let seen = match &reply {
             Err(Error::Other(line)) => &Reply::Error(line.clone()),

@@ -188,7 +188,13 @@ impl<'a> Interpreter<'a> {
         }
         match &step.action {
             Action::Enter => {}
-            Action::Sql(sql) => self.sql(sql).await?,
+            Action::Sql(sql) => {
+                // Nothing is sent yet, but the code that changes an entity can fail as any work can.
+                if sql.deferred.is_some() {
+                    self.point(step).await?;
+                }
+                self.sql(sql).await?
+            }
             Action::Flush => Box::pin(self.flush()).await?,
             Action::Redis { words, into } => self.redis(step, words, into).await?,
             Action::Lua(script, into) => Box::pin(self.lua(step, script, into)).await?,

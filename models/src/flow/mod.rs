@@ -24,7 +24,7 @@ pub use self::calls::value_of;
 pub use self::dataflow::{Dataflow, Store};
 pub use self::exception::ErrorKind;
 use self::interpreter::Interpreter;
-pub use self::notes::{Defect, Introduction, LeavesEffect, Origin, Results, Visit};
+pub use self::notes::{Defect, Introduction, LeavesEffect, Origin, Results, Visit, WritesKey};
 pub use self::tree::{
     Action, Begin, Block, Consumer, Destination, Draw, Flow, Frame, Job, LockStep, Moment, PairId,
     Retry, Routine, Script, SiteId, SqlStep, Step, TURNS_MAX, Trigger, Try,

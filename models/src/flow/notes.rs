@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::tree::{Routine, SiteId, Trigger};
 use crate::servers::mysql::{Rows, Value};
+use crate::servers::redis::Word;
 
 /// What sets a request apart from the others.
 pub struct Introduction {
@@ -102,6 +103,17 @@ impl Note for LeavesEffect {}
 impl fmt::Display for LeavesEffect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("leaves an effect behind")
+    }
+}
+
+/// One of the flow's own steps may change this key in Redis. So it is data, even if a lock has that name.
+pub struct WritesKey(pub Word);
+
+impl Note for WritesKey {}
+
+impl fmt::Display for WritesKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "writes {}", self.0)
     }
 }
 

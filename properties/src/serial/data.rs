@@ -66,14 +66,7 @@ impl Data {
         let (mut keys, at) = redis.map_or_else(Default::default, |(redis, now)| {
             (redis.contents(), now.wall)
         });
-        keys.retain(|StoredKey { name, .. }: &StoredKey| {
-            // A lock's other keys have its name as their hash tag.
-            let tag = name
-                .strip_prefix('{')
-                .and_then(|rest| rest.split_once("}:"));
-            !name.starts_with("redisson_")
-                && !history.locks.contains(tag.map_or(&**name, |(tag, _)| tag))
-        });
+        keys.retain(|key: &StoredKey| !history.is_of_a_lock(&key.name));
         Data { rows, keys, at }
     }
 

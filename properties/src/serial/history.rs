@@ -3,9 +3,10 @@
 
 use std::hash::{Hash, Hasher};
 
-use locklab_models::flow::{Introduction, LeavesEffect, Results};
+use locklab_models::flow::{Introduction, LeavesEffect, Results, WritesKey};
 use locklab_models::notes::{LOST_WRITE, Life, Outcome, Phase, Remark};
 use locklab_models::servers::mysql::RowChanges;
+use locklab_models::servers::redis::Word;
 use locklab_sim::{Event, EventKind, Given, RequestId, Source};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -89,11 +90,12 @@ pub(crate) struct History {
     pub changes: u32,
     pub failures: u32,
     pub has_lost_a_write: bool,
-    /// How many rows the set-up has.
+    /// How many rows the set-up has, which tells one set-up of a design from another.
     pub(super) first_rows: usize,
     pub(super) commits: Vec<RowChanges>,
     /// The names under which locks are kept.
-    pub(super) locks: FxHashSet<SmolStr>,
+    locks: FxHashSet<SmolStr>,
+    written_keys: FxHashSet<Word>,
 }
 
 impl History {
@@ -151,7 +153,7 @@ impl History {
             }
             Fact::Locking(_, locking) => {
                 if let Phase::Wanted { entry, .. } = &locking.phase {
-                    self.locks.insert(entry.clone());
+                    self.locks.extend([entry, &locking.key].map(SmolStr::clone));
                 }
             }
             _ => self.record_note(fact),
@@ -161,6 +163,8 @@ impl History {
     fn record_note(&mut self, fact: Fact<'_>) {
         if let Some((request, LeavesEffect)) = fact.noted() {
             self.entry(request).leaves_effect = true;
+        } else if let Some((_, WritesKey(key))) = fact.noted() {
+            self.written_keys.insert(key.clone());
         } else if let Some((request, introduction)) = fact.noted::<Introduction>() {
             let root = introduction.parent.map(|parent| self.root_of(parent));
             let entry = self.entry(request);
@@ -179,6 +183,15 @@ impl History {
         } else if let Some((_, remark)) = fact.noted::<Remark>() {
             self.has_lost_a_write |= *remark == LOST_WRITE;
         }
+    }
+
+    /// Whether a key in Redis is a lock's. Those have its name, or have that as their hash tag.
+    pub(super) fn is_of_a_lock(&self, key: &str) -> bool {
+        let tagged = key
+            .split_once('{')
+            .and_then(|(_, rest)| rest.rsplit_once('}'));
+        (self.locks.contains(key) || tagged.is_some_and(|(tag, _)| self.locks.contains(tag)))
+            && !self.written_keys.contains(&Word::from(key))
     }
 
     /// By their numbers. Those that have not come are `None`.

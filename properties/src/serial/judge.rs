@@ -39,6 +39,7 @@ pub(crate) struct Judge<'a> {
     members: Vec<Member>,
     /// Those that failed, whether they took effect or not.
     failed: Vec<Member>,
+    first_rows: usize,
     data: Data,
     struck: Faults,
     /// Whether unused reads must give the same too.
@@ -46,12 +47,8 @@ pub(crate) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    /// `None` for a run that began with other data than the orders do.
     pub fn new(serial: &'a Serial, history: &History, scene: &Scene<'_>) -> Option<Judge<'a>> {
         let prepared = serial.prepared()?;
-        if prepared.first_rows != history.first_rows {
-            return None;
-        }
         let mut members: Vec<_> = history.members().into_iter().flatten().collect();
         let has_failed = |member: &&Member| matches!(member.outcome, Some(Outcome::Failed(_)));
         let failed = members
@@ -68,6 +65,7 @@ impl<'a> Judge<'a> {
             prepared,
             members,
             failed,
+            first_rows: history.first_rows,
             data: Data::of(history, &prepared.tables, place, uses_redis),
             struck: scene.ledger.struck,
             compares_reads: false,
@@ -261,7 +259,7 @@ impl<'a> Judge<'a> {
         order: &[&Member],
         is_wanted: impl Fn(&Ending) -> bool,
     ) -> Result<Arc<Ending>, Option<Arc<Ending>>> {
-        let run = |turns: &[Turn]| self.serial.run(turns).ok_or(None);
+        let run = |turns: &[Turn]| self.serial.run(self.first_rows, turns).ok_or(None);
         let mut nearest = run(&as_given(order, false))?;
         let has_clocks = nearest.minds_time;
         if has_clocks && !is_wanted(&nearest) {

@@ -42,7 +42,8 @@ pub(super) struct Prepared {
     blueprint: Blueprint,
     /// All but the locks' own.
     pub tables: Vec<TableInfo>,
-    pub first_rows: usize,
+    /// By [`History::first_rows`], the choices that lead to each set-up.
+    beginnings: FxHashMap<usize, Vec<Choice>>,
 }
 
 #[derive(Default)]
@@ -159,7 +160,12 @@ impl Serial {
     }
 
     /// `None` if the run does not end.
-    fn play(&self, prepared: &Prepared, turns: &[Turn]) -> Option<(History, Ending)> {
+    fn play(
+        &self,
+        prepared: &Prepared,
+        beginning: &[Choice],
+        turns: &[Turn],
+    ) -> Option<(History, Ending)> {
         let blueprint = &prepared.blueprint;
         let mut setup = blueprint.setup.clone();
         let numbers = turns.iter().map(|turn| turn.request.0 + 1);
@@ -168,7 +174,7 @@ impl Serial {
         (setup.arrivals, setup.faults, setup.spare_requests) =
             (Arrivals::OneByOne, Faults::NONE, 0);
         self.ask_for_notes(&mut setup);
-        let mut tape = Vec::new();
+        let mut tape = beginning.to_vec();
         for Turn { request, draws, .. } in turns {
             let choice = |(nth, place): (u32, &u16)| Choice {
                 label: DRAW.into(),
@@ -218,9 +224,15 @@ impl Serial {
         let mut prepared = Prepared {
             blueprint,
             tables,
-            first_rows: 0,
+            beginnings: FxHashMap::default(),
         };
-        prepared.first_rows = self.play(&prepared, &[])?.0.first_rows;
+        for beginning in prepared.blueprint.beginnings() {
+            let (history, _) = self.play(&prepared, &beginning, &[])?;
+            prepared
+                .beginnings
+                .entry(history.first_rows)
+                .or_insert(beginning);
+        }
         Some(prepared)
     }
 
@@ -229,14 +241,16 @@ impl Serial {
     }
 
     /// An order that is given no times comes again and again, so its ending is remembered.
-    pub(super) fn run(&self, turns: &[Turn]) -> Option<Arc<Ending>> {
-        let play = || Some(Arc::new(self.play(self.prepared()?, turns)?.1));
+    pub(super) fn run(&self, first_rows: usize, turns: &[Turn]) -> Option<Arc<Ending>> {
+        let prepared = self.prepared()?;
+        let beginning = prepared.beginnings.get(&first_rows)?;
+        let play = || Some(Arc::new(self.play(prepared, beginning, turns)?.1));
         let mut sources = turns.iter().flat_map(|turn| &turn.given);
         if sources.any(|(source, _)| source.is_clock()) {
             return play();
         }
         let number = |turn: &Turn| self.reference.uses_numbers.then_some(turn.request);
-        let key = turns.iter().fold(0, |key, turn| {
+        let key = turns.iter().fold(first_rows as u128, |key, turn| {
             (key, turn.kind, number(turn), &turn.draws, &turn.given).hash_whole()
         });
         let memory = self.memory.read().unwrap_or_else(PoisonError::into_inner);

@@ -84,6 +84,7 @@ impl Host {
         let mut state = self.core.state.borrow_mut();
         let now = state.now;
         state.parts().read(Part::Wall);
+        crate::watch::read_clock();
         state.learn(now);
         now
     }

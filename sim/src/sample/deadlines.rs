@@ -5,6 +5,7 @@
 //! Evaluators [report](crate::watch) each comparison, and bisection finds the millisecond at which one
 //! flips. Of Lua and of Rust code only the path can be seen, so those are also tried at many leaps.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -38,8 +39,8 @@ const LEAP_MAX: u64 = 3 * STRIDES[0];
 /// From 2038 on, times no longer fit their columns. A path that changes so late shows no deadline.
 const PATH_LEAP_MAX: u64 = 3650 * DAY;
 const DEADLINES_MAX: usize = 64;
-/// So many evenly spaced steps of a race, and those after effects, show whether it compares times at all.
-const FIRST_STEPS: usize = 32;
+/// So many leaps, spread over a race, show whether it compares times at all.
+const FIRST_STEPS: usize = 64;
 /// In messages, and in comparisons at a tenth of that.
 const WORK_MAX: u64 = 3_000_000;
 
@@ -187,19 +188,23 @@ impl<'a> Finder<'a> {
         Ok((Probe { leap, path, seen }, scouting))
     }
 
+    /// Leaps at both ends of each stretch in which no clock is read, and where a server has just changed.
     fn search(&mut self, staging: &Staging) -> Result<(), Cap> {
-        let (_, plain) = self.run(staging, None)?;
+        let (_, mut plain) = self.run(staging, None)?;
+        plain.note_reading();
         let effects = plain.visits.iter().filter(|visit| visit.has_effect);
         let after_effects = effects.flat_map(|visit| [visit.step + 1, visit.step + 2]);
-        let after_effects: Vec<_> = after_effects.take(2 * FIRST_STEPS).collect();
-        let stride = plain.steps.div_ceil(FIRST_STEPS);
+        let at_readings = plain.readings.iter().flat_map(|step| [*step, step + 1]);
+        let mut steps = BTreeSet::from_iter(at_readings.chain(after_effects).chain([0]));
+        steps.retain(|step| *step < plain.steps);
+        let stride = steps.len().div_ceil(FIRST_STEPS);
         let (first, rest): (Vec<_>, Vec<_>) =
-            (0..plain.steps).partition(|step| step % stride == 0 || after_effects.contains(step));
+            (steps.into_iter().enumerate()).partition(|(nth, _)| nth % stride == 0);
         let mut compares_times = self.is_opaque();
-        for step in first {
+        for (_, step) in first {
             compares_times |= self.search_at(staging, step)?;
         }
-        for step in rest.into_iter().filter(|_| compares_times) {
+        for (_, step) in rest.into_iter().filter(|_| compares_times) {
             self.search_at(staging, step)?;
         }
         Ok(())

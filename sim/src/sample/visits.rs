@@ -7,6 +7,7 @@ use super::scheduler::Scheduler;
 use crate::faults::Site;
 use crate::kernel::{Packet, QueuedEvent};
 use crate::time::{Time, micros};
+use crate::watch;
 
 /// What a scout wants of a run, and what it has seen.
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub(super) struct Scouting {
     pub leap: Option<(usize, Duration)>,
     /// How many of those there have been.
     pub steps: usize,
+    /// Those at which a clock was read.
+    pub readings: Vec<usize>,
     /// How far off the servers' own deadlines were at the leap.
     pub reported: Vec<Duration>,
     pub visits: Vec<Visit>,
@@ -31,6 +34,15 @@ pub(super) struct Visit {
     pub has_effect: bool,
     /// See [`Scouting::steps`].
     pub step: usize,
+}
+
+impl Scouting {
+    /// Called after each step.
+    pub fn note_reading(&mut self) {
+        let last = self.steps.checked_sub(1);
+        self.readings
+            .extend(watch::take_reading().then_some(last).flatten());
+    }
 }
 
 impl Scheduler<'_, '_> {
@@ -63,6 +75,7 @@ impl Scheduler<'_, '_> {
         let Some(scouting) = &mut self.scouting else {
             return false;
         };
+        scouting.note_reading();
         scouting.steps += 1;
         let Some((_, size)) = scouting.leap.filter(|(step, _)| step + 1 == scouting.steps) else {
             return false;

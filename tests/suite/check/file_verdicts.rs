@@ -76,6 +76,11 @@ fn pitfalls() {
 }
 
 #[test]
+fn what_a_guess_or_a_mask_would_hide() {
+    assert_table("tests/data/hidden/verdicts.csv", "tests/data/hidden");
+}
+
+#[test]
 fn flows() {
     assert_table("tests/data/flows/verdicts.csv", "tests/data/flows");
 }

@@ -1,16 +1,19 @@
 //! Searches and their verdicts.
 
 mod assertions;
+mod coverage;
 mod exploring;
 mod file_verdicts;
 mod findings;
 mod generated_flows;
+mod lost_updates;
 mod misbehaving_models;
 mod one_at_a_time;
 mod property_runs;
 mod realism;
 mod replay;
 mod reshaped_flows;
+mod respelt_flows;
 mod scenes;
 mod undecided;
 mod verdicts;

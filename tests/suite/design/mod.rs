@@ -2,6 +2,7 @@
 
 mod bad_scenario_files;
 mod catalogue;
+mod limits;
 mod scenario_files;
 mod starting_points;
 mod steps;

@@ -104,6 +104,7 @@ impl Keyspace<'_, '_> {
     }
 
     pub(super) fn now(&self) -> Millis {
+        locklab_sim::watch::read_clock();
         millis(self.cx.now().wall)
     }
 
@@ -119,7 +120,7 @@ impl Keyspace<'_, '_> {
             expires,
             taker,
         };
-        if !entry.is_alive(self.now()) {
+        if expires.is_some() && !entry.is_alive(self.now()) {
             self.remove(key, Change::Released(taker));
             return self.clients.touch(key);
         }

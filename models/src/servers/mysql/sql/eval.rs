@@ -215,6 +215,7 @@ impl<'a> Scope<'a> {
                 result
             }
             Op::Now { resolution } => {
+                locklab_sim::watch::read_clock();
                 if resolution == MICROS_PER_DAY && watch::is_on() {
                     watch::took_the_date(self.now);
                 }

@@ -69,6 +69,7 @@ pub(super) fn kind(view: View, args: &[Word]) -> Answer {
 }
 
 pub(super) fn ttl(view: View, args: &[Word], unit: Millis) -> Answer {
+    locklab_sim::watch::read_clock();
     Ok(Reply::Int(
         match view.entry(&args[0]).map(|entry| entry.expires) {
             None => -2,
@@ -165,6 +166,7 @@ pub(super) fn copy(redis: &mut Keyspace, args: &[Word]) -> Answer {
 }
 
 pub(super) fn time(view: View, _: &[Word]) -> Answer {
+    locklab_sim::watch::read_clock();
     let parts = [view.micros / 1_000_000, view.micros % 1_000_000];
     Ok(Reply::words(&parts.map(Word::from)))
 }
