@@ -64,7 +64,9 @@ impl Meaning {
         let end = start + rng.among(&[2, 60, 86_400]);
         let hour = rng.among(&[3, 11, 23]);
         let ttl = rng.among(&["", ", 'EX', 2000000000", ", 'PX', 4000000000000"]);
-        let ttl_of_incr = if ttl.is_empty() { "" } else { ", 'KEEPTTL'" };
+        // Every deadline is crossed, and an invariant would miss what had been counted before it.
+        let ttl = if self.has_invariant { "" } else { ttl };
+        let keeps_ttl = if ttl.is_empty() { "" } else { ", 'KEEPTTL'" };
 
         let condition = match self.when {
             When::Always => "TRUE".to_owned(),
@@ -110,7 +112,7 @@ impl Meaning {
             ),
             Work::GetsAndSets => (
                 format!(
-                    "{{ redis = ['GET', '{key}'], into = 'old' }}, {{ redis = ['SET', '{key}', '{{old + 1}}'{ttl_of_incr}] }}"
+                    "{{ redis = ['GET', '{key}'], into = 'old' }}, {{ redis = ['SET', '{key}', '{{old + 1}}'{keeps_ttl}] }}"
                 ),
                 true,
             ),

@@ -55,7 +55,10 @@ fn threads_that_start_threads_without_end_are_refused() {
     let steps = spawn(&spawn("{ work = '1ms' }"));
     let text = format!("[[request]]\nname = 'a'\ncount = 2\nsteps = [{steps}]");
     let error = Design::scenario("flow", &text).check().unwrap_err();
-    assert!(error.to_string().contains("async"), "{error}");
+    assert!(
+        error.to_string().contains("at most 20000 threads"),
+        "{error}"
+    );
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn sentinel() -> Design {
 #[test]
 fn every_replica_that_can_be_promoted_must_acknowledge() {
     caught_and_fixed("mutual-exclusion", |fixed| {
-        sentinel().lock(Replicated {
+        sentinel().seeds(3000).lock(Replicated {
             acknowledgements: if fixed { 2 } else { 1 },
         })
     });
