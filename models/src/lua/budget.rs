@@ -11,7 +11,7 @@ use crate::servers::redis::Refusal;
 const INSTRUCTIONS_MAX: usize = 5_000_000;
 const CALLS_MAX: usize = 20_000;
 pub(super) const MEBIBYTES_MAX: usize = 64;
-/// A step is about what one of Lua's C functions spends on a byte: two or three nanoseconds.
+/// A step is about what one of Lua's C functions spends on a byte: a nanosecond or two.
 const STEPS_MAX: usize = 200_000_000;
 
 /// The steps for one value that passes between Lua and Rust.

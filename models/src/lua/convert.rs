@@ -1,6 +1,7 @@
 //! Redis's conversions between Lua values and commands or replies, as of RESP2.
 
-use mlua::{Lua, MultiValue, Table, Value};
+use mlua::{Lua, LuaString, MultiValue, Table, Value};
+use smallvec::SmallVec;
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::budget::{Budget, VALUE};
@@ -8,6 +9,19 @@ use crate::servers::redis::{Answer, Command, Refusal, Reply, Score, Word};
 
 /// Deeper tables than this refer to themselves.
 const DEPTH_MAX: usize = 100;
+
+/// The names that are looked up in every table of a reply, made once.
+pub(super) struct Fields {
+    err: LuaString,
+    ok: LuaString,
+}
+
+impl Fields {
+    pub fn new(lua: &Lua) -> mlua::Result<Fields> {
+        let (err, ok) = (lua.create_string("err")?, lua.create_string("ok")?);
+        Ok(Fields { err, ok })
+    }
+}
 
 pub(super) fn strings(lua: &Lua, words: &[Word]) -> mlua::Result<Table> {
     let table = lua.create_table_with_capacity(words.len(), 0)?;
@@ -27,24 +41,30 @@ pub(super) fn command(
             "ERR Please specify at least one argument for this redis lib call",
         )));
     }
-    // A word may become a key, which Redis stores and tells the checkers of.
-    budget.spend(values.iter().map(|value| 2 * steps(value)).sum())?;
-    let word = |value: &Value| match value {
-        Value::String(text) => Ok(Word::from(&text.as_bytes()[..])),
-        // From here on `%.17g` writes an exponent.
-        Value::Integer(number) if number.unsigned_abs() < 10_u64.pow(17) => Ok(Word::from(*number)),
-        Value::Integer(number) => Ok(Score(*number as f64).to_smolstr().into()),
-        Value::Number(number) => Ok(Score(*number).to_smolstr().into()),
-        _ => Err(Refusal::new(
-            "ERR Lua redis lib command arguments must be strings or integers",
-        )),
-    };
-    Ok(values.iter().map(word).collect())
+    let mut words = SmallVec::new();
+    for value in values {
+        // A word may become a key, which Redis stores and tells the checkers of.
+        budget.spend(2 * VALUE)?;
+        words.push(match value {
+            Value::String(text) => word(budget, text)?,
+            // From here on `%.17g` writes an exponent.
+            Value::Integer(number) if number.unsigned_abs() < 10_u64.pow(17) => Word::from(*number),
+            Value::Integer(number) => Score(*number as f64).to_smolstr().into(),
+            Value::Number(number) => Score(*number).to_smolstr().into(),
+            _ => {
+                return Ok(Err(Refusal::new(
+                    "ERR Lua redis lib command arguments must be strings or integers",
+                )));
+            }
+        });
+    }
+    Ok(Ok(Command::of(words)))
 }
 
-/// For copying a value out of Lua, without what it holds.
-fn steps(value: &Value) -> usize {
-    VALUE + value.as_string().map_or(0, |text| text.as_bytes().len())
+fn word(budget: &Budget, text: &LuaString) -> mlua::Result<Word> {
+    let bytes = text.as_bytes();
+    budget.spend(2 * bytes.len())?;
+    Ok(Word::from(&bytes[..]))
 }
 
 /// A reply, as a script sees it.
@@ -75,38 +95,43 @@ pub(super) fn value(lua: &Lua, budget: &Budget, reply: &Reply) -> mlua::Result<V
 }
 
 /// What a script returned, as its caller sees it.
-pub(super) fn answer(budget: &Budget, value: &Value) -> mlua::Result<Answer> {
-    Ok(match reply(budget, value, 0)? {
+pub(super) fn answer(budget: &Budget, fields: &Fields, value: &Value) -> mlua::Result<Answer> {
+    Ok(match reply(budget, fields, value, 0)? {
         Reply::Error(line) => Err(Refusal(line)),
         reply => Ok(reply),
     })
 }
 
 /// A table that is reached in several ways is copied for each, so a reply can be exponentially large.
-fn reply(budget: &Budget, value: &Value, depth: usize) -> mlua::Result<Reply> {
-    budget.spend(steps(value))?;
+fn reply(budget: &Budget, fields: &Fields, value: &Value, depth: usize) -> mlua::Result<Reply> {
+    budget.spend(VALUE)?;
     Ok(match value {
         Value::Boolean(true) => Reply::Int(1),
         Value::Integer(number) => Reply::Int(*number),
         Value::Number(number) if number.abs() < i64::MAX as f64 => Reply::Int(*number as i64),
         // What C's cast gives on x86.
         Value::Number(_) => Reply::Int(i64::MIN),
-        Value::String(text) => Reply::from(&Word::from(&text.as_bytes()[..])),
-        Value::Table(table) => table_reply(budget, table, depth)?,
+        Value::String(text) => Reply::from(&word(budget, text)?),
+        Value::Table(table) => table_reply(budget, fields, table, depth)?,
         _ => Reply::Nil,
     })
 }
 
-fn table_reply(budget: &Budget, table: &Table, depth: usize) -> mlua::Result<Reply> {
+fn table_reply(
+    budget: &Budget,
+    fields: &Fields,
+    table: &Table,
+    depth: usize,
+) -> mlua::Result<Reply> {
     if depth == DEPTH_MAX {
         return budget.refuse("the script returned a table that contains itself");
     }
     budget.spend(4 * VALUE)?;
-    if let Some(line) = line_in(table, "err")? {
+    if let Some(line) = line_in(table, &fields.err)? {
         budget.spend(line.len())?;
         return Ok(Reply::Error(line));
     }
-    if let Some(status) = line_in(table, "ok")? {
+    if let Some(status) = line_in(table, &fields.ok)? {
         budget.spend(status.len())?;
         let is_ok = status == "OK";
         return Ok(if is_ok {
@@ -115,7 +140,7 @@ fn table_reply(budget: &Budget, table: &Table, depth: usize) -> mlua::Result<Rep
             Reply::Status(status)
         });
     }
-    let inner = |value: &Value| reply(budget, value, depth + 1);
+    let inner = |value: &Value| reply(budget, fields, value, depth + 1);
     let items = table.sequence_values().map(|item| inner(&item?));
     let items: Vec<_> = items.collect::<mlua::Result<_>>()?;
     if items.is_empty() && !table.is_empty() {
@@ -159,7 +184,7 @@ fn resp3_reply(
 }
 
 /// The text in a table's field, on one line as the protocol needs it.
-fn line_in(table: &Table, field: &str) -> mlua::Result<Option<SmolStr>> {
+fn line_in(table: &Table, field: &LuaString) -> mlua::Result<Option<SmolStr>> {
     let Value::String(text) = table.raw_get(field)? else {
         return Ok(None);
     };
@@ -169,9 +194,9 @@ fn line_in(table: &Table, field: &str) -> mlua::Result<Option<SmolStr>> {
 }
 
 /// The error reply for a value that a script raised.
-pub(super) fn problem(lua: &Lua, raised: Value) -> mlua::Result<SmolStr> {
+pub(super) fn problem(lua: &Lua, fields: &Fields, raised: Value) -> mlua::Result<SmolStr> {
     if let Value::Table(table) = &raised
-        && let Some(line) = line_in(table, "err")?
+        && let Some(line) = line_in(table, &fields.err)?
     {
         return Ok(line);
     }

@@ -1,16 +1,21 @@
 -- Makes Lua's C functions pay for their work, which no count of instructions sees. Those that are
 -- as quick as copying memory need nothing here: every instruction pays for that much.
 
----@type table<string, function>
-local native = ...
-local spend, type, select = native.spend, type, select
+---@type table<string, function>, table<table, boolean>
+local native, sealed = ...
+local type, select, tonumber = type, select, tonumber
 
--- Less than this is not worth a call.
-local SMALL = 64
+-- A call of Rust costs more than most of these functions, so small amounts are saved up.
+local owed = 0
+---@param steps number
+local function spend(steps)
+  if steps > 0 then owed = owed + steps end
+  if owed > 10000 then owed = native.spend(owed) or 0 end
+end
 
----@param result any
+---@param result string
 local function paid(result, ...)
-  if type(result) == "string" and #result > SMALL then spend(#result) end
+  if #result > 64 then spend(#result) end
   return result, ...
 end
 
@@ -24,13 +29,6 @@ local format = string.format
 function string.format(...)
   spend(500 * select("#", ...))
   return paid(format(...))
-end
-
-local plain_tonumber = tonumber
-function tonumber(...)
-  local text = ...
-  if type(text) == "string" and #text > SMALL then spend(#text) end
-  return plain_tonumber(...)
 end
 
 -- C takes these as 32 bits, so one that is larger may come to anything.
@@ -50,8 +48,7 @@ function string.rep(...)
 end
 
 local function counted(...)
-  local count = select("#", ...)
-  if count > SMALL then spend(8 * count) end
+  spend(8 * select("#", ...))
   return ...
 end
 
@@ -80,19 +77,19 @@ end
 
 local concat = table.concat
 function table.concat(list, separator, first, last)
-  if type(list) == "table" then spend(100 * ((last and int(last) or #list) - int(first))) end
+  if type(list) == "table" then spend(100 * ((last and int(last) or #list) - (first and int(first) or 0))) end
   return paid(concat(list, separator, first, last))
 end
 
 ---@param list any
 ---@param place any
 local function shift(list, place)
-  local moved = type(list) == "table" and #list - int(place) or 0
-  if moved > SMALL then spend(8 * moved) end
+  if type(list) == "table" then spend(8 * (#list - int(place))) end
 end
 
 local insert, remove = table.insert, table.remove
 function table.insert(list, ...)
+  if sealed[list] then error("Attempt to modify a readonly table", 2) end
   if select("#", ...) == 2 then shift(list, (...)) end
   return insert(list, ...)
 end
@@ -123,3 +120,6 @@ function table.maxn(list)
   end
   return most
 end
+
+-- Each call of a script starts with no debt.
+return function() owed = 0 end

@@ -1,8 +1,9 @@
 -- Builds what scripts see. Nothing in it can be changed, so no script leaves anything for the next.
 
----@type table<string, function>, table<string, table<string, function>>
-local native, libraries = ...
+---@type table<string, function>, table<string, table<string, function>>, function
+local native, libraries, meter = ...
 local sealed = {}
+local forget_debt = meter(native, sealed)
 local host
 
 ---@param contents table
@@ -15,16 +16,6 @@ local function seal(contents)
   })
   sealed[front] = true
   return front
-end
-
--- For the functions that write past a metatable.
----@param write function
----@return function
-local function unless_sealed(write)
-  return function(target, ...)
-    if sealed[target] then error("Attempt to modify a readonly table", 2) end
-    return write(target, ...)
-  end
 end
 
 -- A Rust function returns its complaint first, so that a script catches it as text.
@@ -114,7 +105,6 @@ math.random = function(low, high)
   return math.floor(fraction * (high - low + 1)) + low
 end
 
-table.insert = unless_sealed(table.insert)
 getmetatable("").__metatable = false
 
 ---@param library table
@@ -143,7 +133,10 @@ local globals = lacking({
   table = seal(table),
   pcall = function(...) return caught(pcall(...)) end,
   xpcall = function(body, handler) return handled(handler, pcall(body)) end,
-  rawset = unless_sealed(rawset),
+  rawset = function(target, ...)
+    if sealed[target] then error("Attempt to modify a readonly table", 2) end
+    return rawset(target, ...)
+  end,
   tostring = unaddressed,
 }, "", {
   "coroutine", "collectgarbage", "gcinfo", "getfenv", "setfenv", "load", "loadstring",
@@ -166,6 +159,7 @@ local function locate(problem) return { relocated(problem), native.line() } end
 local function run(script, callback, keys, args, first_seed)
   host, globals.KEYS, globals.ARGV, seed = callback, keys, args, first_seed
   numbers, numbered = nil, 0
+  forget_debt()
   return xpcall(script, locate)
 end
 

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use smol_str::format_smolstr;
 
 use super::budget::{Budget, MEBIBYTES_MAX, TICK, failure, out_of_memory};
+use super::convert::Fields;
 use super::flags::{self, Writes};
 use super::libraries::{libraries, meters};
 use super::{BRANCHES_MAX, Callback, CompileError, Invocation, SOURCE_MAX, convert, sha1_hex};
@@ -62,6 +63,7 @@ struct Vm {
     run: Function,
     compiled: RefCell<FxHashMap<Box<[u8]>, Compiled>>,
     budget: Rc<Budget>,
+    fields: Fields,
     /// The memory in use after the last collection.
     live: Cell<usize>,
 }
@@ -72,12 +74,13 @@ impl Vm {
         let lua = Lua::new_with(standard, LuaOptions::default())?;
         let budget = Rc::default();
         let metering = lua.load(include_str!("metering.lua")).set_name("=sandbox");
-        metering.call::<()>(meters(&lua, &budget)?)?;
         let sandbox = lua.load(include_str!("sandbox.lua")).set_name("=sandbox");
-        let (globals, run) = sandbox.call((natives(&lua, &budget)?, libraries(&lua, &budget)?))?;
+        let (native, libraries) = (natives(&lua, &budget)?, libraries(&lua, &budget)?);
+        let (globals, run) = sandbox.call((native, libraries, metering.into_function()?))?;
         lua.gc_stop();
         lua.set_memory_limit(MEBIBYTES_MAX << 20)?;
         Ok(Vm {
+            fields: Fields::new(&lua)?,
             live: Cell::new(lua.used_memory()),
             lua,
             globals,
@@ -144,7 +147,7 @@ impl Vm {
                 .call((&script.function, host, keys, args, invocation.seed))
         })?;
         if ok {
-            return convert::answer(&self.budget, &result);
+            return convert::answer(&self.budget, &self.fields, &result);
         }
         // Lua calls no handler when memory runs out, and a handler can itself be halted.
         let Value::Table(located) = result else {
@@ -152,7 +155,10 @@ impl Vm {
         };
         let (problem, line): (Value, usize) = (located.raw_get(1)?, located.raw_get(2)?);
         self.budget.persist(&problem)?;
-        let (problem, sha) = (convert::problem(lua, problem)?, sha1_hex(invocation.source));
+        let (problem, sha) = (
+            convert::problem(lua, &self.fields, problem)?,
+            sha1_hex(invocation.source),
+        );
         Ok(Err(Refusal(format_smolstr!(
             "{problem} script: {sha}, on {CHUNK_NAME}:{line}."
         ))))
@@ -203,7 +209,7 @@ impl Vm {
 
 /// The Rust functions that the sandbox is built on.
 fn natives(lua: &Lua, budget: &Rc<Budget>) -> mlua::Result<Table> {
-    let native = lua.create_table()?;
+    let native = meters(lua, budget)?;
     native.set("null", Value::NULL)?;
     native.set("line", lua.create_function(|lua, ()| Ok(line(lua)))?)?;
     let (persisting, lacking) = (budget.clone(), budget.clone());

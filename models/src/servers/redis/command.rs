@@ -121,7 +121,10 @@ impl Command {
 
     /// The command with these words: its name, and then its arguments.
     pub fn new(words: impl IntoIterator<Item = Word>) -> Command {
-        let words: SmallVec<_> = words.into_iter().collect();
+        Command::of(words.into_iter().collect())
+    }
+
+    pub(crate) fn of(words: SmallVec<[Word; 6]>) -> Command {
         let spec = (words.first()).and_then(|name: &Word| commands::find(&name.text()));
         let kind = spec.map_or(Kind::Unknown, Kind::Known);
         Command { kind, words }

@@ -100,7 +100,7 @@ impl Keyspace<'_, '_> {
     /// Notes that so many bytes were copied or stored.
     fn grow(&mut self, bytes: usize) {
         self.store.fill.add(bytes);
-        let _checked_after_the_command = self.work.spend(bytes / 4);
+        let _checked_after_the_command = self.work.spend(bytes);
     }
 
     pub(super) fn now(&self) -> Millis {

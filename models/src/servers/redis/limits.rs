@@ -7,7 +7,7 @@ use super::reply::Refusal;
 use super::store::{Entry, Value};
 use super::word::Word;
 
-/// A step is about one look at a member: two or three nanoseconds.
+/// A step is about one look at a member: a few nanoseconds.
 const STEPS_MAX: usize = 200_000_000;
 const HELD_MAX: usize = 256 << 20;
 /// Weighing walks over all the data, so it waits until this much may have been added.
@@ -44,7 +44,7 @@ impl Work {
             Value::Text(_) | Value::Set(_) => 0,
             Value::Fields(fields) => fields.len() * lookups / 2,
             Value::Ranking(ranking) => ranking.len() * lookups / 2,
-            Value::List(list) => list.len() / 4,
+            Value::List(list) => list.len() / 2,
             Value::Stream(stream) => {
                 let groups = stream.groups.values();
                 let pending: usize = groups.map(|group| 1 + group.pending.len()).sum();
