@@ -246,7 +246,10 @@ fn case_of(moves: &[Move]) -> Case {
         .flat_map(|(step, next)| match next {
             Move::Call(on, template, picks, cut) => {
                 let mut words = fill(&template.split(' ').collect::<Vec<_>>(), picks, step);
-                words.truncate((words.len() - cut).max(1));
+                // Without its count, such a command takes one member at random.
+                if !template.contains("SPOP") && !template.contains("RAND") {
+                    words.truncate((words.len() - cut).max(1));
+                }
                 vec![call(on, Command::new(words))]
             }
             Move::Script(on, script, picks) => {
