@@ -310,7 +310,7 @@ impl Command {
         let Kind::Known(spec) = self.kind else {
             return Err(FORBIDDEN);
         };
-        spec.check_arity(self.words.len()).or(Err(Refusal::new(
+        spec.check_arity(&self.words).or(Err(Refusal::new(
             "ERR Wrong number of args calling Redis command from script",
         )))?;
         match spec.action {

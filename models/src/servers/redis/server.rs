@@ -188,7 +188,7 @@ impl Redis {
     ) -> Result<(), Refusal> {
         let mut name = "EVAL";
         if let Kind::Known(spec) = command.kind {
-            spec.check_arity(command.words.len())?;
+            spec.check_arity(&command.words)?;
             name = spec.name;
         }
         if self.clients.is_subscribed(conn) && !session.is_some_and(Session::suits_a_subscriber) {
@@ -337,7 +337,7 @@ impl Server for Redis {
         let work = Work::default();
         let view = View::new(&self.store, now.wall, Parts::default(), &work);
         let answer =
-            (spec.check_arity(command.words.len())).and_then(|()| read(view, &command.words[1..]));
+            (spec.check_arity(&command.words)).and_then(|()| read(view, &command.words[1..]));
         Some(answer.into())
     }
 

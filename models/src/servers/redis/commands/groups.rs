@@ -37,14 +37,7 @@ fn edit_group(
 
 pub(super) fn xgroup(redis: &mut Keyspace, words: &[Word]) -> Answer {
     let verb = words[0].text().to_ascii_lowercase();
-    let (key, name, args) = match (verb.as_str(), &words[1..]) {
-        ("create" | "setid", [key, name, args @ ..]) if !args.is_empty() => (key, name, args),
-        ("destroy", [key, name]) => (key, name, &[][..]),
-        ("createconsumer" | "delconsumer", [key, name, args @ ..]) if args.len() == 1 => {
-            (key, name, args)
-        }
-        _ => return Err(Refusal::arity(&format!("xgroup|{verb}"))),
-    };
+    let (key, name, args) = (&words[1], &words[2], &words[3..]);
     let (mut options, mut makes_stream) = (args.get(1..).unwrap_or_default(), false);
     let mut entries_read = None;
     while !options.is_empty() {

@@ -47,12 +47,8 @@ fn fields<const N: usize>(fields: [(&str, Reply); N]) -> Reply {
 }
 
 pub(super) fn xinfo(view: View, args: &[Word]) -> Answer {
-    let (verb, is_of_groups) = (args[0].text(), args[0].is("GROUPS"));
-    let [_, key] = args else {
-        return Err(Refusal::arity(&format!("xinfo|{verb}")));
-    };
-    let stream = view.stream(key)?.ok_or(Refusal::NO_SUCH_KEY)?;
-    Ok(if is_of_groups {
+    let stream = view.stream(&args[1])?.ok_or(Refusal::NO_SUCH_KEY)?;
+    Ok(if args[0].is("GROUPS") {
         groups(stream)
     } else {
         summary(stream)

@@ -143,20 +143,30 @@ impl Session {
 }
 
 impl Spec {
-    pub fn lacks_subcommand(&self, verb: &Word) -> bool {
-        let known: &[&str] = match self.name {
-            "SCRIPT" => &["LOAD", "EXISTS", "FLUSH"],
-            "XINFO" => &["GROUPS", "STREAM"],
-            "XGROUP" => &[
-                "CREATE",
-                "SETID",
-                "DESTROY",
-                "CREATECONSUMER",
-                "DELCONSUMER",
+    #[inline]
+    fn subcommands(&self) -> &'static [(&'static str, Arity)] {
+        match self.name {
+            "SCRIPT" => &[
+                ("LOAD", Exactly(3)),
+                ("EXISTS", AtLeast(3)),
+                ("FLUSH", AtLeast(2)),
             ],
-            _ => return false,
-        };
-        !known.iter().any(|name| verb.is(name))
+            "XINFO" => &[("GROUPS", Exactly(3)), ("STREAM", AtLeast(3))],
+            "XGROUP" => &[
+                ("CREATE", AtLeast(5)),
+                ("SETID", AtLeast(5)),
+                ("DESTROY", Exactly(4)),
+                ("CREATECONSUMER", Exactly(5)),
+                ("DELCONSUMER", Exactly(5)),
+            ],
+            _ => &[],
+        }
+    }
+
+    #[inline]
+    pub fn lacks_subcommand(&self, verb: &Word) -> bool {
+        let known = self.subcommands();
+        !known.is_empty() && !known.iter().any(|(name, _)| verb.is(name))
     }
 
     /// Among the words after the first two arguments, one that the model does not follow.
@@ -168,11 +178,28 @@ impl Spec {
         }
     }
 
-    pub fn check_arity(&self, words: usize) -> Result<(), Refusal> {
-        match self.arity {
-            Exactly(count) if words == count => Ok(()),
-            AtLeast(count) if words >= count => Ok(()),
-            _ => Err(Refusal::arity(self.name)),
+    pub fn check_arity(&self, words: &[Word]) -> Result<(), Refusal> {
+        if !self.arity.admits(words) {
+            return Err(Refusal::arity(self.name));
+        }
+        match self
+            .subcommands()
+            .iter()
+            .find(|(name, _)| words[1].is(name))
+        {
+            Some((name, arity)) if !arity.admits(words) => {
+                Err(Refusal::arity(&format!("{}|{name}", self.name)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Arity {
+    fn admits(&self, words: &[Word]) -> bool {
+        match *self {
+            Exactly(count) => words.len() == count,
+            AtLeast(count) => words.len() >= count,
         }
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
-use smol_str::format_smolstr;
 
 use super::integer;
 use crate::lua::{self, CompileError, Invocation};
@@ -67,8 +66,7 @@ pub(super) fn script(redis: &mut Keyspace, words: &[Word]) -> Answer {
             let known = args.iter().map(|sha| cached(redis, sha).is_some());
             Ok(Reply::List(known.map(Reply::flag).collect()))
         }
-        _ if verb.is("FLUSH") => flush(redis, args),
-        _ => Err(Refusal::arity(&format_smolstr!("script|{verb}"))),
+        _ => flush(redis, args),
     }
 }
 
