@@ -1,18 +1,22 @@
 //! Makes a failing run plainer by editing its choices, so that every candidate is a real run.
 
 use std::borrow::Cow;
+use std::ops::ControlFlow;
 
 use crate::choices::Choice;
+
+type Attempt<C> = ControlFlow<(), Option<(Vec<Choice>, C)>>;
 
 /// Shrinks `tape` within `budget` runs.
 ///
 /// `attempt` runs a candidate. If it fails as the original did, it returns the choices that the run
-/// really made and the run's cost, such as its faults and its length. No edit may raise the cost.
+/// really made and the run's cost, such as its faults and its length. No edit may raise the cost. It can
+/// also break off the search.
 pub fn shrink<C: Ord + Copy>(
     tape: Vec<Choice>,
     cost: C,
     budget: u32,
-    attempt: impl FnMut(&[Choice]) -> Option<(Vec<Choice>, C)>,
+    attempt: impl FnMut(&[Choice]) -> Attempt<C>,
 ) -> (Vec<Choice>, C) {
     let mut shrinker = Shrinker {
         tape,
@@ -51,15 +55,19 @@ struct Shrinker<C, F> {
     attempt: F,
 }
 
-impl<C: Ord + Copy, F: FnMut(&[Choice]) -> Option<(Vec<Choice>, C)>> Shrinker<C, F> {
+impl<C: Ord + Copy, F: FnMut(&[Choice]) -> Attempt<C>> Shrinker<C, F> {
     /// Keeps only strict improvements, which is why shrinking ends.
     fn improves(&mut self, candidate: &[Choice]) -> bool {
         let Some(budget) = self.budget.checked_sub(1) else {
             return false;
         };
         self.budget = budget;
-        let better = (self.attempt)(candidate)
-            .filter(|(tape, cost)| (*cost, weight(tape)) < (self.cost, weight(&self.tape)));
+        let ControlFlow::Continue(failing) = (self.attempt)(candidate) else {
+            self.budget = 0;
+            return false;
+        };
+        let better =
+            failing.filter(|(tape, cost)| (*cost, weight(tape)) < (self.cost, weight(&self.tape)));
         better
             .map(|better| (self.tape, self.cost) = better)
             .is_some()
@@ -105,12 +113,14 @@ impl<C: Ord + Copy, F: FnMut(&[Choice]) -> Option<(Vec<Choice>, C)>> Shrinker<C,
     /// A pause that is a little longer can let the next request finish undisturbed.
     fn raise_values(&mut self) {
         for at in 0..self.tape.len() {
-            let mut candidate = self.tape.clone();
-            if let Some(choice) = candidate.get_mut(at).filter(|choice| choice.value >= 1000) {
-                let step = 10_u64.pow(choice.value.ilog10() - 1);
-                choice.value = (choice.value / step + 1).saturating_mul(step);
-                self.improves(&candidate);
+            if self.budget == 0 || self.tape.get(at).is_none_or(|choice| choice.value < 1000) {
+                continue;
             }
+            let mut candidate = self.tape.clone();
+            let value = &mut candidate[at].value;
+            let step = 10_u64.pow(value.ilog10() - 1);
+            *value = (*value / step + 1).saturating_mul(step);
+            self.improves(&candidate);
         }
     }
 
@@ -201,7 +211,7 @@ mod tests {
         let tape = (0..50).map(|nth| choice(nth, 7_283_411)).collect();
         let (shrunk, ()) = shrink(tape, (), 1000, |tape| {
             let fails = tape.iter().any(|c| c.nth == 31 && c.value > 5_000_000);
-            fails.then(|| (tape.to_vec(), ()))
+            ControlFlow::Continue(fails.then(|| (tape.to_vec(), ())))
         });
         assert_eq!(shrunk, [choice(31, 6_000_000)]);
     }

@@ -4,6 +4,7 @@
 //! sought again in smaller scenarios, under no more kinds of fault than the failing run had, and
 //! then that run's choices are shrunk. Budgets count messages, so the result is the same everywhere.
 
+use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use locklab_models::settings::{Size, Values};
@@ -318,11 +319,10 @@ impl Shrinker<'_> {
         for (tape, cost) in &mut found.runs {
             (*tape, *cost) = shrink(std::mem::take(tape), *cost, 3000, |candidate| {
                 if self.messages > self.budget / 4 || (self.must_stop)() {
-                    return None;
+                    return ControlFlow::Break(());
                 }
-                let (tape, cost, _) =
-                    self.replay(&found.instance, found.mix, found.schedule, candidate)?;
-                Some((tape, cost))
+                let failing = self.replay(&found.instance, found.mix, found.schedule, candidate);
+                ControlFlow::Continue(failing.map(|(tape, cost, _)| (tape, cost)))
             });
         }
         found.runs.sort_by_key(|(tape, cost)| (*cost, tape.len()));

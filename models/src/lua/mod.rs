@@ -25,6 +25,8 @@ mod libraries;
 mod tests;
 #[cfg_attr(not(feature = "lua"), path = "absent.rs")]
 mod vm;
+#[cfg(feature = "lua")]
+mod watch;
 
 use std::sync::Arc;
 

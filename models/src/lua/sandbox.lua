@@ -138,6 +138,7 @@ local globals = lacking({
     return rawset(target, ...)
   end,
   tostring = unaddressed,
+  __watched = seal(native.watched),
 }, "", {
   "coroutine", "collectgarbage", "gcinfo", "getfenv", "setfenv", "load", "loadstring",
 })

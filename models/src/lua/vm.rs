@@ -12,7 +12,9 @@ use super::budget::{Budget, MEBIBYTES_MAX, TICK, failure, out_of_memory};
 use super::convert::Fields;
 use super::flags::{self, Writes};
 use super::libraries::{libraries, meters};
-use super::{BRANCHES_MAX, Callback, CompileError, Invocation, SOURCE_MAX, convert, sha1_hex};
+use super::{
+    BRANCHES_MAX, Callback, CompileError, Invocation, SOURCE_MAX, convert, sha1_hex, watch,
+};
 use crate::servers::redis::{Answer, Command, Refusal};
 
 /// Garbage is collected between calls only, so that a script never sees a collection, and so that
@@ -39,8 +41,9 @@ pub(crate) fn check_syntax(source: &[u8]) -> Result<(), CompileError> {
 /// If `callback` stops the script, the answer is an error that means nothing.
 pub(crate) fn run(invocation: &Invocation, callback: Callback) -> Answer {
     VM.with(|vm| {
-        let script = vm
-            .compile(invocation.source)
+        let reporting = locklab_sim::watch::is_on().then(|| watch::reporting(invocation.source));
+        let script = (reporting.and_then(|source| vm.compile(&source).ok()))
+            .map_or_else(|| vm.compile(invocation.source), Ok)
             .map_err(CompileError::refusal)?;
         let outcome = vm.call(&script, invocation, callback);
         vm.collect_garbage();
@@ -211,6 +214,7 @@ impl Vm {
 fn natives(lua: &Lua, budget: &Rc<Budget>) -> mlua::Result<Table> {
     let native = meters(lua, budget)?;
     native.set("null", Value::NULL)?;
+    native.set("watched", watch::operators(lua)?)?;
     native.set("line", lua.create_function(|lua, ()| Ok(line(lua)))?)?;
     let (persisting, lacking) = (budget.clone(), budget.clone());
     let stay_halted = move |_: &Lua, problem: Value| persisting.persist(&problem);

@@ -3,7 +3,8 @@
 //!
 //! No timer and no server reports those. So two requests run, and at one step all wall clocks leap.
 //! Evaluators [report](crate::watch) each comparison, and bisection finds the millisecond at which one
-//! flips. Of Lua and of Rust code only the path can be seen, so those are also tried at many leaps.
+//! flips. Of Rust code only the path can be seen, and a script reports only its operators, so those are also
+//! tried at many leaps.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -70,7 +70,7 @@ impl Staging {
         survey: &Survey,
     ) -> Option<(Staging, Option<Recipe>)> {
         let can_stage = setup.arrivals == Arrivals::Aimed && setup.aim == Aim::Surveyed;
-        let crowd_odds = (RACE_WEIGHT * survey.crowd_cost).clamp(5, 128);
+        let crowd_odds = (RACE_WEIGHT * survey.crowd_cost).clamp(5, rarest(setup, 128));
         if !can_stage || survey.sites.is_empty() || rng.one_in(crowd_odds) {
             return None;
         }
@@ -96,8 +96,9 @@ impl Staging {
             }
         };
         let mut staging = Staging {
-            may_end_early: !rng
-                .one_in((RACE_WEIGHT * u64::from(requests) / USUAL_RACERS).clamp(3, 256)),
+            may_end_early: !rng.one_in(
+                (RACE_WEIGHT * u64::from(requests) / USUAL_RACERS).clamp(3, rarest(setup, 256)),
+            ),
             is_patient: recipe.is_some() || !rng.one_in(4),
             races_after_fault: recipe.is_some() || rng.one_in(2),
             has_late_racers: recipe.is_none() && rng.one_in(2),
@@ -197,6 +198,12 @@ impl Staging {
     }
 }
 
+/// The longest odds of a run that costs as much as all requests. Under a large load fewer are made, but a
+/// default search still has some.
+fn rarest(setup: &Setup, usually: u64) -> u64 {
+    (usually * u64::from(setup.requests) / 2000).clamp(usually, 1024)
+}
+
 /// Where a race begins. It may come with the requests of one kind, from which all racers are then drawn.
 type Opening<'s> = (Boundary, Option<&'s [RequestId]>);
 
@@ -236,7 +243,7 @@ fn draw_anywhere<'s>(rng: &mut Rng, setup: &Setup, survey: &'s Survey) -> Openin
     let requests = setup.requests - setup.spare_requests;
     let is_biased = survey.has_draws && rng.one_in(2);
     let scene = Boundary {
-        position: if rng.one_in((u64::from(requests) / USUAL_RACERS).clamp(6, 96)) {
+        position: if rng.one_in((u64::from(requests) / USUAL_RACERS).clamp(6, rarest(setup, 96))) {
             rng.scale(1, requests.into()) as u32
         } else {
             0

@@ -15,7 +15,10 @@ use super::values::{distinct, moment, number, same};
 use super::variables::{Origin, Variables};
 
 /// Pairs of more variables than this agree by chance.
-const OPERANDS_MAX: usize = 24;
+pub(super) const OPERANDS_MAX: usize = 24;
+
+/// A value is computed only from so many of the latest variables.
+const RECENT_MAX: usize = 128;
 
 type Operation = fn(Decimal, Decimal) -> Option<Decimal>;
 
@@ -297,10 +300,10 @@ impl<'a> Flow<'a> {
             {
                 let is_meant = column
                     .is_none_or(|column| matches!(role, Role::Compared(own) if own == column));
-                let is_alike = self
-                    .fit(hole, |sample| Some(sample.calls[call].values[nth].clone()))
-                    .is_perfect();
-                if is_meant && is_alike && (column.is_some() || !matches!(term, Term::Constant(_)))
+                let mut pairs = self.kind.samples.iter().zip(&hole.values);
+                if is_meant
+                    && (column.is_some() || !matches!(term, Term::Constant(_)))
+                    && pairs.all(|(sample, value)| same(&sample.calls[call].values[nth], value))
                 {
                     return Some(term.clone());
                 }
@@ -355,6 +358,7 @@ impl<'a> Flow<'a> {
         });
         for other in self
             .known_at(hole.call)
+            .take(RECENT_MAX)
             .filter(|other| *other != read && self.varies(*other))
         {
             for is_subtracted in [true, false] {
@@ -504,7 +508,8 @@ impl<'a> Flow<'a> {
                 .iter()
                 .any(|sample| self.variables.number(*variable, sample).is_some())
         };
-        let known: Vec<_> = self.known_at(hole.call).filter(is_numeric).collect();
+        let known = self.known_at(hole.call).filter(is_numeric);
+        let known: Vec<_> = known.take(RECENT_MAX).collect();
         for variable in known
             .iter()
             .copied()

@@ -4,7 +4,7 @@
 use locklab_models::servers::mysql::{ColumnKind, Value, Verb};
 use rust_decimal::Decimal;
 
-use super::dataflow::{Flow, Term};
+use super::dataflow::{Flow, OPERANDS_MAX, Term};
 use super::kinds::Sample;
 use super::logs::Position;
 use super::outline::{Column, Role};
@@ -152,8 +152,10 @@ impl<'a> Flow<'a> {
             .filter(|variable| self.function(*variable).is_some() || is_written(*variable))
             .collect();
         let number = move |variable: usize, sample: &Sample<'_>| variables.number(variable, sample);
-        for &left in &moving {
-            for &right in known.iter().filter(|right| !moving.contains(right)) {
+        let fixed = known.iter().filter(|variable| !moving.contains(variable));
+        let fixed: Vec<_> = fixed.take(OPERANDS_MAX).collect();
+        for &left in moving.iter().take(OPERANDS_MAX) {
+            for &&right in &fixed {
                 let (one, other) = (variables.written(left), variables.written(right));
                 candidates.push(Candidate::new(
                     format!("{one} >= {other}"),
@@ -473,6 +475,9 @@ impl<'a> Flow<'a> {
                         .filter(|_| candidate.is_a_limit)
                         .or(guards.brink);
                 }
+            }
+            if stopped.is_empty() {
+                continue;
             }
             let stops = |candidate: &Candidate<'_>| {
                 stopped

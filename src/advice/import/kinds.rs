@@ -1,6 +1,6 @@
 //! Makes one kind of the requests that have the same shape, and finds those that were turned away.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use locklab_models::servers::mysql::Verb;
 
@@ -48,7 +48,7 @@ pub(super) fn drop_idle_reads(request: &mut Request) {
     if calls.len() <= CALLS_TO_KEEP_ALL {
         return;
     }
-    let written: Vec<_> = calls
+    let written: BTreeSet<_> = calls
         .iter()
         .filter(|call| call.writes())
         .map(|call| call.outline().table().to_owned())
@@ -63,7 +63,7 @@ pub(super) fn drop_idle_reads(request: &mut Request) {
                     .outline()
                     .tables
                     .iter()
-                    .any(|table| written.contains(&table.to_string()));
+                    .any(|table| written.contains(table.as_str()));
                 let is_repeat = kept
                     .iter()
                     .any(|earlier| earlier.is_like(call) && earlier.values == call.values);

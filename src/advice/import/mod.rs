@@ -34,6 +34,7 @@ use smol_str::SmolStr;
 use self::dataflow::Flow;
 use self::guards::Guards;
 use self::inputs::Inputs;
+use self::kinds::Kind;
 use self::logs::Position;
 use self::recording::Recording;
 use self::setup::Setup;
@@ -42,6 +43,7 @@ use crate::base::text::{counted, listed, printable};
 use crate::base::{Error, files};
 use crate::check::{Progress, Sampling};
 use crate::design::Design;
+use crate::design::scenario::STEPS_MAX;
 
 pub use logs::Format;
 
@@ -145,18 +147,25 @@ impl Importing<'_> {
             kinds::drop_idle_reads(request);
         }
         let kinds = kinds::kinds(&recording.requests, recording.watched);
-        let flows: Vec<_> = kinds
-            .iter()
-            .take(4 * KINDS_MAX)
-            .map(|kind| Flow::of(kind, &recording.schema))
-            .collect();
+        let flow = |kind| {
+            let fits = Kind::calls(kind).len() <= STEPS_MAX && !self.progress.is_stopped();
+            fits.then(|| Flow::of(kind, &recording.schema))
+        };
+        let flows: Vec<_> = kinds.iter().take(4 * KINDS_MAX).map(flow).collect();
 
         let mut left_out = recording.omissions(self);
         let mut drafts: Vec<Draft<'_>> = Vec::new();
         for (nth, kind) in kinds.iter().enumerate() {
-            let mut cause =
-                format!("a file gets the {KINDS_MAX} most frequent kinds; import a shorter log");
-            if let Some(flow) = flows.get(nth).filter(|_| drafts.len() < KINDS_MAX) {
+            if self.progress.is_stopped() {
+                return Err(Error::new(logs::INTERRUPTED));
+            }
+            let mut cause = match flows.get(nth) {
+                Some(None) => format!("a request has at most {STEPS_MAX} steps"),
+                _ => {
+                    format!("a file gets the {KINDS_MAX} most frequent kinds; import a shorter log")
+                }
+            };
+            if let Some(Some(flow)) = flows.get(nth).filter(|_| drafts.len() < KINDS_MAX) {
                 let guards = flow.guards();
                 let start = guards.brink.unwrap_or(kind.samples[0].request.at());
                 drafts.push(Draft {

@@ -1,5 +1,7 @@
 //! The variables of a kind of request, and their values in the log's requests.
 
+use std::collections::{HashMap, HashSet};
+
 use locklab_models::servers::mysql::{Value, Verb};
 use rust_decimal::Decimal;
 
@@ -52,8 +54,11 @@ impl Variable {
 
 pub(super) struct Variables {
     pub all: Vec<Variable>,
-    /// In lower case, the name that each column of each SELECT sets if it is left alone.
-    labels: Vec<String>,
+    /// In lower case, each name that columns of SELECTs set if they are left alone, and how many do.
+    labels: HashMap<String, usize>,
+    names: HashSet<String>,
+    /// For each stem, the last number that was put after it.
+    numbers: HashMap<String, usize>,
 }
 
 fn is_name(text: &str) -> bool {
@@ -75,8 +80,13 @@ impl Variables {
             .map(|output| output.label.to_lowercase());
         let mut variables = Variables {
             all: Vec::new(),
-            labels: labels.collect(),
+            labels: HashMap::new(),
+            names: HashSet::new(),
+            numbers: HashMap::new(),
         };
+        for label in labels {
+            *variables.labels.entry(label).or_default() += 1;
+        }
         for (call, outline) in kind.calls().iter().map(|call| call.outline()).enumerate() {
             let is_redis = matches!(kind.calls()[call].shape.form, Form::Redis(_));
             for (nth, output) in outline.outputs.iter().enumerate() {
@@ -89,17 +99,13 @@ impl Variables {
                     }
                     _ => label.clone(),
                 };
-                let is_alone = variables
-                    .labels
-                    .iter()
-                    .filter(|other| **other == label)
-                    .count()
-                    == 1;
+                let is_alone = variables.labels.get(&label) == Some(&1);
                 let name = if wanted == label
                     && is_alone
                     && is_name(&label)
                     && !RESERVED.contains(&label.as_str())
                 {
+                    variables.names.insert(label.clone());
                     label
                 } else if output.column.as_ref().is_some_and(|column| column.is_id) {
                     // The plainer name is left for the input by which the row is looked up.
@@ -124,7 +130,7 @@ impl Variables {
         variables
     }
 
-    fn fresh_name(&self, wanted: &str, column: Option<&Column>) -> String {
+    fn fresh_name(&mut self, wanted: &str, column: Option<&Column>) -> String {
         let plain = |text: &str| {
             text.to_lowercase()
                 .replace(|letter: char| !letter.is_alphanumeric(), "_")
@@ -137,15 +143,18 @@ impl Variables {
             .map(|column| plain(&format!("{}_{wanted}", column.table)))
             .filter(|name| is_name(name));
         let stem = qualified.clone().unwrap_or(wanted.clone());
-        let mut names = std::iter::once(wanted)
-            .chain(qualified)
-            .chain((2..).map(|nth| format!("{stem}_{nth}")));
-        let is_free = |name: &String| {
+        let number = self.numbers.entry(stem.clone()).or_insert(1);
+        let numbered = std::iter::repeat_with(|| {
+            *number += 1;
+            format!("{stem}_{number}")
+        });
+        let mut names = std::iter::once(wanted).chain(qualified).chain(numbered);
+        let takes = |name: &String| {
             !RESERVED.contains(&name.as_str())
-                && !self.labels.contains(name)
-                && self.all.iter().all(|other| other.name != *name)
+                && !self.labels.contains_key(name)
+                && self.names.insert(name.clone())
         };
-        names.find(is_free).unwrap_or_default()
+        names.find(takes).unwrap_or_default()
     }
 
     /// Adds a variable, and gives its place.

@@ -29,7 +29,7 @@ use locklab_models::servers::mysql::Statement;
 use locklab_models::settings;
 use locklab_properties::{DESCRIPTIONS, Role};
 
-pub(crate) use self::compile::Strategy;
+pub(crate) use self::compile::{STEPS_MAX, Strategy};
 use self::flaw::{At, Flaw, at_most};
 pub(crate) use self::includes::Beside;
 use self::includes::includes;

@@ -13,6 +13,7 @@ enum When {
     OnceOld,
     AtAnHour,
     InAWindowOfMillis,
+    InAWindowOfAScript,
 }
 
 /// How that path adds one to a total.
@@ -36,7 +37,14 @@ impl Meaning {
     fn draw(rng: &mut Rng) -> Meaning {
         use {When::*, Work::*};
         Meaning {
-            when: rng.among(&[Always, InAWindow, OnceOld, AtAnHour, InAWindowOfMillis]),
+            when: rng.among(&[
+                Always,
+                InAWindow,
+                OnceOld,
+                AtAnHour,
+                InAWindowOfMillis,
+                InAWindowOfAScript,
+            ]),
             work: rng.among(&[
                 ReadsAndWrites,
                 LocksTheRow,
@@ -84,11 +92,23 @@ impl Meaning {
                 1 => format!("DATE_FORMAT({now}, '%H') = '{hour:02}'"),
                 _ => format!("FLOOR(:now / 3600000) % 24 = {hour}"),
             },
+            When::InAWindowOfAScript => "UNIX_TIMESTAMP(opened)".to_owned(),
             When::InAWindowOfMillis => format!(
                 ":now - UNIX_TIMESTAMP(opened) * 1000 BETWEEN {} AND {}",
                 start * 1000,
                 end * 1000
             ),
+        };
+        let script = match self.when {
+            When::InAWindowOfAScript => format!(
+                r#"{{ lua = "local age = {} - ARGV[1]; return {} and 1 or 0", args = ['{{applies}}', '{{now}}'], into = 'applies' }},"#,
+                rng.among(&["redis.call('TIME')[1]", "math.floor(ARGV[2] / 1000)"]),
+                match rng.up_to(1) {
+                    0 => format!("age >= {start} and age < {end}"),
+                    _ => format!("age % 86400 == {hour} * 3600"),
+                }
+            ),
+            _ => String::new(),
         };
         let read = format!("SELECT {column} AS old FROM {table} WHERE id = 1");
         let write = format!("UPDATE {table} SET {column} = :old + 1 WHERE id = 1");
@@ -153,7 +173,7 @@ impl Meaning {
             name = 'earn'
             count = 2
             steps = [
-              {{ sql = "SELECT {condition} AS applies FROM offer" }},
+              {{ sql = "SELECT {condition} AS applies FROM offer" }}, {script}
               {{ begin = 'required' }},
               {{ if = ':applies', then = [{tested}]{otherwise} }},
               {{ commit = true }},

@@ -19,6 +19,8 @@ use crate::base::text::printable;
 use crate::base::{Error, files};
 use crate::check::Progress;
 
+pub(super) const INTERRUPTED: &str = "interrupted; nothing was written";
+
 /// The rest of a longer line or statement is skipped. The model takes no longer statement.
 const BYTES_MAX: usize = 1 << 20;
 /// The lines from which a log's format is told, from the first that has one.
@@ -195,7 +197,7 @@ pub(super) fn read(
     }
     while let Some(line) = lines.next().map_err(failed)? {
         if progress.is_stopped() {
-            return Err(Error::new("interrupted; nothing was written"));
+            return Err(Error::new(INTERRUPTED));
         }
         parser
             .line(lines.number, &line, &mut records)

@@ -12,7 +12,7 @@ use super::super::outline::Access;
 use super::super::syntax::{self, Steps, Text, in_order};
 use super::Compiler;
 
-const STEPS_MAX: usize = 1000;
+pub(crate) const STEPS_MAX: usize = 1000;
 /// Of the whole file, with a method's steps counted at each call.
 const ALL_STEPS_MAX: usize = 20_000;
 /// Of blocks and calls.

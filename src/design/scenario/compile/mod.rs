@@ -16,6 +16,7 @@ use locklab_models::settings::{self, one_of};
 use locklab_models::{AnyLock, Plan};
 use locklab_sim::{Span, shape_of};
 
+pub(crate) use self::control::STEPS_MAX;
 use self::pairs::Pairs;
 use super::flaw::{At, Flaw};
 use super::names::Names;
