@@ -83,6 +83,11 @@ impl Client {
         }
     }
 
+    /// Of the last statement.
+    pub fn has_warnings(&self) -> bool {
+        self.1.get_warnings() > 0
+    }
+
     pub fn must(&mut self, sql: &str) {
         let answer = self.run(sql);
         assert!(!matches!(answer, Answer::Error(_)), "{sql}: {answer:?}");

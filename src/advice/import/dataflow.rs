@@ -341,7 +341,7 @@ impl<'a> Flow<'a> {
             .iter()
             .max_by_key(|change| changes.iter().filter(|other| other == change).count())?;
         let sum = |sample: &Sample<'_>, change: Option<Decimal>| {
-            Some(Value::Decimal(
+            Some(super::values::of_decimal(
                 self.variables.number(read, sample)?.checked_add(change?)?,
             ))
         };
@@ -499,7 +499,9 @@ impl<'a> Flow<'a> {
     /// The next number after a count or a maximum, or a sum, difference or product of two variables.
     fn computed(&self, hole: &Hole<'_>, is_constant: bool) -> Option<Term> {
         let fits = |compute: &dyn Fn(&Sample<'_>) -> Option<Decimal>| {
-            let fit = self.fit(hole, |sample| compute(sample).map(Value::Decimal));
+            let fit = self.fit(hole, |sample| {
+                compute(sample).map(super::values::of_decimal)
+            });
             fit.is_perfect() && fit.tested * 2 > hole.values.len()
         };
         let is_numeric = |variable: &usize| {

@@ -75,6 +75,7 @@ impl Inventor<'_> {
             let is_unique = table.unique_keys.iter().any(|key| key.contains(&nth));
             row.entry(nth).or_insert_with(|| match column.kind {
                 ColumnKind::Time => "2025-01-01".into(),
+                ColumnKind::Formatted => "1".into(),
                 ColumnKind::Text if !is_unique => "".into(),
                 ColumnKind::Number | ColumnKind::Text if is_unique => self.serial.into(),
                 _ => 1.into(),

@@ -29,7 +29,7 @@ pub(super) fn quoted(text: &str) -> String {
 
 pub(super) fn toml_value(value: &Value) -> String {
     match value {
-        Value::Int(_) | Value::Decimal(_) => value.to_string(),
+        Value::Int(_) | Value::Decimal(_) | Value::Double(_) => value.to_string(),
         other => quoted(&other.to_text().unwrap_or_default()),
     }
 }

@@ -7,15 +7,22 @@ use rust_decimal::Decimal;
 pub(super) fn number(value: &Value) -> Option<Decimal> {
     match value {
         Value::Int(int) => Some((*int).into()),
-        Value::Decimal(decimal) => Some(*decimal),
+        Value::Decimal(_) | Value::Double(_) => value.to_string().parse().ok(),
         Value::Text(text) => text.parse().ok(),
         _ => None,
     }
 }
 
+pub(super) fn of_decimal(number: Decimal) -> Value {
+    number
+        .to_string()
+        .parse()
+        .map_or(Value::Null, Value::Decimal)
+}
+
 pub(super) fn of_number(number: Decimal) -> Value {
-    let whole = Value::Decimal(number).as_int();
-    whole.map_or(Value::Decimal(number.normalize()), Value::Int)
+    let whole = of_decimal(number).as_int();
+    whole.map_or(of_decimal(number.normalize()), Value::Int)
 }
 
 pub(super) fn moment(value: &Value) -> Option<DateTime> {

@@ -1,6 +1,6 @@
 //! One connection to a real MySQL, with replies in the model's terms.
 
-use locklab_models::servers::mysql::{DateTime, ErrorCode, Reply, Row, Value};
+use locklab_models::servers::mysql::{DateTime, Double, ErrorCode, Mysql, Reply, Row, Time, Value};
 use mysql_async::consts::ColumnType;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts, OptsBuilder};
@@ -90,19 +90,27 @@ fn matched(sql: &str, changed: u64, summary: &str) -> u64 {
 fn row(row: &mysql_async::Row) -> Row {
     let cells = row.columns_ref().iter().enumerate();
     let values = cells.map(|(at, column)| match row.as_ref(at) {
-        Some(mysql_async::Value::Bytes(bytes)) => {
-            value(&String::from_utf8_lossy(bytes), column.column_type())
-        }
+        Some(mysql_async::Value::Bytes(bytes)) => value(
+            &Mysql::script_text(bytes),
+            column.column_type(),
+            column.decimals(),
+        ),
         _ => Value::Null,
     });
     values.collect()
 }
 
-fn value(text: &str, kind: ColumnType) -> Value {
+fn value(text: &str, kind: ColumnType, places: u8) -> Value {
     use ColumnType::*;
+    const NO_FIXED_PLACES: u8 = 31;
     let decimal = || text.parse().ok().map(Value::Decimal);
     let typed = match kind {
         MYSQL_TYPE_NEWDECIMAL => decimal(),
+        MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE if places < NO_FIXED_PLACES => decimal(),
+        MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => {
+            text.parse().ok().and_then(Double::new).map(Value::Double)
+        }
+        MYSQL_TYPE_TIME => Time::parse(text).map(Value::Time),
         MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_DATE => {
             DateTime::parse(text).map(Value::DateTime)
         }

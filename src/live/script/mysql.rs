@@ -93,9 +93,10 @@ impl Expect {
             return self.0 == describe(reply);
         };
         let same = |(expected, value): (&Json, &Value)| match (expected, value) {
-            (Json::Number(number), Value::Decimal(decimal)) => {
-                number.as_f64() == decimal.to_string().parse().ok()
+            (Json::Number(number), Value::Decimal(_) | Value::Double(_)) => {
+                number.as_f64() == value.to_string().parse().ok()
             }
+            (Json::String(text), Value::DateTime(at)) if *text == at.to_string() => true,
             _ => *expected == json(value),
         };
         expected.len() == rows.len()
@@ -169,9 +170,18 @@ impl Step {
         let action = match (step.on, step.sql, step.disconnect, step.wait_ms) {
             (Some(on), Some(sql), false, None) => {
                 let statement = parse_sql(&sql)?;
-                model
+                let is_expected = |code| {
+                    step.expect
+                        .as_ref()
+                        .is_some_and(|expect| expect.admits(Some(&Reply::Error(code))))
+                };
+                if let Some(error) = model
                     .check(statement)
-                    .map_err(|error| CaseError::at(sql.span(), error))?;
+                    .err()
+                    .filter(|error| !is_expected(error.code))
+                {
+                    return Err(CaseError::at(sql.span(), error));
+                }
                 Action::Call { on, statement }
             }
             (Some(on), None, true, None) => Action::Disconnect { on },
@@ -201,6 +211,7 @@ impl Step {
     /// In a `strict` case, a step that names no woken connection must wake none.
     fn judge(&self, seen: &Seen, strict: bool) -> Line {
         let explain = |reply: Option<&Reply>| match reply {
+            Some(Reply::Error(code)) if code.is_beyond_the_model() => format!("refused: {code}"),
             Some(Reply::Error(code)) => format!("error {}: {}", code.0, code.meaning()),
             other => describe(other),
         };
@@ -277,11 +288,12 @@ impl Case {
     /// Reads a case from its TOML.
     pub fn parse(text: &str) -> Result<Case, CaseError> {
         let WrittenCase { about, setup, step } = toml::from_str(text)?;
-        let model =
+        let mut model =
             Mysql::with_setup(setup.iter().map(Spanned::get_ref)).map_err(|error| CaseError {
                 span: error.setup_index.map(|index| setup[index].span()),
                 message: error.message,
             })?;
+        model.count_changed_rows();
         let statements = setup
             .iter()
             .flat_map(|script| Statement::split(script.get_ref()));

@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use super::Mysql;
 use super::plan::index::Index;
 use super::plan::schema::same_name;
-use super::sql::types::Type;
+use super::sql::types::{Members, Type};
 
 /// A table. Columns go by their place in its rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,8 +46,10 @@ pub enum ColumnKind {
     Number,
     /// BIT, or an integer of one byte, as BOOLEAN is.
     Flag,
-    /// Bytes and JSON too.
+    /// Bytes too.
     Text,
+    /// JSON, TIME or SET, which take only text of their own form.
+    Formatted,
     /// One of some words.
     Enum,
     /// A date, with or without a time.
@@ -77,8 +79,11 @@ impl TableInfo {
 fn kind(of: &Type) -> ColumnKind {
     match of {
         Type::Bit { .. } | Type::Int { max: ..=255, .. } => ColumnKind::Flag,
-        Type::Int { .. } | Type::Decimal { .. } | Type::Real => ColumnKind::Number,
+        Type::Int { .. } | Type::Decimal { .. } | Type::Real { .. } => ColumnKind::Number,
         Type::Text { .. } => ColumnKind::Text,
+        Type::Json | Type::Time { .. } | Type::Enum(Members { is_set: true, .. }) => {
+            ColumnKind::Formatted
+        }
         Type::Enum(_) => ColumnKind::Enum,
         Type::DateTime { .. } => ColumnKind::Time,
     }

@@ -33,6 +33,7 @@ impl Hash for Mysql {
             self.db[*id].isolation.is_some()
                 || !matches!(session.activity, Activity::Idle)
                 || session.settings != Settings::default()
+                || self.db.is_probed && session.row_count != 0
         });
         let transactions = || sessions.iter().map(|id| &self.db[*id]);
         let mut ages = Ages {
@@ -104,6 +105,9 @@ impl Mysql {
         )
             .hash(hasher);
         (session.abandoned, session.timer, &session.replica_view).hash(hasher);
+        if self.db.is_probed {
+            session.row_count.hash(hasher);
+        }
         (trx.isolation, &trx.works).hash(hasher);
         [trx.checking_keys, trx.exposed, trx.has_looked].hash(hasher);
         trx.view.map(|view| self.db.views_before(view)).hash(hasher);

@@ -36,6 +36,10 @@ pub use races::Stalled;
 pub use server::Mysql;
 pub use show::RowLock;
 pub use sql::datetime::DateTime;
+pub use sql::decimal::Decimal;
+pub use sql::double::Double;
+pub use sql::json::Json;
+pub use sql::time::Time;
 pub use sql::value::Value;
 pub use statement::{Statement, Verb};
 

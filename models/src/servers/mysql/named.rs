@@ -10,7 +10,7 @@ use super::innodb::transaction::TrxId;
 use super::server::{Cx, Mysql};
 use super::session::Activity;
 use super::sql::tree::NamedLockCall;
-use super::{ErrorCode, Reply, Value};
+use super::{ErrorCode, Query, Value};
 use crate::custody::{Change, Custody};
 
 const NAME_CHARS_MAX: usize = 64;
@@ -40,7 +40,7 @@ impl Mysql {
     pub(super) fn named_lock(
         &mut self,
         id: TrxId,
-        call: Call,
+        (call, query): (Call, &Query),
         function: NamedLockCall,
         args: &[Value],
         cx: &mut Cx<'_>,
@@ -65,12 +65,15 @@ impl Mysql {
             (NamedLockCall::Get, Some(_)) => match args[1].rounded() {
                 0 => false,
                 seconds => {
-                    self.await_name(id, call, key, name, seconds, cx)?;
+                    self.await_name(id, (call, query), key, name, seconds, cx)?;
                     return Ok(None);
                 }
             },
             (NamedLockCall::IsFree, lock) => lock.is_none(),
             (_, None) => return Ok(Some(Value::Null)),
+            (NamedLockCall::IsUsed, Some(&mut NamedLock { holder, .. })) => {
+                return Ok(Some(self.connection_id(holder).into()));
+            }
             (_, Some(lock)) if lock.holder != id => false,
             (_, Some(lock)) => {
                 lock.count -= 1;
@@ -112,7 +115,7 @@ impl Mysql {
     fn await_name(
         &mut self,
         id: TrxId,
-        call: Call,
+        (call, query): (Call, &Query),
         key: SmolStr,
         name: SmolStr,
         seconds: i64,
@@ -129,7 +132,12 @@ impl Mysql {
         if let Some(lock) = self.named.get_mut(&key) {
             lock.waiting.push_back(id);
         }
-        self.session_mut(id).activity = Activity::AwaitingName { call, key, name };
+        self.session_mut(id).activity = Activity::AwaitingName {
+            call,
+            query: Box::new(query.clone()),
+            key,
+            name,
+        };
         // A negative timeout has no limit.
         self.set_timer(id, u64::try_from(seconds).ok().map(Duration::from_secs), cx);
         Ok(())
@@ -161,11 +169,12 @@ impl Mysql {
             change,
         });
         if let Some(next) = lock.waiting.pop_front()
-            && let Activity::AwaitingName { call, name, .. } =
-                std::mem::take(&mut self.session_mut(next).activity)
+            && let Activity::AwaitingName {
+                call, query, name, ..
+            } = std::mem::take(&mut self.session_mut(next).activity)
         {
             self.hold_name(next, call, key, name, lock.waiting, cx);
-            self.answer(next, call, Reply::of(Value::Int(1)), cx);
+            self.answer_named(next, call, *query, Value::Int(1), cx);
         }
         lock.count
     }

@@ -25,6 +25,7 @@ pub(super) fn summary(query: &Query) -> CallSummary {
             match call {
                 NamedLockCall::Get => "GET_LOCK",
                 NamedLockCall::IsFree => "IS_FREE_LOCK",
+                NamedLockCall::IsUsed => "IS_USED_LOCK",
                 _ => "RELEASE_LOCK",
             },
         ),
@@ -53,7 +54,9 @@ pub(super) fn result(query: &Query, reply: &dyn Message) -> CallResult {
         Reply::Error(ErrorCode::DUPLICATE_KEY) => CallResult::Denied,
         Reply::Error(_) => CallResult::Failed,
         Reply::Done { matched: 0, .. } if query.statement.writes() => CallResult::Denied,
-        _ if is_named_lock && reply.scalar() != Some(&Value::Int(1)) => CallResult::Denied,
+        Reply::Rows(_) if is_named_lock && reply.scalar() != Some(&Value::Int(1)) => {
+            CallResult::Denied
+        }
         _ => CallResult::Done,
     }
 }

@@ -21,8 +21,8 @@ use super::plan::schema::IndexId;
 use super::replica::Replica;
 use super::session::{Activity, Session};
 use super::sql::limits;
-use super::sql::tree::{Command, Control};
-use super::{Committed, ErrorCode, Query, Reply, RowChange, RowChanges, Stalled, Value};
+use super::sql::tree::{Command, Control, Variable};
+use super::{Committed, ErrorCode, Query, Reply, RowChange, RowChanges, Stalled, Statement, Value};
 use crate::custody::Change;
 use crate::flow::Defect;
 
@@ -55,6 +55,8 @@ pub struct Mysql {
     pub(super) replica: Option<Box<Replica>>,
     /// A statement has run out of steps. The run is void, so the later ones are not tried.
     is_exhausted: bool,
+    /// See [`Mysql::count_changed_rows`].
+    counts_changed_rows: bool,
 }
 
 /// What the set-up left, which every run has in common.
@@ -79,7 +81,7 @@ impl Mysql {
         }
         let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&rows);
         db.entries.share();
-        db.room = limits::RUN_BYTES;
+        (db.is_set_up, db.room) = (true, limits::RUN_BYTES);
         Mysql {
             db,
             origin: Origin {
@@ -94,12 +96,18 @@ impl Mysql {
             watched: SmallVec::new(),
             replica: None,
             is_exhausted: false,
+            counts_changed_rows: false,
         }
     }
 
     /// Makes every plan possible whatever it costs, as on a server whose statistics are stale.
     pub fn take_any_plan(&mut self) {
         self.db.takes_any_plan = true;
+    }
+
+    /// Has `ROW_COUNT()` count as it does for the `mysql` client. For JDBC it counts the rows found.
+    pub fn count_changed_rows(&mut self) {
+        self.counts_changed_rows = true;
     }
 
     /// Promises that no statement [probes locks](super::Statement::probes_locks), which saves the
@@ -167,6 +175,12 @@ impl Mysql {
 
     /// Ends a session's statement.
     pub(super) fn answer(&mut self, id: TrxId, call: Call, reply: Reply, cx: &mut Cx<'_>) {
+        let session = &mut self.sessions[id.slot()];
+        session.row_count = match reply {
+            Reply::Done { changed, .. } if self.counts_changed_rows => changed as i64,
+            Reply::Done { matched, .. } => matched as i64,
+            Reply::Rows(_) | Reply::Error(_) => -1,
+        };
         let session = &self.sessions[id.slot()];
         cx.parts().write(Part::Session(session.conn));
         if !session.abandoned {
@@ -191,10 +205,14 @@ impl Mysql {
 
     fn begin_statement(&mut self, id: TrxId, call: Call, query: Query, cx: &mut Cx<'_>) {
         self.db[id].by = call.by;
+        let statement = query.statement;
         match self.dispatch(id, call, query, cx) {
             Ok(None) => {}
             Ok(Some(reply)) => self.answer(id, call, reply, cx),
-            Err(code) => self.answer(id, call, Reply::Error(code), cx),
+            Err(code) => {
+                self.note_refusal(statement, &Reply::Error(code), cx);
+                self.answer(id, call, Reply::Error(code), cx)
+            }
         }
     }
 
@@ -208,6 +226,14 @@ impl Mysql {
     ) -> Result<Option<Reply>, ErrorCode> {
         let (plan, now) = (self.plan(&query)?, cx.now().wall.into());
         self.db.is_probed |= query.statement.probes_locks();
+        for variable in query.statement.asks_for() {
+            match variable {
+                Variable::RowCount => {
+                    self.session_mut(id).settings.row_count = self.session(id).row_count
+                }
+                _ => drop(self.connection_id(id)),
+            }
+        }
         match query.statement.command() {
             Command::Control(control) => {
                 return self
@@ -224,9 +250,10 @@ impl Mysql {
                     .settings
                     .scope(&query.params, now)
                     .values(args)?;
-                return Ok(self
-                    .named_lock(id, call, *function, &args, cx)?
-                    .map(Reply::of));
+                if let Some(answer) = self.named_lock(id, (call, &query), *function, &args, cx)? {
+                    self.answer_named(id, call, query, answer, cx);
+                }
+                return Ok(None);
             }
             _ => {}
         }
@@ -237,7 +264,7 @@ impl Mysql {
             return Err(ErrorCode::READ_ONLY);
         }
         if let Some(reply) = self.read_replica(id, (&query, plan), cx) {
-            self.note_refusal(&query, &reply, cx);
+            self.note_refusal(query.statement, &reply, cx);
             return Ok(Some(reply));
         }
         let settings = &self.sessions[id.slot()].settings;
@@ -255,6 +282,35 @@ impl Mysql {
             self.session_mut(id).activity = Activity::Running(Box::new(run));
         }
         Ok(None)
+    }
+
+    /// Ends a statement whose call on a named lock has this answer.
+    pub(super) fn answer_named(
+        &mut self,
+        id: TrxId,
+        call: Call,
+        mut query: Query,
+        answer: Value,
+        cx: &mut Cx<'_>,
+    ) {
+        let (Command::NamedLock { rest: Some(_), .. }, Ok(plan)) =
+            (query.statement.command(), self.plan(&query))
+        else {
+            return self.answer(id, call, Reply::of(answer), cx);
+        };
+        query.params.push(answer);
+        let mut run = Run::new(
+            call,
+            query,
+            plan,
+            self.db[id].mark(),
+            cx.now().wall.into(),
+            &self.session(id).settings,
+        );
+        assert!(
+            self.advance(id, &mut run, cx),
+            "a statement with no table never waits"
+        );
     }
 
     fn offer_purge(&mut self, matters: impl Fn(&Entry) -> bool, cx: &mut Cx<'_>) {
@@ -286,12 +342,12 @@ impl Mysql {
         ended
     }
 
-    fn note_refusal(&mut self, query: &Query, reply: &Reply, cx: &mut Cx<'_>) {
+    fn note_refusal(&mut self, statement: Statement, reply: &Reply, cx: &mut Cx<'_>) {
         if let Reply::Error(code) = *reply
             && code.is_beyond_the_model()
         {
             self.is_exhausted |= code == ErrorCode::TOO_MUCH_WORK;
-            let message = format!("cannot run `{}`: {code}", query.statement.text());
+            let message = format!("cannot run `{}`: {code}", statement.text());
             cx.note(Defect {
                 message,
                 bytes: 0..0,
@@ -300,7 +356,7 @@ impl Mysql {
     }
 
     fn end_statement(&mut self, id: TrxId, run: &Run, reply: Reply, cx: &mut Cx<'_>) {
-        self.note_refusal(&run.query, &reply, cx);
+        self.note_refusal(run.query.statement, &reply, cx);
         match reply {
             Reply::Error(ErrorCode::DEADLOCK) if !self.session(id).settings.spans_statements() => {
                 self.roll_back(id)
@@ -399,9 +455,11 @@ impl Mysql {
                 self.db.cancel_wait(id);
                 self.end_statement(id, &run, Reply::Error(ErrorCode::LOCK_WAIT_TIMEOUT), cx);
             }
-            Activity::AwaitingName { call, key, .. } => {
+            Activity::AwaitingName {
+                call, query, key, ..
+            } => {
                 self.stop_awaiting_name(id, &key);
-                self.answer(id, call, Reply::of(Value::Int(0)), cx);
+                self.answer_named(id, call, *query, Value::Int(0), cx);
             }
         }
     }

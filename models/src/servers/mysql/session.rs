@@ -22,6 +22,7 @@ pub enum Activity {
     Running(Box<Run>),
     AwaitingName {
         call: Call,
+        query: Box<Query>,
         key: SmolStr,
         name: SmolStr,
     },
@@ -36,6 +37,8 @@ pub struct Session {
     pub inbox: VecDeque<(Call, Query)>,
     /// The client has gone. The server notices once it has run what was sent.
     pub abandoned: bool,
+    /// What `ROW_COUNT()` would give.
+    pub row_count: i64,
     /// When the wait, or the idle connection, times out.
     pub timer: Option<Mono>,
     /// The keys of the named locks that it holds.
@@ -52,6 +55,7 @@ impl Session {
             activity: Activity::Idle,
             inbox: VecDeque::new(),
             abandoned: false,
+            row_count: 0,
             timer: None,
             names: Vec::new(),
             replica_view: None,
@@ -137,6 +141,16 @@ impl Mysql {
             }
         }
         Ok(())
+    }
+
+    /// It is drawn when it is first asked for, so that it does not depend on how connections are numbered.
+    pub(super) fn connection_id(&mut self, id: TrxId) -> i64 {
+        let own = &mut self.sessions[id.slot()].settings.connection_id;
+        if *own == 0 {
+            self.db.serial += 1;
+            *own = self.db.serial;
+        }
+        *own
     }
 
     pub(super) fn commit(&mut self, id: TrxId, cx: &mut Cx<'_>) {

@@ -43,6 +43,10 @@ pub struct Settings {
     pub idle_seconds: Option<u64>,
     pub mode: SqlMode,
     pub foreign_key_checks: bool,
+    pub group_concat_bytes: usize,
+    /// These two are filled in only for a statement that asks, since they tell states apart.
+    pub row_count: i64,
+    pub connection_id: i64,
     last_insert_id: i64,
     variables: BTreeMap<SmolStr, Value>,
 }
@@ -62,6 +66,9 @@ impl Default for Settings {
                 keeps_zero_ids: false,
             },
             foreign_key_checks: true,
+            group_concat_bytes: 1024,
+            row_count: 0,
+            connection_id: 0,
             last_insert_id: 0,
             variables: BTreeMap::new(),
         }
@@ -88,7 +95,8 @@ impl Settings {
             Variable::User(name) if value.is_null() => drop(self.variables.remove(&name)),
             Variable::User(name) => drop(self.variables.insert(name, value)),
             Variable::LastInsertId => self.last_insert_id = value.rounded(),
-            Variable::System(_) => unreachable!("only SET assigns a system variable"),
+            Variable::Discarded => {}
+            _ => unreachable!("only SET assigns a system variable"),
         }
     }
 
@@ -133,6 +141,9 @@ impl Settings {
         let seconds = |seconds: i64, max| seconds.clamp(1, max).unsigned_abs();
         match (setting, value) {
             (Setting::Inert, _) => {}
+            (Setting::GroupConcatLength, bytes) if bytes.integer().is_some() => {
+                self.group_concat_bytes = bytes.rounded().max(4) as usize
+            }
             (Setting::LockWaitTimeout, Value::Int(int)) => {
                 self.lock_wait_seconds = seconds(int, LOCK_WAIT_SECONDS_MAX)
             }
@@ -190,7 +201,12 @@ impl Host for Settings {
                     .collect();
                 set.join(",").as_str().into()
             }
-            Variable::System(Setting::Inert) => Value::Null,
+            Variable::RowCount => self.row_count.into(),
+            Variable::ConnectionId => self.connection_id.into(),
+            Variable::System(Setting::GroupConcatLength) => {
+                Value::Int(self.group_concat_bytes as i64)
+            }
+            Variable::System(Setting::Inert) | Variable::Discarded => Value::Null,
         })
     }
 }

@@ -8,11 +8,11 @@ use locklab_sim::shape_of;
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
-use super::plan::Plan;
 use super::plan::schema::{Schema, same_name};
+use super::plan::{self, Plan};
 use super::sql::eval::Scope;
 use super::sql::parse::{self, Form, Parsed};
-use super::sql::tree::{Command, Definition, Source};
+use super::sql::tree::{Command, Definition, Expr, Source, Variable};
 use super::{DateTime, ErrorCode, SqlError, Value};
 
 /// A [`Statement`] from a literal, parsed at its first use.
@@ -51,6 +51,8 @@ pub enum Verb {
 
 struct Interned {
     unguarded: OnceLock<Statement>,
+    /// What an expression is when it is evaluated with no server.
+    on_its_own: OnceLock<Option<Expr>>,
     text: String,
     form: Form,
     shape: u32,
@@ -110,12 +112,15 @@ impl Statement {
             text: text.to_owned(),
             form,
             shape: shape_of(text),
-            probes_locks: parsed.skips_locks || parsed.command.may_allow_dirty_reads(),
+            probes_locks: parsed.skips_locks
+                || parsed.asks_for.contains(&Variable::RowCount)
+                || parsed.command.may_allow_dirty_reads(),
             digest,
             column_names: parsed.command.column_names(),
             parsed,
             bindings: OnceLock::new(),
             unguarded: OnceLock::new(),
+            on_its_own: OnceLock::new(),
         })))
     }
 
@@ -161,7 +166,8 @@ impl Statement {
     }
 
     /// Whether it lets a session see a lock or an open change without waiting for it: it has NOWAIT
-    /// or SKIP LOCKED, or may choose READ UNCOMMITTED.
+    /// or SKIP LOCKED, or may choose READ UNCOMMITTED. `ROW_COUNT()` counts too, as it sees a state
+    /// that no other statement does.
     pub fn probes_locks(self) -> bool {
         self.0.probes_locks
     }
@@ -199,6 +205,9 @@ impl Statement {
         ) = self.command()
         {
             return Ok(None);
+        }
+        if let Command::Define(Definition::Database { spelled, .. }) = self.command() {
+            return Statement::parse(&format!("ALTER DATABASE {spelled}")).map(Some);
         }
         let mut text = parse::open_versioned_comments(self.text()).into_owned();
         for qualifier in self.0.parsed.qualifiers.iter().rev() {
@@ -243,12 +252,24 @@ impl Statement {
         if params.len() != self.parameters().len() {
             return Err(ErrorCode::WRONG_ARGUMENTS);
         }
-        match self.command() {
+        let bound = self.0.on_its_own.get_or_init(|| match self.command() {
             Command::Select(select) if select.search.from.is_none() => {
-                Scope::new(params, DateTime::from(now)).value(&select.items[0].expr)
+                plan::on_its_own(&select.items[0].expr).ok()
             }
-            _ => Err(ErrorCode::UNSUPPORTED),
-        }
+            _ => None,
+        });
+        let mut value = Scope::new(params, DateTime::from(now))
+            .value(bound.as_ref().ok_or(ErrorCode::UNSUPPORTED)?)?;
+        value.settle();
+        // An application prints no exponent for a sum with text, such as a counter from Redis.
+        Ok(match value {
+            Value::Double(_) if let Ok(exact) = value.exact() => Value::Decimal(exact),
+            other => other,
+        })
+    }
+
+    pub(super) fn asks_for(self) -> &'static [Variable] {
+        &self.0.parsed.asks_for
     }
 
     pub(super) fn shape(self) -> u32 {

@@ -134,8 +134,10 @@ pub fn table(table: &mut TableDef) {
     });
     for column in &mut table.columns {
         match &mut column.kind {
-            Type::Int { min: min @ 0, max } => *min = -*max,
-            Type::Decimal { unsigned, .. } => *unsigned = false,
+            Type::Int {
+                min: min @ 0, max, ..
+            } => *min = (-*max).max(i64::MIN.into()),
+            Type::Decimal { unsigned, .. } | Type::Real { unsigned, .. } => *unsigned = false,
             _ => {}
         }
     }

@@ -122,7 +122,7 @@ impl Table<'_> {
     fn pages(&self) -> f64 {
         let columns = &self.db.schema.tables[self.lookup.table].columns;
         let width = |column: &Column| match column.kind {
-            Type::Int { max, .. } if max <= u32::MAX.into() => 4.0,
+            Type::Int { max, .. } if max <= i128::from(u32::MAX) => 4.0,
             Type::Text { .. } => 16.0,
             _ => 8.0,
         };

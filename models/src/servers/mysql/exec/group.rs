@@ -8,13 +8,13 @@ use smallvec::SmallVec;
 use super::join::{Emit, Pass};
 use super::select::{sort, sort_values};
 use super::{Exec, Flow, Result};
-use crate::servers::mysql::Value;
 use crate::servers::mysql::plan::join::Join;
 use crate::servers::mysql::plan::select::{Aggregation, Grouping};
 use crate::servers::mysql::sql::collation::{Collation, Key};
-use crate::servers::mysql::sql::eval::{Outcome, Scope, Values, sort_order};
+use crate::servers::mysql::sql::eval::{Outcome, Scope, Values};
 use crate::servers::mysql::sql::limits;
 use crate::servers::mysql::sql::tree::{Arithmetic, Expr, Fold};
+use crate::servers::mysql::{ErrorCode, Json, Value};
 
 struct Group {
     /// The frame of its first row. Without GROUP BY no column of that is read.
@@ -71,7 +71,7 @@ impl Exec<'_> {
             }
             for (total, aggregation) in groups[place].totals.iter_mut().zip(&grouping.aggregations)
             {
-                total.add(aggregation, &scope)?;
+                total.add(aggregation, &scope, !grouping.keys.is_empty())?;
             }
             Ok(if pass.ordered.get() {
                 Flow::Enough
@@ -82,7 +82,11 @@ impl Exec<'_> {
         for group in groups {
             frame[..group.frame.len()].clone_from_slice(&group.frame);
             for (total, aggregation) in group.totals.into_iter().zip(&grouping.aggregations) {
-                frame[aggregation.slot] = total.result(aggregation, &self.scope(&[]))?;
+                frame[aggregation.slot] = total.result(
+                    aggregation,
+                    &self.scope(&[]),
+                    self.settings.group_concat_bytes,
+                )?;
             }
             if emit(frame)? == Flow::Enough {
                 return Ok(Flow::Enough);
@@ -101,34 +105,47 @@ fn identity(values: &[Value], of: &[(Expr, Collation)]) -> Key {
 }
 
 impl Total {
-    fn add(&mut self, aggregation: &Aggregation, scope: &Scope<'_>) -> Result<()> {
+    /// The totals of groups are kept in a temporary table, which `rounds` a number to the digits that it shows.
+    fn add(&mut self, aggregation: &Aggregation, scope: &Scope<'_>, rounds: bool) -> Result<()> {
         let Some((_, collation)) = aggregation.args.first() else {
             self.count += 1;
             return Ok(());
         };
-        let values = scope.values(aggregation.args.iter().map(|(arg, _)| arg))?;
+        let mut values = scope.values(aggregation.args.iter().map(|(arg, _)| arg))?;
+        match &mut values[0] {
+            value if aggregation.fold == Fold::Array => *value = Json::of(value).into(),
+            Value::Decimal(decimal) if rounds || aggregation.distinct => {
+                *decimal = decimal.settled()
+            }
+            _ => {}
+        }
         if values.iter().any(Value::is_null)
             || aggregation.distinct && !self.met.insert(identity(&values, &aggregation.args))
         {
             return Ok(());
         }
-        if aggregation.distinct || matches!(aggregation.fold, Fold::Concat { .. }) {
+        if aggregation.distinct || matches!(aggregation.fold, Fold::Concat { .. } | Fold::Array) {
             scope.host.spend(limits::steps_to_copy(&values))?;
         }
         self.count += 1;
         let beats = |wanted: Ordering| {
-            self.count == 1 || sort_order(&values[0], &self.value, *collation) == wanted
+            self.count == 1 || values[0].sort_order(&self.value, *collation) == wanted
         };
         match aggregation.fold {
             Fold::Min if beats(Ordering::Less) => self.value = values[0].clone(),
             Fold::Max if beats(Ordering::Greater) => self.value = values[0].clone(),
-            Fold::Count | Fold::Min | Fold::Max => {}
+            Fold::Count | Fold::Min | Fold::Max | Fold::Number(_) => {}
+            Fold::Array => self.pieces.push((values, String::new())),
             Fold::Sum | Fold::Avg => {
-                self.value = scope.calculate(
-                    Arithmetic::Add,
-                    &Value::Decimal(self.value.number()),
-                    &values[0],
-                )?;
+                let sum = if self.count == 1 {
+                    &Value::Decimal(0.into())
+                } else {
+                    &self.value
+                };
+                self.value =
+                    scope
+                        .context(*collation)
+                        .calculate(Arithmetic::Add, false, sum, &values[0])?;
             }
             Fold::Concat { .. } => {
                 let text = values
@@ -136,23 +153,60 @@ impl Total {
                     .filter_map(Value::to_text)
                     .map(String::from)
                     .collect();
-                self.pieces
-                    .push((sort_values(&aggregation.order, scope)?, text));
+                // With no order of its own, DISTINCT sorts by the values.
+                let keys = if aggregation.order.is_empty() {
+                    values
+                } else {
+                    sort_values(&aggregation.order, scope)?
+                };
+                self.pieces.push((keys, text));
             }
         }
         Ok(())
     }
 
-    fn result(mut self, aggregation: &Aggregation, scope: &Scope<'_>) -> Outcome {
+    fn result(
+        mut self,
+        aggregation: &Aggregation,
+        scope: &Scope<'_>,
+        concat_bytes: usize,
+    ) -> Outcome {
+        let cx = scope.context(Collation::default());
         match &aggregation.fold {
-            Fold::Count => Ok(Value::Int(self.count)),
+            Fold::Count | Fold::Number(_) => Ok(Value::Int(self.count)),
             _ if self.count == 0 => Ok(Value::Null),
             Fold::Min | Fold::Max | Fold::Sum => Ok(self.value),
-            Fold::Avg => scope.calculate(Arithmetic::Divide, &self.value, &Value::Int(self.count)),
+            Fold::Avg => cx.calculate(
+                Arithmetic::Divide,
+                false,
+                &self.value,
+                &Value::Int(self.count),
+            ),
+            Fold::Array => Ok(Json::Array(
+                self.pieces
+                    .iter()
+                    .map(|(values, _)| Json::of(&values[0]))
+                    .collect(),
+            )
+            .into()),
             Fold::Concat { separator } => {
+                if aggregation.distinct && aggregation.order.is_empty() {
+                    self.pieces.sort_by(|(left, _), (right, _)| {
+                        left[0].sort_order(&right[0], aggregation.args[0].1)
+                    });
+                }
                 sort(&aggregation.order, &mut self.pieces);
                 let pieces: Vec<_> = self.pieces.into_iter().map(|(_, text)| text).collect();
-                Ok(pieces.join(separator).as_str().into())
+                scope
+                    .host
+                    .spend(limits::steps_to_read(&separator.clone().into()) * pieces.len())?;
+                let text = pieces.join(separator);
+                let kept = text[..text.floor_char_boundary(concat_bytes)].into();
+                if text.len() > concat_bytes {
+                    cx.warn(ErrorCode::CUT_BY_GROUP_CONCAT, kept)
+                } else {
+                    Ok(kept)
+                }
             }
         }
     }

@@ -220,8 +220,9 @@ impl Inserting<'_, '_> {
                 || draft[at] == Value::Int(0) && !self.exec.settings.mode.keeps_zero_ids;
             match (&draft[at], &self.table.columns[at].kind) {
                 (_, Type::Int { max, .. }) if is_wanted => {
-                    draft[at] = Value::Int(self.next_id()?.min(*max))
+                    draft[at] = Value::whole(i128::from(self.next_id()?).min(*max))
                 }
+                (Value::Decimal(_), _) => return Err(ErrorCode::TOO_MANY_DIGITS),
                 (Value::Int(id), _) if self.first_reserved.is_some() => {
                     self.ids.start = self.ids.start.max(id.saturating_add(1))
                 }

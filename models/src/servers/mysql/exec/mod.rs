@@ -15,6 +15,7 @@ mod optimizer;
 mod row;
 mod scan;
 mod select;
+mod window;
 mod write;
 
 use std::cell::{Cell, RefCell};

@@ -3,9 +3,13 @@
 use smallvec::SmallVec;
 
 use crate::servers::mysql::plan::schema::Table;
+use crate::servers::mysql::sql::datetime::MICROS_PER_DAY;
 use crate::servers::mysql::sql::eval::{Outcome, Scope};
+use crate::servers::mysql::sql::fit::Misfit;
+use crate::servers::mysql::sql::functions::Function;
 use crate::servers::mysql::sql::tree::{Column, Expr};
-use crate::servers::mysql::sql::types::Misfit;
+use crate::servers::mysql::sql::types::{Style, Type};
+use crate::servers::mysql::sql::watch;
 use crate::servers::mysql::{ErrorCode, Row, Value};
 
 pub type Draft = SmallVec<[Value; 8]>;
@@ -14,13 +18,37 @@ pub type Draft = SmallVec<[Value; 8]>;
 /// IGNORE, one that does not fit becomes the nearest that does.
 pub fn stored(column: &Column, expr: &Expr, scope: &Scope<'_>, may_be_null: bool) -> Outcome {
     let fitted = match expr {
-        Expr::Default => Err(Misfit(ErrorCode::NO_DEFAULT, column.kind.zero())),
+        Expr::Default => Err(Misfit(ErrorCode::NO_DEFAULT, Some(column.kind.zero()))),
         _ => match scope.value(expr)? {
-            Value::Null if !may_be_null => Err(Misfit(ErrorCode::NOT_NULL, column.kind.zero())),
-            value => column.kind.fit(value),
+            Value::Null if !may_be_null => {
+                Err(Misfit(ErrorCode::NOT_NULL, Some(column.kind.zero())))
+            }
+            value => {
+                if watch::is_on() {
+                    report_dropped_parts(&column.kind, expr, &value);
+                }
+                column.kind.fit(value)
+            }
         },
     };
-    fitted.or_else(|Misfit(code, nearest)| if scope.strict { Err(code) } else { Ok(nearest) })
+    fitted.or_else(|Misfit(code, nearest)| nearest.filter(|_| !scope.strict).ok_or(code))
+}
+
+/// Storing a moment in one of these types does what a function does.
+#[cold]
+fn report_dropped_parts(kind: &Type, expr: &Expr, value: &Value) {
+    let name = match kind {
+        Type::Time { .. } => "TIME",
+        Type::Int {
+            style: Style::Year, ..
+        } => "YEAR",
+        Type::DateTime {
+            resolution: MICROS_PER_DAY,
+            ..
+        } => "DATE",
+        _ => return,
+    };
+    watch::called(expr, Function::builtin(name), std::slice::from_ref(value));
 }
 
 /// Computes the generated columns.

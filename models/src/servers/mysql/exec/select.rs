@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 
 use super::join::Pass;
 use super::{Exec, Flow, Result};
+use crate::servers::mysql::plan::Action;
 use crate::servers::mysql::plan::select::{Select, SortKey};
 use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::eval::{Scope, Values, sort_order};
-use crate::servers::mysql::sql::types::ordinal;
+use crate::servers::mysql::sql::eval::{Scope, Values};
+
 use crate::servers::mysql::{Row, Rows, Value};
 
 impl Exec<'_> {
@@ -49,42 +50,71 @@ impl Exec<'_> {
                 Flow::Next
             })
         };
-        let pass = Pass::new(end.filter(|_| select.grouping.is_none()));
+        let pass =
+            Pass::new(end.filter(|_| select.grouping.is_none() && select.windows.is_empty()));
         pass.ordered.set(
             select
                 .grouping
                 .as_ref()
                 .is_none_or(|grouping| grouping.first_row_only),
         );
+        let is_for_client =
+            matches!(&self.plan.action, Action::Select(top, _) if std::ptr::eq(top, select));
         let (mut unsorted, mut met) = (Vec::new(), BTreeSet::new());
         let mut project = |frame: &mut [Value]| {
             let scope = self.scope(frame);
-            if !scope.passes(&select.having)? {
-                return Ok(Flow::Next);
+            let mut values = scope.values(&select.items)?;
+            for value in &mut values {
+                match value {
+                    _ if is_for_client => value.settle(),
+                    Value::Decimal(decimal) if select.is_materialized => {
+                        *decimal = decimal.settled()
+                    }
+                    _ => {}
+                }
             }
-            let row = Row::from(&scope.values(&select.items)?[..]);
+            let row = Row::from(&values[..]);
             self.keep(&row)?;
             if select.distinct {
                 let mut key = Key::new();
                 row.iter()
                     .zip(&select.columns)
-                    .for_each(|(value, column)| value.identify(column.collation, &mut key));
+                    .for_each(|(value, column)| value.identify(column.shape.collation, &mut key));
                 if !met.insert(key) {
                     return Ok(Flow::Next);
                 }
             }
-            if search.order.is_empty() || pass.ordered.get() {
+            if search.order.is_empty() || pass.ordered.get() && select.windows.is_empty() {
                 return deliver(row);
             }
             unsorted.push((sort_values(&search.order, &scope)?, row));
             Ok(Flow::Next)
         };
+        let mut frames = Vec::new();
+        let mut receive = |frame: &mut [Value]| {
+            if !self.scope(frame).passes(&select.having)? {
+                return Ok(Flow::Next);
+            }
+            if select.windows.is_empty() {
+                return project(frame);
+            }
+            frames.push(frame.to_vec());
+            self.keep(frame).map(|()| Flow::Next)
+        };
         match &select.grouping {
             Some(grouping) => {
-                self.each_group(&search.join, grouping, frame, &pass, &mut project)?
+                self.each_group(&search.join, grouping, frame, &pass, &mut receive)?
             }
-            None => self.join(&search.join, frame, &pass, &mut project)?,
+            None => self.join(&search.join, frame, &pass, &mut receive)?,
         };
+        for window in &select.windows {
+            frames = self.number(window, frames)?;
+        }
+        for mut frame in frames {
+            if project(&mut frame)? == Flow::Enough {
+                break;
+            }
+        }
         sort(&search.order, &mut unsorted);
         for (_, row) in unsorted {
             if deliver(row)? == Flow::Enough {
@@ -100,7 +130,10 @@ pub fn sort_values(keys: &[SortKey], scope: &Scope<'_>) -> Result<Values> {
     let value = |key: &SortKey| {
         let value = scope.value(&key.order.by)?;
         Ok(match &key.members {
-            Some(members) => ordinal(members, &value).map(|rank| rank as i64).into(),
+            Some(members) => value
+                .to_text()
+                .and_then(|text| members.number(&text))
+                .into(),
             None => value,
         })
     };
@@ -109,20 +142,22 @@ pub fn sort_values(keys: &[SortKey], scope: &Scope<'_>) -> Result<Values> {
 
 /// Rows that tie keep their order.
 pub fn sort<T>(keys: &[SortKey], rows: &mut [(Values, T)]) {
-    rows.sort_by(|(left, _), (right, _)| {
-        let mut orderings = keys
-            .iter()
-            .zip(left.iter().zip(right))
-            .map(|(key, (left, right))| {
-                let ordering = sort_order(left, right, key.collation);
-                if key.order.descending {
-                    ordering.reverse()
-                } else {
-                    ordering
-                }
-            });
-        orderings
-            .find(|ordering| ordering.is_ne())
-            .unwrap_or(Ordering::Equal)
-    });
+    rows.sort_by(|(left, _), (right, _)| compare(keys, left, right));
+}
+
+pub fn compare(keys: &[SortKey], left: &[Value], right: &[Value]) -> Ordering {
+    let mut orderings = keys
+        .iter()
+        .zip(left.iter().zip(right))
+        .map(|(key, (left, right))| {
+            let ordering = left.sort_order(right, key.collation);
+            if key.order.descending {
+                ordering.reverse()
+            } else {
+                ordering
+            }
+        });
+    orderings
+        .find(|ordering| ordering.is_ne())
+        .unwrap_or(Ordering::Equal)
 }

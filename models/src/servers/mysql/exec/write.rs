@@ -7,7 +7,7 @@ use crate::servers::mysql::innodb::entry::EntryId;
 use crate::servers::mysql::innodb::lock::{Extent, Lock};
 use crate::servers::mysql::innodb::transaction::{Effect, TrxId};
 use crate::servers::mysql::innodb::{InnoDb, Stop};
-use crate::servers::mysql::plan::index::{ForeignKey, Index};
+use crate::servers::mysql::plan::index::{ForeignKey, Index, IndexPart};
 use crate::servers::mysql::plan::ranges::past;
 use crate::servers::mysql::plan::schema::{IndexId, TableId};
 use crate::servers::mysql::sql::collation::Key;
@@ -206,6 +206,11 @@ impl Write {
         let upsert = checks.exclusive;
         let index = &db.schema.indexes[self.index];
         if self.step == IndexStage::CheckKeys {
+            let is_unknown = |part: &IndexPart| matches!(&row[part.column], Value::Text(text) if !part.kind.collation().knows_all(text));
+            if index.unique && db.is_set_up && index.parts[..index.declared].iter().any(is_unknown)
+            {
+                return Err(ErrorCode::UNKNOWN_LETTER.into());
+            }
             // Two updates can each give up the key that the other wants. Inserts cannot cross:
             // they all go through the indexes in one order.
             if self.old.is_some() && index.unique {

@@ -240,7 +240,7 @@ impl InnoDb {
         };
         let size = |value: &Value| match value {
             Value::Null => None,
-            Value::Text(text) => Some(text.len()),
+            Value::Text(_) | Value::Json(_) => Some(value.text_bytes()),
             _ => Some(0),
         };
         let index = entry.index;
@@ -251,7 +251,8 @@ impl InnoDb {
                     Type::Text {
                         limit: Limit::Chars(_) | Limit::Bytes(_),
                         ..
-                    } => size(old) != size(new),
+                    }
+                    | Type::Json => size(old) != size(new),
                     _ => old.is_null() != new.is_null(),
                 }
             });

@@ -56,6 +56,7 @@ pub struct InnoDb {
     pub serial: i64,
     /// See `Mysql::take_any_plan`.
     pub takes_any_plan: bool,
+    pub is_set_up: bool,
     /// Whether a statement may see a lock or an open change without waiting for it.
     pub is_probed: bool,
     /// How many more bytes may be written. Only a refusal depends on it, so no hash has it.
@@ -91,6 +92,7 @@ impl InnoDb {
             entries: Store::new(schema.indexes.len()),
             serial: 0,
             takes_any_plan: false,
+            is_set_up: false,
             is_probed: true,
             room: limits::SETUP_BYTES,
             counters: vec![counters; schema.tables.len()],

@@ -6,18 +6,18 @@ use smol_str::SmolStr;
 
 use super::schema::{Schema, Table, TableId, same_name};
 use super::select::{Aggregation, Select};
+use super::shape::Shape;
+use super::typing::comparing_collation;
 use super::{Nested, Result};
-use crate::servers::mysql::sql::collation::Collation;
-use crate::servers::mysql::sql::tree::{
-    self, Arithmetic, Expr, Locking, Name, Op, Subquery, Usage,
-};
+
+use crate::servers::mysql::sql::tree::{self, Expr, Locking, Name, Op, Subquery, Usage};
 use crate::servers::mysql::sql::types::Type;
 use crate::servers::mysql::{ErrorCode, SqlError, Value};
 
 #[derive(Clone, Debug, Default)]
 pub struct Slot {
     pub kind: Option<Type>,
-    pub collation: Collation,
+    pub shape: Shape,
     /// Whether any expression reads it.
     pub used: bool,
 }
@@ -49,6 +49,9 @@ pub struct Block {
     pub labels_first: bool,
     /// `None` where an aggregate is not allowed.
     pub aggregations: Option<Vec<Aggregation>>,
+    pub windows: Vec<Aggregation>,
+    /// The slots that `*` stands for, in order.
+    pub listed: Vec<usize>,
 }
 
 pub struct Binder<'a> {
@@ -63,6 +66,11 @@ pub struct Binder<'a> {
     /// The tables that subqueries read, other than through a derived table.
     pub read_in_subqueries: Vec<TableId>,
     pub derived_depth: usize,
+    /// It is for a write in which a warning is an error.
+    pub is_strict: bool,
+    pub is_in_a_filter: bool,
+    /// It is for an expression of a flow, in which a choice keeps the type of what it chooses.
+    pub is_outside_sql: bool,
 }
 
 /// Binds an expression of a table's definition, which looks at one row of it.
@@ -72,6 +80,15 @@ pub fn on_row_of(table: &Table, expr: &Expr) -> Result<Expr> {
     binder.blocks.push(Block::default());
     let slots = binder.add_table(table, &table.name)?;
     Ok(binder.expr(expr)?.on_row(&slots))
+}
+
+/// Binds an expression of a flow, which sees no table.
+pub fn on_its_own(expr: &Expr) -> Result<Expr> {
+    let no_tables = Schema::default();
+    let mut binder = Binder::new(&no_tables);
+    binder.is_outside_sql = true;
+    binder.blocks.push(Block::default());
+    binder.expr(expr)
 }
 
 impl<'a> Binder<'a> {
@@ -85,6 +102,9 @@ impl<'a> Binder<'a> {
             uses: Vec::new(),
             read_in_subqueries: Vec::new(),
             derived_depth: 0,
+            is_strict: false,
+            is_in_a_filter: false,
+            is_outside_sql: false,
         }
     }
 
@@ -102,7 +122,7 @@ impl<'a> Binder<'a> {
     pub fn add_table(&mut self, table: &Table, called: &SmolStr) -> Result<Range<usize>> {
         let slot = |kind: &Type| Slot {
             kind: Some(kind.clone()),
-            collation: kind.collation(),
+            shape: Shape::of_column(kind),
             used: false,
         };
         let slots = table.columns.iter().map(|column| slot(&column.kind));
@@ -123,6 +143,7 @@ impl<'a> Binder<'a> {
         slots: Vec<Slot>,
     ) -> Result<Range<usize>> {
         let start = self.slots.len();
+        self.block().listed.extend(start..start + columns.len());
         let relations = &mut self.block().relations;
         if relations
             .iter()
@@ -233,7 +254,7 @@ impl<'a> Binder<'a> {
             Expr::Name(name) => self.resolve(name),
             Expr::Apply(op, args, _) => {
                 let args = self.exprs(args)?;
-                Ok(self.apply(*op, args))
+                self.apply(*op, args)
             }
             Expr::Subquery(subquery) => self.subquery(subquery),
             Expr::Aggregate(aggregate) => self.aggregate(aggregate),
@@ -245,40 +266,11 @@ impl<'a> Binder<'a> {
         exprs.iter().map(|expr| self.expr(expr)).collect()
     }
 
-    /// Applies an operator to bound arguments.
-    #[inline(never)]
-    pub fn apply(&self, op: Op, args: Vec<Expr>) -> Expr {
-        let named = args.iter().find_map(|arg| match arg {
-            Expr::Apply(Op::Collate(named), ..) => Some(*named),
-            _ => None,
-        });
-        let inherited = || {
-            args.iter()
-                .map(|arg| self.collation(arg))
-                .find(|collation| *collation != Collation::default())
-        };
-        let collation = match op {
-            Op::Collate(own) => own,
-            _ => named.or_else(inherited).unwrap_or_default(),
-        };
-        match op {
-            Op::Arithmetic(how) if args.iter().any(|arg| self.is_floating(arg)) => {
-                Expr::apply(Op::Floating(how), args)
-            }
-            Op::Arithmetic(how)
-                if !matches!(how, Arithmetic::Negate | Arithmetic::Remainder)
-                    && args.iter().any(|arg| self.is_unsigned(arg)) =>
-            {
-                Expr::apply(Op::Unsigned, [Expr::apply(op, args)])
-            }
-            _ => Expr::Apply(op, args, collation),
-        }
-    }
-
     /// Binds SELECTs inside the current one. Returns their number, and the outer columns that they read.
     pub fn nest(&mut self, parts: &[tree::Select]) -> Result<(usize, Vec<Expr>)> {
         let (first_slot, first_reference) = (self.slots.len(), self.references.len());
-        let parts: Vec<Select> = parts
+        let count = parts.len();
+        let mut parts: Vec<Select> = parts
             .iter()
             .map(|part| self.select(part))
             .collect::<Result<_>>()?;
@@ -289,6 +281,21 @@ impl<'a> Binder<'a> {
             return Err(SqlError::invalid(
                 "the parts of a UNION must select equally many columns",
             ));
+        }
+        for at in (0..parts[0].items.len()).filter(|_| count > 1) {
+            let items = Vec::from_iter(parts.iter().map(|part| &part.items[at]));
+            let unify = self.unifier(&items, false)?;
+            let shape = Shape::common(
+                &Vec::from_iter(items.iter().map(|item| self.shape(item))),
+                false,
+            );
+            for part in &mut parts {
+                part.items[at] = unify(part.items[at].clone());
+                part.columns[at] = Slot {
+                    shape: shape.clone(),
+                    ..Slot::default()
+                };
+            }
         }
         let outer = self.references[first_reference..]
             .iter()
@@ -311,6 +318,10 @@ impl<'a> Binder<'a> {
         }: &Subquery,
     ) -> Result<Expr> {
         let mut args = self.exprs(subjects)?;
+        if matches!(usage, Usage::Any(_)) && select.search.limit.is_some() {
+            let message = "MySQL refuses a LIMIT in the subquery of IN, ANY or ALL (error 1235); read it through a derived table";
+            return Err(SqlError::new(ErrorCode::UNSUPPORTED, message));
+        }
         let mut select = select.clone();
         if *usage == Usage::Exists {
             select
@@ -332,11 +343,34 @@ impl<'a> Binder<'a> {
         if *usage != Usage::Exists && columns.len() != args.len().max(1) {
             return Err(wrong_width(args.len()));
         }
-        let mut collations = args
-            .iter()
-            .map(|arg| self.collation(arg))
-            .chain([columns[0].collation]);
-        let collation = collations.find(|collation| *collation != Collation::default());
+        let mut collations = Vec::new();
+        for (subject, column) in args.iter().zip(columns) {
+            let shapes = [self.shape(subject), column.shape.clone()];
+            let has_members = matches!(self.kind(subject), Some(Type::Enum(_)))
+                || matches!(column.kind, Some(Type::Enum(_)));
+            if shapes
+                .iter()
+                .any(|shape| shape.is(|sample| matches!(sample, Value::Json(_))))
+                || has_members && shapes.iter().any(|shape| shape.is(Value::is_number))
+            {
+                return Err(SqlError::unsupported(
+                    "comparing JSON, or an ENUM with numbers, through a subquery",
+                ));
+            }
+            if shapes
+                .iter()
+                .all(|shape| !shape.is(|sample| !matches!(sample, Value::Text(_))))
+            {
+                collations.push(comparing_collation(&shapes)?);
+            }
+        }
+        collations.dedup();
+        if collations.len() > 1 {
+            return Err(SqlError::unsupported(
+                "a row of texts in unlike collations before a subquery",
+            ));
+        }
+        let collation = collations.pop();
         let narrow = |number| {
             u16::try_from(number)
                 .map_err(|_| SqlError::invalid("this statement has too many subqueries"))
@@ -355,31 +389,18 @@ impl<'a> Binder<'a> {
         match expr {
             Expr::Slot(at) => self.slots[*at].kind.as_ref(),
             Expr::Apply(Op::Proposed, args, _) => self.kind(&args[0]),
+            Expr::Apply(
+                Op::Subquery {
+                    id,
+                    usage: Usage::Scalar,
+                    ..
+                },
+                ..,
+            ) => self.nested[usize::from(*id)].parts[0].columns[0]
+                .kind
+                .as_ref(),
             _ => None,
         }
-    }
-
-    pub fn collation(&self, expr: &Expr) -> Collation {
-        match expr {
-            Expr::Apply(.., collation) => *collation,
-            Expr::Slot(at) => self.slots[*at].collation,
-            _ => Collation::default(),
-        }
-    }
-
-    fn is_floating(&self, expr: &Expr) -> bool {
-        matches!(
-            expr,
-            Expr::Apply(Op::Floating(_), ..) | Expr::Value(Value::Text(_))
-        ) || matches!(self.kind(expr), Some(Type::Real | Type::Text { .. }))
-    }
-
-    fn is_unsigned(&self, expr: &Expr) -> bool {
-        matches!(expr, Expr::Apply(Op::Unsigned, ..))
-            || matches!(
-                self.kind(expr),
-                Some(Type::Int { min: 0, .. } | Type::Bit { .. })
-            )
     }
 }
 

@@ -81,7 +81,12 @@ impl Binder<'_> {
                 Expr::Subquery(subquery) if flattens && is_semijoin(subquery) => {
                     self.semijoin(nest, subquery)?
                 }
-                _ => nest.conditions.push(self.expr(term)?),
+                _ => {
+                    let was_in_a_filter = std::mem::replace(&mut self.is_in_a_filter, true);
+                    let term = self.expr(term)?;
+                    self.is_in_a_filter = was_in_a_filter;
+                    nest.conditions.push(self.as_number(term)?)
+                }
             }
         }
         Ok(())
@@ -106,7 +111,7 @@ impl Binder<'_> {
             for (subject, (_, item)) in subjects.into_iter().zip(items) {
                 inner
                     .conditions
-                    .push(self.apply(Op::Compare(Comparison::EQUAL), vec![subject, item]));
+                    .push(self.apply(Op::Compare(Comparison::EQUAL), vec![subject, item])?);
             }
         }
         self.blocks.pop();
@@ -130,7 +135,11 @@ impl Binder<'_> {
                     self.table(table, locks.iter().find(applies).map(|lock| lock.locking))?;
                 (Kind::Table(used), row, Vec::new())
             }
-            Source::Derived { parts, alias } => {
+            Source::Derived {
+                parts,
+                alias,
+                columns,
+            } => {
                 // It sees the outer blocks, but not the tables beside it.
                 let beside = std::mem::take(self.block());
                 let depth = usize::from(!alias.is_empty());
@@ -138,9 +147,26 @@ impl Binder<'_> {
                 let (id, outer) = self.nest(parts)?;
                 self.derived_depth -= depth;
                 *self.block() = beside;
+                let is_union = parts.len() > 1;
+                for part in &mut self.nested[id].parts {
+                    part.is_materialized = is_union
+                        || part.distinct
+                        || part.grouping.is_some()
+                        || part.search.limit.is_some()
+                        || !part.windows.is_empty();
+                }
                 let first = &self.nested[id].parts[0];
-                let row =
-                    self.add_relation(alias, alias, first.labels.clone(), first.columns.clone())?;
+                if !columns.is_empty() && columns.len() != first.labels.len() {
+                    return Err(SqlError::invalid(format!(
+                        "`{alias}` needs a name for each of its columns"
+                    )));
+                }
+                let labels = if columns.is_empty() {
+                    &first.labels
+                } else {
+                    columns
+                };
+                let row = self.add_relation(alias, alias, labels.clone(), first.columns.clone())?;
                 (
                     Kind::Derived(id),
                     row,
@@ -210,6 +236,7 @@ impl Binder<'_> {
     }
 
     fn join(&mut self, join: &tree::Join, locks: &[LockClause]) -> Result<Nest> {
+        let first_listed = self.block().listed.len();
         let (left_slot, left_relation) = (self.slots.len(), self.block().relations.len());
         let left = self.source(&join.left, locks)?;
         let (right_slot, right_relation) = (self.slots.len(), self.block().relations.len());
@@ -217,6 +244,7 @@ impl Binder<'_> {
         let end_slot = self.slots.len();
 
         let mut on = Nest::default();
+        let mut shared = Vec::new();
         self.filter(&mut on, join.on.as_ref(), false)?;
         for column in &join.using {
             let name = Name {
@@ -244,11 +272,19 @@ impl Binder<'_> {
                 .rfind(|relation| relation.start <= merged);
             let relation = relation.expect("the slot was found in one");
             relation.merged.push(merged - relation.start);
+            self.block().listed.retain(|slot| *slot != merged);
+            shared.push(left + right - merged);
             let sides = vec![self.refer(left), self.refer(right)];
             on.conditions
-                .push(self.apply(Op::Compare(Comparison::EQUAL), sides));
+                .push(self.apply(Op::Compare(Comparison::EQUAL), sides)?);
         }
 
+        // The columns of USING come first, and then the others of the side that is kept.
+        let is_second = |slot: usize| (slot >= right_slot) != (join.kind == JoinKind::Right);
+        if !shared.is_empty() {
+            self.block().listed[first_listed..]
+                .sort_by_key(|slot| (!shared.contains(slot), is_second(*slot)));
+        }
         let (mut kept, mut optional, span) = match join.kind {
             JoinKind::Left => (left, right, right_slot..end_slot),
             JoinKind::Right => (right, left, left_slot..right_slot),
@@ -428,7 +464,7 @@ impl Nest {
             for (_, other) in links.iter().filter(|(from, _)| *from == column) {
                 if !known.iter().any(|(fixed, _)| fixed == other) {
                     known.push((other.clone(), constant.clone()));
-                    self.conditions.push(binder.apply(
+                    self.conditions.extend(binder.apply(
                         Op::Compare(Comparison::EQUAL),
                         vec![other.clone(), constant.clone()],
                     ));

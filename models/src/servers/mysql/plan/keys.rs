@@ -51,10 +51,7 @@ pub fn indexes(table: &mut Table, id: TableId, constraints: &[Constraint]) -> Re
     }
     if drafts.first().is_none_or(|first| rank(first) > 1) {
         table.has_row_id = true;
-        let kind = Type::Int {
-            min: 0,
-            max: i64::MAX,
-        };
+        let kind = Type::BIGINT_UNSIGNED;
         let parts = vec![IndexPart {
             column: table.columns.len(),
             kind,

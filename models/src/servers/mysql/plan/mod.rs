@@ -6,6 +6,7 @@
 pub mod access;
 mod binder;
 pub mod bound;
+mod dependence;
 mod from;
 pub mod index;
 pub mod join;
@@ -14,13 +15,16 @@ pub mod path;
 pub mod ranges;
 pub mod schema;
 pub mod select;
+mod shape;
+mod typing;
 pub mod write;
 
 use self::binder::Binder;
+pub use self::binder::on_its_own;
 use self::schema::{Schema, TableId, same_name};
 use self::select::Select;
 use self::write::{Insert, Modify};
-use super::sql::tree::{Command, Locking, Source, Variable};
+use super::sql::tree::{self, Command, Locking, Source, Variable};
 use super::{ErrorCode, SqlError};
 
 type Result<T> = std::result::Result<T, SqlError>;
@@ -65,6 +69,11 @@ pub struct Nested {
 impl Plan {
     pub fn bind(command: &Command, schema: &Schema) -> Result<Plan> {
         let mut binder = Binder::new(schema);
+        binder.is_strict = matches!(
+            command,
+            Command::Insert(tree::Insert { ignore: false, .. })
+                | Command::Modify(tree::Modify { ignore: false, .. })
+        );
         let (action, read_locks) = match command {
             Command::Select(select) => (
                 Action::Select(binder.select(select)?, Vec::new()),
@@ -107,6 +116,9 @@ impl Plan {
                 };
                 (Action::Modify(binder.modify(modify)?), locks)
             }
+            Command::NamedLock {
+                rest: Some(rest), ..
+            } => return Plan::bind(rest, schema),
             Command::NamedLock { .. } | Command::Control(_) => {
                 (Action::Session, ReadLocks::InSerializableTransaction)
             }

@@ -6,6 +6,7 @@ use super::bound::Bound;
 use super::index::{Index, IndexPart};
 use crate::servers::mysql::Value;
 use crate::servers::mysql::sql::collation::Key;
+use crate::servers::mysql::sql::datetime::MICROS_PER_DAY;
 use crate::servers::mysql::sql::eval::Scope;
 use crate::servers::mysql::sql::functions::like;
 use crate::servers::mysql::sql::tree::Comparison;
@@ -94,15 +95,20 @@ fn allowed(
             };
             let start = like::prefix(&like::read(&pattern, &scope.value(escape).ok()?));
             let mut key = Key::new();
-            part.encode(&start.as_str().into(), &mut key);
             if part
                 .prefix
                 .is_some_and(|length| start.chars().count() >= length)
             {
+                part.encode(&start.as_str().into(), &mut key);
                 return Some(vec![Range::equal(key, RangeKind::Equal)]);
             }
-            // Without its end mark, it begins the key of every longer text.
-            key.pop();
+            key.push(VALUE_TAG);
+            part.kind
+                .collation()
+                .weigh_start(start.trim_end_matches(' '), &mut key);
+            if part.descending {
+                key[1..].iter_mut().for_each(|byte| *byte = !*byte);
+            }
             let high = successor(&key);
             return (!start.is_empty()).then(|| {
                 vec![Range {
@@ -167,11 +173,11 @@ fn successor(start: &[u8]) -> Key {
 
 /// A value that is an error to compare is left for the filter to report.
 fn encode(part: &IndexPart, value: &Value, key: &mut Key, scope: &Scope<'_>) -> Option<()> {
-    if matches!(
-        part.kind,
-        Type::Int { .. } | Type::Decimal { .. } | Type::Real
-    ) {
-        scope.check_numeric(value).ok()?;
+    if part.kind.is_number() {
+        scope
+            .context(part.kind.collation())
+            .check_numeric(value)
+            .ok()?;
     }
     part.encode(value, key).then_some(())
 }
@@ -239,6 +245,14 @@ pub fn of(index: &Index, parts: &[Part], scope: &Scope<'_>) -> Option<Ranges> {
         if parts[width].by_range && index.parts[width].cuts(&value) {
             return (width > 0).then(|| smallvec![Range::equal(prefix, RangeKind::Equal)]);
         }
+        // A lookup rounds a time to the places of its column, and does not test the row again.
+        let value = match index.parts[width].kind {
+            Type::DateTime {
+                resolution: unit @ ..MICROS_PER_DAY,
+                ..
+            } if !parts[width].by_range => Value::DateTime(value.datetime()?.round(unit)?),
+            _ => value,
+        };
         encode(&index.parts[width], &value, &mut prefix, scope)?;
         width += 1;
     }

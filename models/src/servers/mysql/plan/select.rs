@@ -4,12 +4,16 @@ use smol_str::SmolStr;
 
 use super::Result;
 use super::binder::{Binder, Block, Slot};
+use super::dependence::check_distinct;
 use super::from::{Nest, slots_of};
 use super::join::{Join, Source, Wants};
 use super::schema::same_name;
+use super::shape::{Shape, plain};
 use crate::servers::mysql::sql::collation::Collation;
-use crate::servers::mysql::sql::tree::{self, Aggregate, Expr, Fold, Item, Name, Order};
-use crate::servers::mysql::sql::types::Type;
+use crate::servers::mysql::sql::tree::{
+    self, Aggregate, Arithmetic, Expr, Fold, Item, Name, Order,
+};
+use crate::servers::mysql::sql::types::{Members, Type};
 use crate::servers::mysql::{ErrorCode, SqlError, Value};
 
 #[derive(Debug)]
@@ -22,6 +26,9 @@ pub struct Select {
     pub distinct: bool,
     pub grouping: Option<Grouping>,
     pub having: Vec<Expr>,
+    pub windows: Vec<Aggregation>,
+    /// Its rows pass through a temporary table, which keeps only the digits that a number shows.
+    pub is_materialized: bool,
 }
 
 /// Which rows a statement is about.
@@ -38,7 +45,7 @@ pub struct SortKey {
     pub order: Order,
     pub collation: Collation,
     /// An ENUM sorts by the order of its members.
-    pub members: Option<Vec<SmolStr>>,
+    pub members: Option<Members>,
 }
 
 #[derive(Debug)]
@@ -80,7 +87,42 @@ impl Binder<'_> {
         self.block().labels_first = true;
         let having = self.exprs(select.having.as_slice())?;
         let aggregations = self.block().aggregations.take().unwrap_or_default();
+        let windows = std::mem::take(&mut self.block().windows);
         self.blocks.pop();
+        let ordered = || order.iter().map(|key| &key.order.by);
+        if having
+            .iter()
+            .flat_map(slots_of)
+            .any(|slot| windows.iter().any(|window| window.slot == slot))
+        {
+            return Err(SqlError::invalid(
+                "a window function cannot stand in HAVING; test it in an outer SELECT",
+            ));
+        }
+        if !keys.is_empty() {
+            let keys = Vec::from_iter(keys.iter().map(|(key, _)| key));
+            self.check_grouping(&nest, &own_slots, &keys, items.iter().chain(ordered()))?;
+        }
+        if select.distinct {
+            check_distinct(&own_slots, &items, ordered())?;
+        }
+        let is_outer = |aggregation: &Aggregation| {
+            let slots = Vec::from_iter(aggregation.args.iter().flat_map(|(arg, _)| slots_of(arg)));
+            !slots.is_empty() && slots.iter().all(|slot| *slot < first_slot)
+        };
+        if aggregations
+            .iter()
+            .any(|aggregation| self.may_read_an_enum_by_index(&nest, aggregation))
+        {
+            return Err(SqlError::unsupported(
+                "MIN or MAX of an ENUM that an index could answer",
+            ));
+        }
+        if aggregations.iter().any(is_outer) {
+            return Err(SqlError::unsupported(
+                "in a subquery, an aggregate of only outer columns",
+            ));
+        }
 
         let mut grouping = (!keys.is_empty() || !aggregations.is_empty()).then_some(Grouping {
             keys,
@@ -105,6 +147,7 @@ impl Binder<'_> {
         let orders: Vec<_> = order.iter().map(|key| key.order.clone()).collect();
         let join = match &mut grouping {
             Some(grouping) => self.grouped_join(nest, grouping),
+            None if !windows.is_empty() => Join::plan(nest, Wants::default(), self),
             None => {
                 let limited = select.search.limit.is_some();
                 Join::plan(
@@ -120,7 +163,7 @@ impl Binder<'_> {
         };
         let column = |item| Slot {
             kind: self.kind(item).cloned(),
-            collation: self.collation(item),
+            shape: self.shape(item),
             used: false,
         };
         Ok(Select {
@@ -136,6 +179,8 @@ impl Binder<'_> {
             distinct: select.distinct,
             grouping,
             having,
+            windows,
+            is_materialized: false,
         })
     }
 
@@ -159,12 +204,22 @@ impl Binder<'_> {
                     column: "*".into(),
                 }));
             }
-            for relation in relations {
-                for (at, column) in relation.columns.into_iter().enumerate() {
-                    if table.is_some() || !relation.merged.contains(&at) {
-                        bound.push((column, self.refer(relation.start + at)));
-                    }
-                }
+            let mut slots = self.block().listed.clone();
+            if table.is_some() {
+                slots = relations
+                    .iter()
+                    .flat_map(|relation| relation.start..relation.start + relation.columns.len())
+                    .collect();
+            }
+            for slot in slots {
+                let relation = relations
+                    .iter()
+                    .rfind(|relation| relation.start <= slot)
+                    .expect("it is a column of one");
+                bound.push((
+                    relation.columns[slot - relation.start].clone(),
+                    self.refer(slot),
+                ));
             }
         }
         Ok(bound)
@@ -219,37 +274,117 @@ impl Binder<'_> {
 
     #[inline(never)]
     pub fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Expr> {
+        if let Fold::Number(_) = aggregate.fold
+            && self.block().aggregations.is_some()
+        {
+            let window = self.aggregation(aggregate)?;
+            let slot = window.slot;
+            self.block().windows.push(window);
+            return Ok(Expr::Slot(slot));
+        }
         let Some(mut aggregations) = self.block().aggregations.take() else {
             return Err(SqlError::invalid(
                 "an aggregate cannot stand here; test one with HAVING",
             ));
         };
         let labels_first = std::mem::take(&mut self.block().labels_first);
-        let args = self.exprs(&aggregate.args)?;
+        let aggregation = self.aggregation(aggregate)?;
+        let slot = aggregation.slot;
+        aggregations.push(aggregation);
+        let block = self.block();
+        (block.aggregations, block.labels_first) = (Some(aggregations), labels_first);
+        Ok(Expr::Slot(slot))
+    }
+
+    fn aggregation(&mut self, aggregate: &Aggregate) -> Result<Aggregation> {
         let order = self.sort_keys(&aggregate.order)?;
-        let args: Vec<_> = args
-            .into_iter()
-            .map(|arg| (arg.clone(), self.collation(&arg)))
-            .collect();
-        let slot = self.slots.len();
-        let collation = args
-            .first()
-            .map(|(_, collation)| *collation)
-            .unwrap_or_default();
+        let (mut args, mut shapes) = (Vec::new(), Vec::new());
+        for arg in self.exprs(&aggregate.args)? {
+            let arg = match aggregate.fold {
+                Fold::Sum | Fold::Avg => self.as_number(arg)?,
+                Fold::Concat { .. } => self.as_text(arg)?,
+                Fold::Min | Fold::Max
+                    if self
+                        .shape(&arg)
+                        .is(|sample| matches!(sample, Value::Json(_))) =>
+                {
+                    return Err(SqlError::unsupported("MIN or MAX of JSON"));
+                }
+                _ => arg,
+            };
+            shapes.push(self.shape(&arg));
+            args.push((arg, shapes[shapes.len() - 1].collation));
+        }
+        let total = |how| {
+            let sample = shapes[0].sample.as_ref().and_then(|sample| {
+                plain()
+                    .calculate(how, false, sample, &Value::Decimal(1.into()))
+                    .ok()
+            });
+            sample.map(Shape::of).unwrap_or_default()
+        };
+        let shape = match aggregate.fold {
+            Fold::Count => Shape::of(Value::Int(1)),
+            Fold::Number(_) => Shape {
+                unsigned: true,
+                ..Shape::of(Value::Int(1))
+            },
+            Fold::Sum => total(Arithmetic::Add),
+            Fold::Avg => total(Arithmetic::Divide),
+            Fold::Min | Fold::Max => shapes.remove(0),
+            Fold::Array => Shape::of_column(&Type::Json),
+            Fold::Concat { .. } => {
+                let (collation, claim) = Shape::collation_of(&shapes);
+                Shape {
+                    collation,
+                    claim,
+                    ..Shape::of("1".into())
+                }
+            }
+        };
         self.slots.push(Slot {
-            collation,
+            shape,
             ..Slot::default()
         });
-        aggregations.push(Aggregation {
+        Ok(Aggregation {
             fold: aggregate.fold.clone(),
             distinct: aggregate.distinct,
             args,
             order,
-            slot,
-        });
-        let block = self.block();
-        (block.aggregations, block.labels_first) = (Some(aggregations), labels_first);
-        Ok(Expr::Slot(slot))
+            slot: self.slots.len() - 1,
+        })
+    }
+
+    /// An index gives an ENUM's first or last member, and a scan the least or greatest text.
+    fn may_read_an_enum_by_index(&self, nest: &Nest, aggregation: &Aggregation) -> bool {
+        let (Fold::Min | Fold::Max, [(arg @ Expr::Slot(slot), _)]) =
+            (&aggregation.fold, &aggregation.args[..])
+        else {
+            return false;
+        };
+        let Some((used, slots)) = nest
+            .table_at(*slot)
+            .filter(|_| matches!(self.kind(arg), Some(Type::Enum(_))))
+        else {
+            return false;
+        };
+        let read = || {
+            nest.conditions
+                .iter()
+                .flat_map(slots_of)
+                .chain([*slot])
+                .filter(|slot| slots.contains(slot))
+        };
+        let mut indexes =
+            self.schema.indexes[self.schema.tables[used.table].indexes.clone()].iter();
+        indexes.any(|index| {
+            read().all(|slot| {
+                index
+                    .columns()
+                    .take(index.declared)
+                    .any(|column| slots.start + column == slot)
+            })
+        })
     }
 
     fn grouped_join(&self, nest: Nest, grouping: &mut Grouping) -> Join {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Result;
 use super::binder::{Binder, Block, Slot};
+use super::from::slots_of;
 use super::join::{Join, Wants};
 use super::schema::{IndexId, Schema, Table, TableId, same_name};
 use super::select::{Search, Select};
@@ -94,7 +95,8 @@ impl Binder<'_> {
             written.extend(relations.first().map(|only| (only.start, None)));
         }
         let mut targets: Vec<Target> = Vec::new();
-        for (slot, value) in written {
+        let assigned = Vec::from_iter(written.iter().map(|(slot, _)| *slot));
+        for (nth, (slot, value)) in written.into_iter().enumerate() {
             let (used, slots) = nest
                 .table_at(slot)
                 .ok_or_else(|| SqlError::invalid("a derived table cannot be changed"))?;
@@ -115,8 +117,18 @@ impl Binder<'_> {
                 });
             if let Some(value) = value {
                 let (table, column) = (&self.schema.tables[used.table], slot - slots.start);
-                let value = self.stored(value, &table.columns[column])?.on_row(&slots);
-                targets[at].assignments.push((column, value));
+                let value = self.stored(value, &table.columns[column])?;
+                // In a join, whether one assignment sees another depends on the plan.
+                let is_in_doubt = |read: &usize| {
+                    assigned.contains(read)
+                        && (!slots.contains(read) || assigned[..nth].contains(read))
+                };
+                if nest.members.len() > 1 && slots_of(&value).iter().any(is_in_doubt) {
+                    return Err(SqlError::unsupported(
+                        "in a joined UPDATE, reading a column that another assignment changes",
+                    ));
+                }
+                targets[at].assignments.push((column, value.on_row(&slots)));
             }
         }
         for target in &mut targets {
@@ -168,7 +180,7 @@ impl Binder<'_> {
 
     fn stored(&mut self, value: &Expr, column: &Column) -> Result<Expr> {
         match (value, &column.default) {
-            (Expr::Default, Some(default)) => Ok(default.clone()),
+            (Expr::Default, Some(default)) => self.stored(default, column),
             (Expr::Default, None)
                 if column.nullable || column.auto_increment || column.generated.is_some() =>
             {
@@ -178,7 +190,10 @@ impl Binder<'_> {
                 "the generated column `{}` takes no value",
                 column.name
             ))),
-            _ => self.expr(value),
+            _ => {
+                let value = self.expr(value)?;
+                self.as_type(value, &column.kind)
+            }
         }
     }
 

@@ -7,10 +7,11 @@ use super::failed;
 use super::tables::Stored;
 use crate::servers::mysql::plan::schema::same_name;
 use crate::servers::mysql::sql::eval::Scope;
+use crate::servers::mysql::sql::fit::Misfit;
 use crate::servers::mysql::sql::tree::{
     Alteration, Column, Constraint, KeyKind, KeyPart, Place, Reference,
 };
-use crate::servers::mysql::sql::types::{Misfit, Type};
+
 use crate::servers::mysql::{ErrorCode, SqlError, Value};
 
 type Result<T = ()> = std::result::Result<T, SqlError>;
@@ -24,15 +25,10 @@ pub fn alter(tables: &mut [Stored], at: usize, change: &Alteration) -> Result {
         Alteration::PutColumn {
             former,
             column,
-            inherits,
             place,
         } => {
             let mut column = column.clone();
-            if let (Type::Text { collation, .. }, true) = (&mut column.kind, inherits)
-                && !collation.is_exact()
-            {
-                *collation = table.definition.collation;
-            }
+            column.inherit(table.definition.collation);
             if let Some(former) = former {
                 rename_column(tables, at, former, &column.name)?;
             }
@@ -62,6 +58,24 @@ pub fn alter(tables: &mut [Stored], at: usize, change: &Alteration) -> Result {
             }
             let former = std::mem::replace(&mut tables[at].definition.name, name.clone());
             references_to(tables, &former).for_each(|reference| reference.parent = name.clone());
+        }
+        Alteration::Collate {
+            collation,
+            converts,
+        } => {
+            table.definition.collation = *collation;
+            for mut column in table
+                .definition
+                .columns
+                .clone()
+                .into_iter()
+                .filter(|_| *converts)
+            {
+                if let Some(own) = column.kind.collation_mut() {
+                    *own = *collation;
+                    table.put_column(column, true, None)?;
+                }
+            }
         }
         Alteration::AutoIncrement(next) => table.definition.first_id = (*next).max(1),
     }

@@ -16,6 +16,7 @@ use super::innodb::transaction::Mark;
 use super::innodb::{InnoDb, Stop};
 use super::plan::schema::same_name;
 use super::settings::Settings;
+use super::sql::collation::Collation;
 use super::sql::functions::binary;
 use super::sql::parse;
 use super::sql::tree::{Alteration, Command, Constraint, Control, Definition, Routine};
@@ -71,6 +72,8 @@ impl Mysql {
 struct Setup {
     tables: Vec<Stored>,
     routines: Vec<Routine>,
+    /// Of the database.
+    collation: Collation,
     settings: Settings,
     /// The tables that were last written, which are newer here than in `tables`.
     open: Option<InnoDb>,
@@ -262,8 +265,16 @@ impl Setup {
                         Err(exists_already(&table.name))
                     };
                 }
+                let mut definition = table.clone();
+                if definition.collation == Collation::INHERITED {
+                    definition.collation = self.collation;
+                }
+                definition
+                    .columns
+                    .iter_mut()
+                    .for_each(|column| column.inherit(definition.collation));
                 self.tables.push(Stored {
-                    definition: table.clone(),
+                    definition,
                     rows: Vec::new(),
                     origin: origin.clone(),
                 });
@@ -290,6 +301,7 @@ impl Setup {
             Definition::DropRoutine(name) => self
                 .routines
                 .retain(|routine| !same_name(&routine.name, name)),
+            Definition::Database { collation, .. } => self.collation = *collation,
             Definition::Skipped(_) => {}
         }
         Ok(())

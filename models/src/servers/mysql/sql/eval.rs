@@ -1,22 +1,19 @@
 //! Evaluates expressions, with SQL's three truth values.
 
-use std::cmp::Ordering;
 use std::rc::Rc;
 
 use super::collation::Collation;
+use super::compare::Operand;
+use super::convert::{Context, cast_like, common_type};
 use super::datetime::{DateTime, MICROS_PER_DAY};
-use super::functions::like;
-use super::limits;
+use super::functions::{Function, binary, like};
 use super::tree::{Arithmetic, Comparison, Expr, Op, Usage, Variable};
-use super::value::{Value, leading_number, round};
-use super::watch;
+use super::value::Value;
+use super::{limits, watch};
 use crate::servers::mysql::{ErrorCode, Rows};
 
 pub type Outcome = Result<Value, ErrorCode>;
 pub type Values = smallvec::SmallVec<[Value; 4]>;
-
-/// The digits that a division adds: `div_precision_increment`.
-const DIVISION_DIGITS: u32 = 4;
 
 /// What an expression can ask of the session that evaluates it.
 pub trait Host {
@@ -109,19 +106,45 @@ impl<'a> Scope<'a> {
     /// Whether every condition is true.
     pub fn passes(&self, conditions: &[Expr]) -> Result<bool, ErrorCode> {
         for condition in conditions {
-            if !self.value(condition)?.is_true() {
+            if self.truth(condition)? != Some(true) {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
+    pub fn context(&self, collation: Collation) -> Context {
+        Context {
+            collation,
+            strict: self.strict,
+            now: self.now,
+        }
+    }
+
+    #[inline]
+    fn truth(&self, condition: &Expr) -> Result<Option<bool>, ErrorCode> {
+        match self.value(condition)? {
+            Value::Int(int) => Ok(Some(int != 0)),
+            // As a condition, a document is compared with 0 by JSON's rules.
+            Value::Json(_) => Err(ErrorCode::ODD_JSON),
+            other => self
+                .context(Collation::default())
+                .check_numeric(&other)
+                .map(|()| truth(&other)),
+        }
+    }
+
     fn apply(&self, op: Op, args: &[Expr], collation: Collation) -> Outcome {
         let arg = |at: usize| self.value(&args[at]);
         let compare = |left: &Value, how: Comparison, at: usize| {
-            self.holds(how, left, (&arg(at)?, &args[at]), collation)
+            self.holds(
+                how,
+                [(left, args.first()), (&arg(at)?, args.get(at))],
+                &args[at],
+                collation,
+            )
         };
-        let truths = || args.iter().map(|arg| self.value(arg).map(|v| truth(&v)));
+        let truths = || args.iter().map(|arg| self.truth(arg));
         Ok(match op {
             Op::Compare(how) => compare(&arg(0)?, how, 1)?.into(),
             Op::NullSafeEqual => match arg(0)? {
@@ -135,45 +158,53 @@ impl<'a> Scope<'a> {
             }
             Op::In => {
                 let value = arg(0)?;
+                self.host.spend(args.len())?;
                 decide(
                     true,
                     (1..args.len()).map(|at| compare(&value, Comparison::EQUAL, at)),
                 )?
             }
             Op::IsNull => arg(0)?.is_null().into(),
-            Op::IsTrue => arg(0)?.is_true().into(),
+            Op::IsTrue => (self.truth(&args[0])? == Some(true)).into(),
             Op::And => decide(false, truths())?,
             Op::Or => decide(true, truths())?,
-            Op::Not => truth(&arg(0)?).map(|truth| !truth).into(),
-            Op::Arithmetic(how @ (Arithmetic::Remainder | Arithmetic::Quotient))
-            | Op::Floating(how @ (Arithmetic::Remainder | Arithmetic::Quotient))
-                if watch::is_on() =>
-            {
+            Op::Not => self.truth(&args[0])?.map(|truth| !truth).into(),
+            Op::Arithmetic(how) | Op::Unsigned(how) => {
                 let (left, right) = (arg(0)?, arg(1)?);
-                watch::divided(&args[1], &left, &right);
-                match op {
-                    Op::Floating(_) => self.calculate_as(true, how, &left, &right)?,
-                    _ => self.calculate(how, &left, &right)?,
+                if matches!(how, Arithmetic::Remainder | Arithmetic::Quotient) && watch::is_on() {
+                    watch::divided(&args[1], &left, &right);
                 }
+                // A parameter is signed, and so is its sum with a fraction.
+                let is_fraction = |at: usize, value: &Value| {
+                    value.integer().is_none()
+                        && args[at].any(&|part| matches!(part, Expr::Param(_) | Expr::Variable(_)))
+                };
+                let unsigned = op == Op::Unsigned(how)
+                    && (how == Arithmetic::Quotient
+                        || !is_fraction(0, &left) && !is_fraction(1, &right));
+                self.context(collation)
+                    .calculate(how, unsigned, &left, &right)?
             }
-            Op::Arithmetic(how) => self.calculate(how, &arg(0)?, &arg(1)?)?,
-            Op::Floating(how) => self.calculate_as(true, how, &arg(0)?, &arg(1)?)?,
-            Op::Unsigned => match arg(0)? {
-                Value::Int(..0) => return Err(ErrorCode::OVERFLOW),
-                value => value,
-            },
             Op::Extreme(wanted) => {
                 let mut best = arg(0)?;
-                for at in 1..args.len() {
+                for (at, place) in args.iter().enumerate().skip(1) {
                     let next = arg(at)?;
-                    let how = Comparison::new(wanted.is_lt(), false, wanted.is_gt());
-                    match self.holds(how, &next, (&best, &args[at]), collation)? {
+                    let how = Comparison::new(wanted.is_lt(), wanted.is_gt(), wanted.is_gt());
+                    match self.holds(how, [(&next, None), (&best, None)], place, collation)? {
                         None => return Ok(Value::Null),
                         Some(true) => best = next,
                         Some(false) => {}
                     }
                 }
                 best
+            }
+            Op::Unify { to_compare } => {
+                let value = arg(0)?;
+                let mut others = (1..args.len()).map(arg);
+                let sample = others.try_fold(value.clone(), |sample, other| {
+                    common_type(&other?, &sample, to_compare)
+                })?;
+                cast_like(value, &sample)?
             }
             Op::Coalesce => (args.iter().map(|arg| self.value(arg)))
                 .find(|outcome| *outcome != Ok(Value::Null))
@@ -187,7 +218,7 @@ impl<'a> Scope<'a> {
                 for at in (usize::from(operand)..args.len() - 1).step_by(2) {
                     let chosen = match &subject {
                         Some(subject) => compare(subject, Comparison::EQUAL, at)? == Some(true),
-                        None => arg(at)?.is_true(),
+                        None => self.truth(&args[at])? == Some(true),
                     };
                     if chosen {
                         return arg(at + 1);
@@ -197,23 +228,21 @@ impl<'a> Scope<'a> {
             }
             Op::Like => match (arg(0)?.to_text(), arg(1)?.to_text()) {
                 (Some(text), Some(pattern)) => {
+                    self.host
+                        .spend(limits::steps_to_search(text.len(), pattern.len()))?;
+                    let [text, pattern] = [text, pattern].map(|text| {
+                        if collation.is_binary() {
+                            binary::byte_by_byte(&text)
+                        } else {
+                            text
+                        }
+                    });
                     like::matches(&text, &like::read(&pattern, &arg(2)?), collation).into()
                 }
                 _ => Value::Null,
             },
             Op::Collate(_) => arg(0)?,
-            Op::Call(function) => {
-                let values = self.values(args)?;
-                if let Some(first) = args.first().filter(|_| watch::is_on()) {
-                    watch::called(first, function, &values);
-                }
-                let result = function.call(&values, collation)?;
-                if result.text_bytes() > limits::TEXT_BYTES {
-                    return Err(ErrorCode::TEXT_TOO_LONG);
-                }
-                self.host.spend(limits::steps_to_read(&result))?;
-                result
-            }
+            Op::Call(function) => self.call(function, args, collation)?,
             Op::Now { resolution } => {
                 locklab_sim::watch::read_clock();
                 if resolution == MICROS_PER_DAY && watch::is_on() {
@@ -240,6 +269,21 @@ impl<'a> Scope<'a> {
     }
 
     #[inline(never)]
+    fn call(&self, function: Function, args: &[Expr], collation: Collation) -> Outcome {
+        let values = self.values(args)?;
+        if let Some(first) = args.first().filter(|_| watch::is_on()) {
+            watch::called(first, function, &values);
+        }
+        self.host.spend(function.steps(&values))?;
+        let result = function.call(values, self.context(collation))?;
+        if result.text_bytes() > limits::TEXT_BYTES {
+            return Err(ErrorCode::TEXT_TOO_LONG);
+        }
+        self.host.spend(limits::steps_to_read(&result))?;
+        Ok(result)
+    }
+
+    #[inline(never)]
     fn subquery(
         &self,
         id: usize,
@@ -254,25 +298,16 @@ impl<'a> Scope<'a> {
             (Usage::Scalar, [row]) => Ok(row[0].clone()),
             (Usage::Scalar, _) => Err(ErrorCode::SUBQUERY_ROWS),
             (Usage::Any(how), rows) => {
+                self.host.spend(rows.len())?;
                 let holds = |row: &[Value]| {
                     let pairs = subjects.iter().zip(row.iter().zip(exprs));
-                    let truths = pairs.map(|(left, right)| self.holds(how, left, right, collation));
+                    let truths = pairs.map(|(left, (right, place))| {
+                        self.holds(how, [(left, Some(place)), (right, None)], place, collation)
+                    });
                     decide(false, truths).map(|all| truth(&all))
                 };
                 decide(true, rows.iter().map(|row| holds(row)))
             }
-        }
-    }
-
-    /// In a write, text that is used as a number must be one.
-    pub fn check_numeric(&self, value: &Value) -> Result<(), ErrorCode> {
-        match value {
-            Value::Text(text)
-                if self.strict && leading_number(text).1 && !text.trim().is_empty() =>
-            {
-                Err(ErrorCode::WRONG_VALUE)
-            }
-            _ => Ok(()),
         }
     }
 
@@ -281,100 +316,20 @@ impl<'a> Scope<'a> {
     fn holds(
         &self,
         how: Comparison,
-        left: &Value,
-        (right, place): (&Value, &Expr),
+        [left, right]: [Operand<'_>; 2],
+        place: &Expr,
         collation: Collation,
     ) -> Result<Option<bool>, ErrorCode> {
-        let ordering = self.compare(left, right, collation)?;
+        if !matches!((left.0, right.0), (Value::Int(_), Value::Int(_))) {
+            self.host
+                .spend(limits::steps_to_read(left.0) + limits::steps_to_read(right.0))?;
+        }
+        let ordering = self.context(collation).compare(left, right)?;
         let holds = ordering.map(|ordering| how.holds(ordering));
         if watch::is_on() {
-            watch::compared(place, [left, right], ordering, holds == Some(true));
+            watch::compared(place, [left.0, right.0], ordering, holds == Some(true));
         }
         Ok(holds)
-    }
-
-    fn compare(
-        &self,
-        left: &Value,
-        right: &Value,
-        collation: Collation,
-    ) -> Result<Option<Ordering>, ErrorCode> {
-        match (left, right) {
-            (text @ Value::Text(_), other) | (other, text @ Value::Text(_)) => match other {
-                Value::Int(_) | Value::Decimal(_) => self.check_numeric(text)?,
-                Value::DateTime(_) if text.datetime().is_none() => {
-                    return Err(if self.strict {
-                        ErrorCode::WRONG_VALUE
-                    } else {
-                        ErrorCode::WRONG_DATETIME
-                    });
-                }
-                _ => {}
-            },
-            _ => {}
-        }
-        Ok(left.compare(right, collation))
-    }
-
-    pub fn calculate(&self, how: Arithmetic, left: &Value, right: &Value) -> Outcome {
-        let has_text = matches!((left, right), (Value::Text(_), _) | (_, Value::Text(_)));
-        self.calculate_as(has_text, how, left, right)
-    }
-
-    fn calculate_as(
-        &self,
-        floating: bool,
-        how: Arithmetic,
-        left: &Value,
-        right: &Value,
-    ) -> Outcome {
-        use Arithmetic::{Add, Divide, Multiply, Negate, Quotient, Remainder, Subtract};
-        if left.is_null() || right.is_null() {
-            return Ok(Value::Null);
-        }
-        self.check_numeric(left)?;
-        self.check_numeric(right)?;
-        if matches!(how, Divide | Quotient | Remainder) && !right.is_true() {
-            return if self.strict {
-                Err(ErrorCode::DIVISION_BY_ZERO)
-            } else {
-                Ok(Value::Null)
-            };
-        }
-        let result = match (how, left, right) {
-            _ if floating && how != Quotient => {
-                let (a, b) = (left.double(), right.double());
-                Value::from_double(match how {
-                    Add => a + b,
-                    Subtract | Negate => a - b,
-                    Multiply => a * b,
-                    Divide | Quotient => a / b,
-                    Remainder => a % b,
-                })
-            }
-            (Add, Value::Int(a), Value::Int(b)) => a.checked_add(*b).map(Value::Int),
-            (Subtract | Negate, Value::Int(a), Value::Int(b)) => a.checked_sub(*b).map(Value::Int),
-            (Multiply, Value::Int(a), Value::Int(b)) => a.checked_mul(*b).map(Value::Int),
-            (Remainder, Value::Int(a), Value::Int(b)) => Some(Value::Int(a.wrapping_rem(*b))),
-            _ => {
-                let (a, b) = (left.number(), right.number());
-                let scale = a.scale().max(b.scale());
-                let (exact, scale) = match how {
-                    Add => (a.checked_add(b), scale),
-                    Subtract | Negate => (a.checked_sub(b), scale),
-                    Remainder => (a.checked_rem(b), scale),
-                    Multiply => (a.checked_mul(b), a.scale() + b.scale()),
-                    Divide => (a.checked_div(b), a.scale() + DIVISION_DIGITS),
-                    Quotient => (a.checked_div(b).map(|exact| exact.trunc()), 0),
-                };
-                let result = exact.map(|exact| Value::Decimal(round(exact, scale.min(28))));
-                match how {
-                    Quotient => result.and_then(|whole| whole.as_int()).map(Value::Int),
-                    _ => result,
-                }
-            }
-        };
-        result.ok_or(ErrorCode::OVERFLOW)
     }
 }
 
@@ -396,18 +351,4 @@ fn decide(
         }
     }
     Ok(result.into())
-}
-
-/// The order of ORDER BY, in which NULL comes first.
-pub fn sort_order(left: &Value, right: &Value, collation: Collation) -> Ordering {
-    match (left, right) {
-        (Value::Text(_), Value::Text(_)) | (Value::Int(_), Value::Int(_)) => {
-            left.compare(right, collation).unwrap_or(Ordering::Equal)
-        }
-        (Value::Int(_), Value::Decimal(_)) | (Value::Decimal(_), Value::Int(_)) => {
-            left.number().cmp(&right.number())
-        }
-        // Other mixtures go by type, since converting them would not give a total order.
-        _ => left.cmp(right),
-    }
 }

@@ -23,3 +23,8 @@ pub fn steps_to_copy(values: &[Value]) -> usize {
 pub fn steps_to_read(value: &Value) -> usize {
     value.text_bytes() / BYTES_PER_STEP
 }
+
+/// Of looking for one text at each place of another.
+pub fn steps_to_search(bytes: usize, other_bytes: usize) -> usize {
+    bytes.saturating_mul(other_bytes) / (4 * BYTES_PER_STEP)
+}

@@ -1,13 +1,14 @@
-//! Column types: what they store in strict mode, and how their values sort in an index.
+//! Column types, and how their values sort in an index.
 
-use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
 use super::collation::{Collation, Key};
-use super::datetime::{DateTime, MICROS_PER_DAY};
-use super::functions::binary;
-use super::value::{Value, leading_number, round};
-use crate::servers::mysql::ErrorCode;
+use super::datetime::{DateTime, places_of};
+use super::decimal::Decimal;
+use super::double::Double;
+use super::json::Json;
+use super::time::Time;
+use super::value::Value;
 
 /// Starts the key of NULL, which sorts first.
 pub const NULL_TAG: u8 = 0;
@@ -19,47 +20,131 @@ pub const PAST: u8 = 0xff;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     Int {
-        min: i64,
-        max: i64,
+        min: i128,
+        max: i128,
+        style: Style,
     },
     Bit {
-        max: i64,
+        max: i128,
     },
     Decimal {
         digits: u32,
         scale: u32,
         unsigned: bool,
     },
-    /// FLOAT and DOUBLE, kept as decimals with no fixed scale.
-    Real,
+    /// DOUBLE or FLOAT.
+    Real {
+        is_float: bool,
+        unsigned: bool,
+    },
     Text {
         limit: Limit,
         collation: Collation,
     },
-    Enum(Vec<SmolStr>),
+    /// ENUM or SET. A value is kept as its text.
+    Enum(Members),
     /// Kept to a multiple of this many microseconds.
     DateTime {
         resolution: i64,
+        is_timestamp: bool,
     },
+    Time {
+        resolution: i64,
+    },
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Style {
+    Plain,
+    /// As text, it is padded with zeros to this width.
+    Zerofill(u8),
+    Year,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Limit {
-    /// CHAR, which drops trailing spaces.
+    /// CHAR, which drops trailing spaces, or BINARY, which is filled up with zeros.
     Padded(u64),
     Chars(u64),
     Bytes(u64),
 }
 
-/// Why a value does not fit, and what INSERT IGNORE stores in its place.
-pub struct Misfit(pub ErrorCode, pub Value);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Members {
+    pub names: Vec<SmolStr>,
+    pub collation: Collation,
+    /// A value has any number of them.
+    pub is_set: bool,
+}
+
+impl Members {
+    /// The number that a text stands for: a member's place from 1, or for a SET a bit for each.
+    pub fn number(&self, text: &str) -> Option<i64> {
+        let place = |name: &str| {
+            self.names
+                .iter()
+                .position(|member| self.collation.compare(member, name).is_eq())
+        };
+        match (self.is_set, text) {
+            (false, _) => place(text)
+                .map(|place| place as i64 + 1)
+                .or(text.is_empty().then_some(0)),
+            (true, "") => Some(0),
+            (true, _) => text.split(',').try_fold(0, |bits, name| {
+                Some(bits | 1_i64.checked_shl(place(name)? as u32)?)
+            }),
+        }
+    }
+
+    /// The other way round.
+    pub fn text(&self, number: i64) -> Option<SmolStr> {
+        if !self.is_set {
+            return self
+                .names
+                .get(usize::try_from(number).ok()?.checked_sub(1)?)
+                .cloned();
+        }
+        let chosen = (0..63)
+            .zip(&self.names)
+            .filter(|(bit, _)| number >> bit & 1 == 1);
+        let names: Vec<_> = chosen.map(|(_, name)| name.as_str()).collect();
+        (names.len() == number.count_ones() as usize).then(|| names.join(",").into())
+    }
+}
 
 impl Type {
+    pub const BIGINT_UNSIGNED: Type = Type::Int {
+        min: 0,
+        max: u64::MAX as i128,
+        style: Style::Plain,
+    };
+
     pub fn collation(&self) -> Collation {
         match self {
-            Type::Text { collation, .. } => *collation,
+            Type::Text { collation, .. } | Type::Enum(Members { collation, .. }) => *collation,
+            Type::Json => Collation::OF_JSON,
             _ => Collation::default(),
         }
+    }
+
+    /// That of a type which holds text and not bytes.
+    pub fn collation_mut(&mut self) -> Option<&mut Collation> {
+        match self {
+            Type::Text { collation, .. } | Type::Enum(Members { collation, .. })
+                if !collation.is_binary() =>
+            {
+                Some(collation)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(
+            self,
+            Type::Int { .. } | Type::Bit { .. } | Type::Decimal { .. } | Type::Real { .. }
+        )
     }
 
     /// What INSERT IGNORE stores for a missing value.
@@ -67,148 +152,66 @@ impl Type {
         match self {
             Type::Int { .. } | Type::Bit { .. } => Value::Int(0),
             Type::Decimal { scale, .. } => Value::Decimal(Decimal::new(0, *scale)),
-            Type::Real => Value::Decimal(Decimal::ZERO),
-            Type::Text { .. } => "".into(),
-            Type::Enum(members) => members.first().cloned().into(),
-            Type::DateTime { .. } => Value::DateTime(DateTime::default()),
-        }
-    }
-
-    /// Converts a value for storing.
-    pub fn fit(&self, value: Value) -> Result<Value, Misfit> {
-        match (self, &value) {
-            (_, Value::Null) => Ok(value),
-            (Type::Int { min, max }, Value::Int(int)) if (min..=max).contains(&int) => Ok(value),
-            (Type::Text { limit, .. }, _) => limit.fit(value.to_text().unwrap_or_default()),
-            (Type::Enum(members), _) => match ordinal(members, &value) {
-                Some(ordinal) => Ok(members[ordinal].clone().into()),
-                None => Err(Misfit(ErrorCode::TRUNCATED, "".into())),
-            },
-            (Type::DateTime { resolution }, _) => (value.datetime())
-                .and_then(|at| match *resolution {
-                    MICROS_PER_DAY => Some(at.floor(MICROS_PER_DAY)),
-                    unit => at.round(unit),
-                })
-                .map(Value::DateTime)
-                .ok_or_else(|| Misfit(ErrorCode::WRONG_VALUE, self.zero())),
-            (Type::Bit { .. }, Value::Text(text)) => {
-                let bytes = binary::bytes(text).into_iter();
-                let bits = bytes.fold(0_u64, |bits, byte| {
-                    bits.saturating_mul(256) | u64::from(byte)
-                });
-                self.fit_number(bits.into())
+            Type::Real { is_float: true, .. } => Double::float(0.0).map(Value::Double).into(),
+            Type::Real { .. } => Value::from_double(0.0).into(),
+            Type::Text { .. } => self.fit("".into()).unwrap_or_default(),
+            Type::Enum(members) => members.text(i64::from(!members.is_set)).into(),
+            Type::DateTime { resolution, .. } => {
+                Value::DateTime(DateTime::ZERO.showing(places_of(*resolution)))
             }
-            (_, Value::Text(text)) => match (leading_number(text), self) {
-                ((None, _), _) => Err(Misfit(ErrorCode::NOT_A_NUMBER, self.zero())),
-                ((Some(number), false), _) => self.fit_number(number),
-                ((Some(number), true), Type::Decimal { .. }) => {
-                    Err(Misfit(ErrorCode::NOT_A_NUMBER, self.fit_number(number)?))
-                }
-                ((Some(number), true), _) => {
-                    Err(Misfit(ErrorCode::TRUNCATED, self.fit_number(number)?))
-                }
-            },
-            _ => self.fit_number(value.number()),
-        }
-    }
-
-    fn fit_number(&self, number: Decimal) -> Result<Value, Misfit> {
-        let (min, max, scale) = match *self {
-            Type::Int { min, max } => (min.into(), max.into(), 0),
-            Type::Bit { max } => (0, max.into(), 0),
-            Type::Decimal {
-                digits,
-                scale,
-                unsigned,
-            } => {
-                let max = 10_i128.pow(digits) - 1;
-                (if unsigned { 0 } else { -max }, max, scale)
-            }
-            _ => return Ok(Value::Decimal(number.normalize())),
-        };
-        let [min, max] = [min, max].map(|end| Decimal::from_i128_with_scale(end, scale));
-        let rounded = round(number, scale);
-        let nearest = Value::Decimal(rounded.clamp(min, max));
-        let nearest = match self {
-            Type::Decimal { .. } => nearest,
-            _ => Value::Int(nearest.rounded()),
-        };
-        match self {
-            _ if (min..=max).contains(&rounded) => Ok(nearest),
-            Type::Bit { .. } => Err(Misfit(ErrorCode::TOO_LONG, nearest)),
-            _ => Err(Misfit(ErrorCode::OUT_OF_RANGE, nearest)),
+            Type::Time { resolution } => Value::Time(Time::clamped(0, 0).round(*resolution)),
+            Type::Json => Json::NULL.into(),
         }
     }
 
     /// Appends the key of a stored value, or of one that is searched for. Returns false if an
     /// index cannot find the values equal to it, as when a number is compared with text.
     pub fn encode(&self, value: &Value, key: &mut Key) -> bool {
-        let int = |int: i64| (int.cast_unsigned() ^ (1 << 63)).to_be_bytes();
-        let wide = |int: i128| (int.cast_unsigned() ^ (1 << 127)).to_be_bytes();
         key.push(if value.is_null() { NULL_TAG } else { VALUE_TAG });
+        value.is_null() || self.encode_value(value, key).is_some()
+    }
+
+    fn encode_value(&self, value: &Value, key: &mut Key) -> Option<()> {
+        let int = |int: i64| (int.cast_unsigned() ^ (1 << 63)).to_be_bytes();
         match (self, value) {
-            (_, Value::Null) => {}
-            (Type::Int { .. } | Type::Bit { .. }, Value::Int(value)) => {
-                key.extend_from_slice(&int(*value));
-            }
-            (Type::Int { .. } | Type::Bit { .. }, _) => {
-                match Value::Decimal(value.number()).as_int() {
-                    Some(value) => key.extend_from_slice(&int(value)),
-                    None => return false,
-                }
-            }
-            (Type::Decimal { .. } | Type::Real, _) => {
-                let number = value.number();
-                key.extend_from_slice(&wide(round(number.trunc(), 0).mantissa()));
-                key.extend_from_slice(&wide(round(number.fract(), 28).mantissa()));
+            (Type::Int { .. } | Type::Bit { .. }, Value::Int(value)) if *value < i64::MAX => {
+                key.extend_from_slice(&int(*value))
             }
             (Type::Text { collation, .. }, Value::Text(text)) => {
                 collation.weigh(text, key);
                 key.push(0);
             }
-            (Type::Enum(members), Value::Text(_)) => {
-                let rank = ordinal(members, value).map_or(-1, |ordinal| ordinal as i64);
-                key.extend_from_slice(&int(rank));
+            (Type::Enum(members), Value::Text(text)) => {
+                key.extend_from_slice(&int(members.number(text).unwrap_or(-1)))
             }
-            (Type::DateTime { .. }, _) => match value.datetime() {
-                Some(at) => key.extend_from_slice(&int(at.as_micros())),
-                None => return false,
-            },
-            (Type::Text { .. } | Type::Enum(_), _) => return false,
-        }
-        true
-    }
-}
-
-/// The place of an ENUM's member, given by name or by its number from 1.
-pub fn ordinal(members: &[SmolStr], value: &Value) -> Option<usize> {
-    match value {
-        Value::Text(text) => (members.iter())
-            .position(|member| (Collation::default().compare(member, text.trim_end())).is_eq()),
-        number => (usize::try_from(number.as_int()?).ok()?.checked_sub(1))
-            .filter(|ordinal| *ordinal < members.len()),
-    }
-}
-
-impl Limit {
-    fn fit(self, text: SmolStr) -> Result<Value, Misfit> {
-        let end = match self {
-            Limit::Bytes(bytes) if text.len() as u64 <= bytes => return Ok(text.into()),
-            Limit::Bytes(bytes) => binary::boundary(&text, bytes as usize),
-            Limit::Chars(chars) if text.len() as u64 <= chars => return Ok(text.into()),
-            Limit::Chars(chars) | Limit::Padded(chars) => {
-                (text.char_indices().nth(chars as usize)).map_or(text.len(), |(end, _)| end)
+            (Type::Text { .. } | Type::Enum(_) | Type::Json, _) | (_, Value::Json(_)) => {
+                return None;
             }
-        };
-        let (kept, cut) = text.split_at(end);
-        let kept = match self {
-            Limit::Padded(_) => kept.trim_end_matches(' '),
-            _ => kept,
-        };
-        if cut.bytes().all(|byte| byte == b' ') {
-            Ok(kept.into())
-        } else {
-            Err(Misfit(ErrorCode::TOO_LONG, kept.into()))
+            (Type::Int { .. } | Type::Bit { .. }, _) => {
+                let whole = value
+                    .exact()
+                    .ok()?
+                    .whole()
+                    .filter(|whole| *whole >= i128::from(i64::MIN))?;
+                key.extend_from_slice(&int(whole.min(i64::MAX.into()) as i64));
+                // The key of the greatest BIGINT goes on, to tell the greater ones apart.
+                if whole >= i128::from(i64::MAX) {
+                    key.extend_from_slice(&whole.to_be_bytes());
+                }
+            }
+            (Type::Decimal { .. }, _) => key.extend(value.exact().ok()?.key()),
+            (Type::Real { .. }, _) => key.extend_from_slice(&Double::new(value.double())?.key()),
+            (Type::DateTime { .. }, _) => {
+                key.extend_from_slice(&int(value.datetime()?.as_micros()))
+            }
+            (Type::Time { .. }, Value::DateTime(_)) => return None,
+            (Type::Time { resolution }, _) => {
+                let micros = value.read_time().ok()??.as_micros();
+                key.extend_from_slice(
+                    &int(Some(micros).filter(|micros| micros % resolution == 0)?),
+                );
+            }
         }
+        Some(())
     }
 }

@@ -1,13 +1,18 @@
-//! SQL values, and MySQL's conversions between them.
+//! SQL values, and what each is worth as a value of another type.
 
 use std::cmp::Ordering;
 use std::fmt::{self, Write};
+use std::sync::Arc;
 
-use rust_decimal::{Decimal, RoundingStrategy};
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::collation::{Collation, Key};
 use super::datetime::DateTime;
+use super::decimal::{Decimal, Rounding};
+use super::double::Double;
+use super::json::Json;
+use super::time::Time;
+use crate::servers::mysql::ErrorCode;
 
 const UNIX_MILLIS: std::ops::Range<i64> = 1_000_000_000_000..10_000_000_000_000;
 
@@ -17,14 +22,20 @@ pub enum Value {
     /// SQL's NULL.
     #[default]
     Null,
-    /// Any integer, or a boolean.
+    /// An integer of up to 63 bits, or a boolean.
     Int(i64),
-    /// An exact fraction.
+    /// An exact fraction, or a larger integer.
     Decimal(Decimal),
     /// A string.
     Text(SmolStr),
-    /// A date and a time of day.
+    /// A date, with or without a time of day.
     DateTime(DateTime),
+    /// A binary floating-point number.
+    Double(Double),
+    /// A time of day, or a length of time.
+    Time(Time),
+    /// A JSON document. A client gets it as text.
+    Json(Arc<Json>),
 }
 
 impl Value {
@@ -32,7 +43,7 @@ impl Value {
     pub fn as_int(&self) -> Option<i64> {
         match self {
             Value::Int(int) => Some(*int),
-            Value::Decimal(decimal) if decimal.is_integer() => (*decimal).try_into().ok(),
+            Value::Decimal(_) | Value::Double(_) => self.exact().ok()?.whole()?.try_into().ok(),
             _ => None,
         }
     }
@@ -42,11 +53,17 @@ impl Value {
         matches!(self, Value::Null)
     }
 
+    /// Whether it is a number of any type.
+    pub fn is_number(&self) -> bool {
+        matches!(self, Value::Int(_) | Value::Decimal(_) | Value::Double(_))
+    }
+
     /// Whether a WHERE clause would pass it.
     pub fn is_true(&self) -> bool {
         match self {
             Value::Int(int) => *int != 0,
-            other => !other.number().is_zero(),
+            Value::Decimal(decimal) => decimal.sign() != 0,
+            other => other.double() != 0.0,
         }
     }
 
@@ -55,125 +72,231 @@ impl Value {
         match self {
             Value::Null => None,
             Value::Text(text) => Some(text.clone()),
-            Value::DateTime(at) => Some(at.to_smolstr()),
+            Value::DateTime(at) => Some(at.text().into()),
+            Value::Time(time) => Some(time.to_smolstr()),
+            Value::Json(json) => Some(json.to_smolstr()),
             number => Some(number.to_smolstr()),
+        }
+    }
+
+    pub(crate) fn whole(number: i128) -> Value {
+        number
+            .try_into()
+            .map_or_else(|_| Value::Decimal(Decimal::new(number, 0)), Value::Int)
+    }
+
+    pub(crate) fn from_double(double: f64) -> Option<Value> {
+        Double::new(double).map(Value::Double)
+    }
+
+    /// The number, if it could be a BIGINT or a BIGINT UNSIGNED.
+    pub(crate) fn integer(&self) -> Option<i128> {
+        match self {
+            Value::Int(int) => Some((*int).into()),
+            Value::Decimal(decimal) if decimal.places() == 0 => decimal
+                .whole()
+                .filter(|whole| (1 << 63..1 << 64).contains(whole)),
+            _ => None,
         }
     }
 
     pub(crate) fn text_bytes(&self) -> usize {
         match self {
             Value::Text(text) => text.len(),
+            Value::Json(json) => json.bytes(),
             _ => 0,
         }
     }
 
-    /// The value in a sum. Text counts for the number that it starts with, and NULL for 0.
-    pub(crate) fn number(&self) -> Decimal {
+    /// As a client gets it: with only the digits that it shows, and a document as text.
+    pub(crate) fn settle(&mut self) {
         match self {
-            Value::Null => Decimal::ZERO,
-            Value::Int(int) => (*int).into(),
-            Value::Decimal(decimal) => *decimal,
-            Value::Text(text) => leading_number(text).0.unwrap_or_default(),
-            Value::DateTime(at) => at.digits().into(),
+            Value::Decimal(decimal) => *decimal = decimal.settled(),
+            Value::Double(float) if float.is_float() => {
+                *self = float
+                    .to_string()
+                    .parse()
+                    .ok()
+                    .and_then(Value::from_double)
+                    .into()
+            }
+            Value::Json(_) => *self = self.to_text().into(),
+            _ => {}
         }
     }
 
-    /// The nearest binary floating-point number.
-    pub(crate) fn double(&self) -> f64 {
-        self.number()
-            .to_smolstr()
-            .parse()
-            .expect("a decimal prints as a number")
-    }
-
-    /// The shortest decimal that stands for a floating-point number, as MySQL prints it.
-    pub(crate) fn from_double(double: f64) -> Option<Value> {
-        let decimal: Decimal = double.to_smolstr().parse().ok()?;
-        Some(Value::Decimal(decimal.normalize()))
-    }
-
-    /// Appends bytes that are equal for values that GROUP BY and DISTINCT take for one.
-    pub(crate) fn identify(&self, collation: Collation, key: &mut Key) {
+    /// The value in a sum. Text counts for the number that it starts with, and a date for its digits.
+    pub(crate) fn number(&self) -> Value {
         match self {
-            Value::Null => key.push(0),
-            Value::Int(_) | Value::Decimal(_) => {
-                key.push(1);
-                key.extend_from_slice(&self.number().normalize().serialize());
+            Value::Null => Value::Int(0),
+            Value::Int(_) | Value::Decimal(_) | Value::Double(_) => self.clone(),
+            Value::Text(_) | Value::Json(_) => Value::from_double(self.double()).into(),
+            Value::DateTime(_) | Value::Time(_) => {
+                let text = self.to_text().unwrap_or_default();
+                let sign = if text.starts_with('-') { "-" } else { "" };
+                let digits = sign.to_owned() + &text.replace(['-', ':', ' '], "");
+                // It has all six places, and shows those of its type.
+                let fraction = |number: Decimal| {
+                    Some(Value::Decimal(
+                        number.round(6, Rounding::ToZero)?.showing(number.places()),
+                    ))
+                };
+                digits.parse().map_or_else(
+                    |_| digits.parse().ok().and_then(fraction).into(),
+                    Value::Int,
+                )
             }
-            Value::Text(text) => {
-                key.push(2);
-                collation.weigh(text, key);
-                key.push(0);
-            }
-            Value::DateTime(at) => {
-                key.push(3);
-                key.extend_from_slice(&at.as_micros().to_be_bytes());
-            }
+        }
+    }
+
+    /// The same as an exact fraction. For a floating-point number, that is the shortest which stands for it.
+    pub(crate) fn exact(&self) -> Result<Decimal, ErrorCode> {
+        match self {
+            Value::Int(int) => Ok((*int).into()),
+            Value::Decimal(decimal) => Ok(decimal.clone()),
+            Value::Double(double) => format!("{:e}", double.get()).parse(),
+            Value::Text(text) => leading_number(text)
+                .0
+                .unwrap_or("0")
+                .parse()
+                .or(Err(ErrorCode::TOO_MANY_DIGITS)),
+            Value::Json(json) if let Json::Scalar(value) = &**json => value.exact(),
+            other => other.number().exact(),
+        }
+    }
+
+    /// The same as the nearest floating-point number.
+    pub(crate) fn double(&self) -> f64 {
+        match self {
+            Value::Int(int) => *int as f64,
+            Value::Decimal(decimal) => decimal.double(),
+            Value::Double(double) => double.get(),
+            Value::Text(text) => leading_number(text)
+                .0
+                .and_then(|number| number.parse::<f64>().ok())
+                .map_or(0.0, |double| double.clamp(f64::MIN, f64::MAX)),
+            Value::Json(json) => match &**json {
+                Json::Scalar(value) => value.double(),
+                other => (*other == Json::Bool(true)).into(),
+            },
+            other => other.number().double(),
         }
     }
 
     /// The nearest integer.
     pub(crate) fn rounded(&self) -> i64 {
-        if let Value::Int(int) = self {
-            return *int;
+        self.as_int()
+            .unwrap_or_else(|| self.double().round() as i64)
+    }
+
+    /// Appends bytes that are equal for values that GROUP BY and DISTINCT take for one.
+    pub(crate) fn identify(&self, collation: Collation, key: &mut Key) {
+        let mut tagged = |tag: u8, bytes: [u8; 8]| key.extend([tag].into_iter().chain(bytes));
+        match self {
+            Value::Null => key.push(0),
+            _ if let Some(int) = self.as_int() => tagged(1, int.to_be_bytes()),
+            Value::Int(int) => tagged(1, int.to_be_bytes()),
+            Value::Double(double) => tagged(2, double.key()),
+            Value::DateTime(at) => tagged(3, at.as_micros().to_be_bytes()),
+            Value::Time(time) => tagged(4, time.as_micros().to_be_bytes()),
+            Value::Decimal(decimal) => key.extend([5].into_iter().chain(decimal.settled().key())),
+            Value::Text(_) | Value::Json(_) => {
+                key.push(6);
+                collation.weigh(&self.to_text().unwrap_or_default(), key);
+                key.push(0);
+            }
         }
-        let whole = round(self.number(), 0).mantissa();
-        whole.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+    }
+
+    /// The date that it is or spells. See [`DateTime::read`].
+    pub(crate) fn read_datetime(&self) -> Result<Option<DateTime>, ErrorCode> {
+        match self {
+            Value::DateTime(at) => Ok(Some(*at)),
+            Value::Text(text) => DateTime::read(text),
+            _ if let Some(moment) = self.moment() => Ok(Some(moment)),
+            _ if self.as_int().is_some_and(|int| int <= 100) => Ok(None),
+            // MySQL pads a shorter number with zeros, and so finds dates where none was meant.
+            Value::Int(int) if matches!(int.ilog10() + 1, 6 | 8 | 12 | 14) => {
+                DateTime::read(&int.to_string())
+            }
+            _ => Err(ErrorCode::ODD_DATE),
+        }
     }
 
     pub(crate) fn datetime(&self) -> Option<DateTime> {
+        self.read_datetime().ok().flatten()
+    }
+
+    /// The time that it is, has or spells.
+    pub(crate) fn read_time(&self) -> Result<Option<Time>, ErrorCode> {
         match self {
-            Value::DateTime(at) => Some(*at),
-            other => other
-                .moment()
-                .or_else(|| DateTime::parse(&other.to_text()?)),
+            Value::Time(time) => Ok(Some(*time)),
+            Value::DateTime(at) => Ok(Some(at.time())),
+            _ if let Some(moment) = self.moment() => Ok(Some(moment.time())),
+            Value::Text(_) | Value::Int(_) => Time::read(&self.to_text().unwrap_or_default()),
+            _ => Err(ErrorCode::ODD_DATE),
         }
     }
 
     /// A number of 13 digits is a time in Unix milliseconds. MySQL's own numeric dates have 6, 8,
     /// 12 or 14.
-    fn moment(&self) -> Option<DateTime> {
+    pub(crate) fn moment(&self) -> Option<DateTime> {
         let millis = self
             .as_int()
             .filter(|millis| UNIX_MILLIS.contains(millis))?;
         DateTime::from_micros(millis * 1000)
     }
 
-    /// Compares as SQL does: nothing is known of NULL, and unlike types meet as dates or numbers.
-    pub(crate) fn compare(&self, other: &Value, collation: Collation) -> Option<Ordering> {
-        Some(match (self, other) {
+    /// The order of ORDER BY, in which NULL comes first.
+    pub(crate) fn sort_order(&self, other: &Value, collation: Collation) -> Ordering {
+        match (self, other) {
             (Value::Int(left), Value::Int(right)) => left.cmp(right),
-            (Value::Null, _) | (_, Value::Null) => return None,
             (Value::Text(left), Value::Text(right)) => collation.compare(left, right),
-            (Value::DateTime(_), Value::DateTime(_) | Value::Text(_))
-            | (Value::Text(_), Value::DateTime(_)) => self.datetime()?.cmp(&other.datetime()?),
-            (Value::DateTime(at), _) if let Some(moment) = other.moment() => at.cmp(&moment),
-            (_, Value::DateTime(at)) if let Some(moment) = self.moment() => moment.cmp(at),
-            _ => self.number().cmp(&other.number()),
-        })
+            (Value::Json(left), Value::Json(right)) => left.compare(right),
+            _ if self.is_number() && other.is_number() => self
+                .double()
+                .total_cmp(&other.double())
+                .then_with(|| self.exact().cmp(&other.exact())),
+            // Other mixtures go by type, since converting them would not give a total order.
+            _ => other
+                .is_null()
+                .cmp(&self.is_null())
+                .then(other.is_number().cmp(&self.is_number()))
+                .then_with(|| self.cmp(other)),
+        }
     }
-}
-
-/// Rounds or pads to exactly this many decimal places.
-pub fn round(number: Decimal, scale: u32) -> Decimal {
-    let mut rounded = number.round_dp_with_strategy(scale, RoundingStrategy::MidpointAwayFromZero);
-    rounded.rescale(scale);
-    if rounded.is_zero() {
-        rounded.set_sign_positive(true);
-    }
-    rounded
 }
 
 /// The number that a text starts with, and whether anything follows it.
-pub fn leading_number(text: &str) -> (Option<Decimal>, bool) {
-    let text = text.trim_matches(' ');
-    let numeric = |byte: &u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
-    let longest = text.bytes().take(80).take_while(numeric).count();
-    let found = (1..=longest).rev().find_map(|end| {
-        let number = text[..end].parse::<Decimal>().ok()?;
-        Some((Some(number), end < text.len()))
-    });
-    found.unwrap_or((None, true))
+pub fn leading_number(text: &str) -> (Option<&str>, bool) {
+    let text = text
+        .trim_start_matches([' ', '\t'])
+        .trim_end_matches([' ', '\t', '\n', '\r']);
+    let bytes = text.as_bytes();
+    let past_any = |at: usize, marks: &[u8]| {
+        at + usize::from(bytes.get(at).is_some_and(|byte| marks.contains(byte)))
+    };
+    let past_digits = |at: usize| {
+        at + bytes[at..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+    };
+    let mut end = past_digits(past_any(past_digits(past_any(0, b"+-")), b"."));
+    if !bytes[..end].iter().any(u8::is_ascii_digit) {
+        return (None, !text.is_empty());
+    }
+    let exponent = past_any(past_any(end, b"eE"), b"+-");
+    if past_any(end, b"eE") > end && past_digits(exponent) > exponent {
+        end = past_digits(exponent);
+    }
+    (Some(&text[..end]), end < text.len())
+}
+
+impl From<Json> for Value {
+    fn from(json: Json) -> Value {
+        Value::Json(Arc::new(json))
+    }
 }
 
 impl From<i64> for Value {
@@ -214,6 +337,9 @@ impl fmt::Display for Value {
             Value::Int(int) => int.fmt(f),
             Value::Decimal(decimal) => decimal.fmt(f),
             Value::DateTime(at) => write!(f, "'{at}'"),
+            Value::Double(double) => double.fmt(f),
+            Value::Time(time) => write!(f, "'{time}'"),
+            Value::Json(_) => Value::from(self.to_text()).fmt(f),
             Value::Text(text) => {
                 f.write_char('\'')?;
                 for letter in text.chars() {

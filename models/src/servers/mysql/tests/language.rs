@@ -64,6 +64,32 @@ fn what_is_outside_the_subset_is_refused_by_name() {
         ("SELECT COUNT(*) OVER () FROM stock", "OVER"),
         ("SELECT GET_LOCK(name, 0) FROM stock", "GET_LOCK"),
         ("SELECT id, COUNT(*) FROM stock", "aggregate"),
+        ("SELECT IF(@a, GET_LOCK('k', 0), 0)", "under a condition"),
+        ("SELECT GET_LOCK('a', 0), GET_LOCK('b', 0)", "another call"),
+        (
+            "SELECT (SELECT MAX(a.qty) FROM stock b) FROM stock a",
+            "outer columns",
+        ),
+        (
+            "UPDATE stock a JOIN stock b ON b.id = a.id + 1 SET a.qty = b.qty, b.qty = a.qty",
+            "joined UPDATE",
+        ),
+        (
+            "UPDATE stock a JOIN stock b ON b.id = a.id + 1 SET a.qty = 0, a.name = a.qty",
+            "joined UPDATE",
+        ),
+        (
+            "SELECT qty FROM stock\nUPDATE stock SET qty = 1",
+            "`;` is missing between two statements, before the UPDATE in line 2",
+        ),
+        (
+            "INSERT INTO stock SELECT * FROM stock\nDELETE FROM stock COMMIT",
+            "before the DELETE",
+        ),
+        (
+            "CREATE TABLE a (id INT) CREATE TABLE b (id INT)",
+            "`;` is missing",
+        ),
         ("SELECT * FROM stock WHERE name REGEXP 'a'", "REGEXP"),
         (
             "UPDATE stock SET qty = (SELECT MAX(qty) FROM stock)",

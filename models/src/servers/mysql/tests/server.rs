@@ -16,6 +16,7 @@ fn notes<N: locklab_sim::Note + Clone>(rig: &mut Rig<Mysql>) -> Vec<N> {
 
 fn hash_after(steps: &[&str]) -> u64 {
     let mut rig = stock();
+    rig.server.expect_no_probes();
     run(&mut rig, steps);
     BuildHasherDefault::<DefaultHasher>::new().hash_one(&rig.server)
 }

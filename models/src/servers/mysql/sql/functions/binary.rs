@@ -10,30 +10,27 @@ use crate::servers::mysql::{ErrorCode, Value};
 const PRIVATE: u32 = 0xf700;
 
 pub(super) const ALL: &[Entry] = &[
-    entry("LENGTH OCTET_LENGTH", 1..=1, |args, _| {
+    entry("LENGTH OCTET_LENGTH", "t i", |args, _| {
         Ok(Value::Int(bytes(&text_of(&args[0])).len() as i64))
     }),
-    entry("BIT_LENGTH", 1..=1, |args, _| {
+    entry("BIT_LENGTH", "t i", |args, _| {
         Ok(Value::Int(8 * bytes(&text_of(&args[0])).len() as i64))
     }),
-    entry("SHA1 SHA", 1..=1, |args, _| {
-        string(
-            sha1_smol::Sha1::from(bytes(&text_of(&args[0])))
-                .digest()
-                .to_string(),
-        )
-    }),
-    // As a JSON column's default.
-    entry("JSON_ARRAY", 0..=0, |_, _| string("[]")),
-    entry("JSON_OBJECT", 0..=0, |_, _| string("{}")),
-    entry("HEX", 1..=1, |args, _| match &args[0] {
-        number @ (Value::Int(_) | Value::Decimal(_)) => string(format!("{:X}", number.rounded())),
+    entry("HEX", "a w", |args, cx| match &args[0] {
+        Value::Double(_) => Err(ErrorCode::ODD_MIXTURE),
+        number if number.is_number() => string(format!("{:X}", cx.integer(number)? as u64)),
         other => string(hex(&bytes(&text_of(other))).to_uppercase()),
     }),
-    entry("UNHEX", 1..=1, |args, _| {
-        Ok(from_hex(&text_of(&args[0])).into())
+    entry("UNHEX", "t x", |args, cx| {
+        let bytes = from_hex(&text_of(&args[0]));
+        bytes.map_or_else(
+            || cx.warn(ErrorCode::WRONG_FUNCTION_VALUE, Value::Null),
+            string,
+        )
     }),
-    entry("UUID_TO_BIN", 1..=2, |args, _| {
+    // `x'41'`, which is a number where one is needed.
+    entry("hex-literal", "a x", |args, _| Ok(args[0].clone())),
+    entry("UUID_TO_BIN", "t[n] x", |args, _| {
         let mut digits = text_of(&args[0]).replace(['-', '{', '}'], "");
         if digits.len() != 32 || !digits.is_ascii() {
             return Err(ErrorCode::WRONG_FUNCTION_VALUE);
@@ -45,7 +42,7 @@ pub(super) const ALL: &[Entry] = &[
             .map(Value::Text)
             .ok_or(ErrorCode::WRONG_FUNCTION_VALUE)
     }),
-    entry("BIN_TO_UUID", 1..=2, |args, _| {
+    entry("BIN_TO_UUID", "t[n] w", |args, _| {
         let mut digits = hex(&bytes(&text_of(&args[0])));
         if digits.len() != 32 {
             return Err(ErrorCode::WRONG_FUNCTION_VALUE);
@@ -56,7 +53,7 @@ pub(super) const ALL: &[Entry] = &[
         uuid(&digits)
     }),
     // As in MySQL, it is the first group that counts up.
-    entry("uuid", 1..=1, |args, _| {
+    entry("uuid", "i w", |args, _| {
         uuid(&format!(
             "{:08x}c7d311ef80000242ac110002",
             args[0].rounded()
@@ -118,7 +115,14 @@ pub fn boundary(text: &str, limit: usize) -> usize {
     past.map_or(text.len(), |(end, _)| end)
 }
 
-fn hex(bytes: &[u8]) -> String {
+/// The same bytes, with a character for each.
+pub fn byte_by_byte(text: &str) -> SmolStr {
+    let letter =
+        |byte: u8| char::from_u32(if byte.is_ascii() { 0 } else { PRIVATE } + u32::from(byte));
+    bytes(text).into_iter().filter_map(letter).collect()
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

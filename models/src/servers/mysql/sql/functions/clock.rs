@@ -1,133 +1,122 @@
-//! Functions on times of day and lengths of time, which are kept as text such as `09:30:00`.
+//! Functions on times of day and lengths of time.
 
-use super::time::{moment, seconds_as_micros};
-use super::{Entry, entry, text_of};
-use crate::servers::mysql::sql::datetime::{MICROS_PER_DAY, MICROS_PER_SECOND};
+use super::date::{at, moment, seconds};
+use super::{Entry, entry, string, text_of};
+use crate::servers::mysql::sql::convert::Context;
+use crate::servers::mysql::sql::datetime::{MICROS_PER_SECOND, places_needed, read_offset};
+use crate::servers::mysql::sql::decimal::Rounding;
 use crate::servers::mysql::sql::eval::Outcome;
-use crate::servers::mysql::{DateTime, ErrorCode, Value};
-
-/// `838:59:59`, the longest TIME.
-const MICROS_MAX: i64 = 3_020_399 * MICROS_PER_SECOND;
+use crate::servers::mysql::{ErrorCode, Time, Value};
 
 pub(super) const ALL: &[Entry] = &[
-    entry("TIME", 1..=1, |args, _| time(micros(&args[0]))),
-    entry("whole-time", 1..=1, |args, _| {
-        let seconds =
-            |micros: i64| (micros + micros.signum() * MICROS_PER_SECOND / 2) / MICROS_PER_SECOND;
-        time(micros(&args[0]).map(|micros| seconds(micros) * MICROS_PER_SECOND))
+    entry("TIME", "c a", |args, _| Ok(args[0].clone())),
+    entry("HOUR", "c i", |args, _| {
+        Ok((micros(&args[0]).abs() / MICROS_PER_SECOND / 3600).into())
     }),
-    entry("HOUR", 1..=1, |args, _| {
-        Ok(micros(&args[0])
-            .map(|micros| micros.abs() / MICROS_PER_SECOND / 3600)
-            .into())
+    entry("MINUTE", "c i", |args, _| {
+        Ok((micros(&args[0]).abs() / MICROS_PER_SECOND / 60 % 60).into())
     }),
-    entry("MINUTE", 1..=1, |args, _| {
-        Ok(micros(&args[0])
-            .map(|micros| micros.abs() / MICROS_PER_SECOND / 60 % 60)
-            .into())
+    entry("SECOND", "c i", |args, _| {
+        Ok((micros(&args[0]).abs() / MICROS_PER_SECOND % 60).into())
     }),
-    entry("SECOND", 1..=1, |args, _| {
-        Ok(micros(&args[0])
-            .map(|micros| micros.abs() / MICROS_PER_SECOND % 60)
-            .into())
+    entry("MICROSECOND", "c i", |args, _| {
+        Ok((micros(&args[0]).abs() % MICROS_PER_SECOND).into())
     }),
-    entry("MICROSECOND", 1..=1, |args, _| {
-        Ok(micros(&args[0])
-            .map(|micros| micros.abs() % MICROS_PER_SECOND)
-            .into())
+    // EXTRACT keeps the sign that the functions above drop.
+    entry("not-negative", "a a", |args, _| {
+        match text_of(&args[0]).starts_with('-') {
+            true => Err(ErrorCode::ODD_DATE),
+            false => Ok(args[0].clone()),
+        }
     }),
-    entry("TIME_TO_SEC", 1..=1, |args, _| {
-        Ok(micros(&args[0])
-            .map(|micros| micros / MICROS_PER_SECOND)
-            .into())
+    entry("TIME_TO_SEC", "c i", |args, _| {
+        Ok((micros(&args[0]) / MICROS_PER_SECOND).into())
     }),
-    entry("SEC_TO_TIME", 1..=1, |args, _| {
-        time(seconds_as_micros(&args[0]))
+    entry("SEC_TO_TIME", "a a", |args, cx| {
+        let (micros, places) = seconds(&args[0], Rounding::HalfAway, cx)?;
+        time(micros, places, cx)
     }),
-    entry("TIMEDIFF", 2..=2, |args, _| {
-        time(match (args[0].datetime(), args[1].datetime()) {
-            (Some(end), Some(start)) => Some(end.as_micros() - start.as_micros()),
-            (None, None) => micros(&args[0])
-                .zip(micros(&args[1]))
-                .map(|(end, start)| end - start),
-            _ => None,
-        })
-    }),
-    entry("ADDTIME", 2..=2, |args, _| add(&args[0], micros(&args[1]))),
-    entry("SUBTIME", 2..=2, |args, _| {
-        add(&args[0], micros(&args[1]).map(|micros| -micros))
-    }),
-    entry("CONVERT_TZ", 3..=3, |args, _| {
-        let shift = offset(&args[2])? - offset(&args[1])?;
-        moment(
-            args[0]
-                .datetime()
-                .and_then(|at| DateTime::from_micros(at.as_micros() + shift)),
+    entry("TIMEDIFF", "mm a", |args, cx| {
+        if std::mem::discriminant(&args[0]) != std::mem::discriminant(&args[1]) {
+            return Ok(Value::Null);
+        }
+        time(
+            micros(&args[0]) - micros(&args[1]),
+            places(&args[0]).max(places(&args[1])),
+            cx,
         )
+    }),
+    entry("ADDTIME", "am a", |args, cx| add(args, 1, cx)),
+    entry("SUBTIME", "am a", |args, cx| add(args, -1, cx)),
+    entry("CONVERT_TZ", "dtt a", |args, _| {
+        let (start, from) = (at(&args[0]), offset(&args[1])?);
+        // MySQL leaves a time as it is if it is no Unix time.
+        let is_unix =
+            (MICROS_PER_SECOND..super::date::UNIX_MICROS.end).contains(&(start.as_micros() - from));
+        let shift = if is_unix { offset(&args[2])? - from } else { 0 };
+        moment(start.showing(start.places().or(Some(0))).add(shift))
     }),
 ];
 
-/// A time, or the time of day of a moment.
-fn micros(value: &Value) -> Option<i64> {
-    if let Some(at) = value.datetime() {
-        return Some(at.as_micros().rem_euclid(MICROS_PER_DAY));
+/// Of a time, or of a moment since 1970.
+fn micros(value: &Value) -> i64 {
+    match value {
+        Value::Time(time) => time.as_micros(),
+        other => at(other).as_micros(),
     }
-    let text = text_of(value);
-    let mut parts = text.trim_start_matches(['+', '-']).splitn(3, ':');
-    let hours: u16 = parts.next()?.parse().ok()?;
-    let minutes = parts
-        .next()?
-        .parse::<u8>()
-        .ok()
-        .filter(|minutes| *minutes < 60)?;
-    let seconds = seconds_as_micros(&parts.next().unwrap_or("0").into())
-        .filter(|seconds| (0..60 * MICROS_PER_SECOND).contains(seconds))?;
-    let length = (i64::from(hours) * 60 + i64::from(minutes)) * 60 * MICROS_PER_SECOND + seconds;
-    Some(if text.starts_with('-') {
-        -length
-    } else {
-        length
-    })
 }
 
-fn time(micros: Option<i64>) -> Outcome {
-    let Some(micros) = micros else {
+fn places(value: &Value) -> u8 {
+    match value {
+        Value::Time(time) => time.places(),
+        other => at(other).places().unwrap_or(0),
+    }
+}
+
+fn time(micros: i64, places: u8, cx: Context) -> Outcome {
+    let nearest = Value::Time(Time::clamped(micros, places));
+    if Time::new(micros, places).is_some() {
+        Ok(nearest)
+    } else {
+        cx.warn(ErrorCode::WRONG_VALUE, nearest)
+    }
+}
+
+/// What was given as text comes back as text.
+fn add(args: &[Value], sign: i64, cx: Context) -> Outcome {
+    let (start, Value::Time(length)) = (cx.datetime_or_time(&args[0])?, &args[1]) else {
         return Ok(Value::Null);
     };
-    let (sign, length) = (
-        if micros < 0 { "-" } else { "" },
-        micros.saturating_abs().min(MICROS_MAX),
-    );
-    let (seconds, fraction) = (length / MICROS_PER_SECOND, length % MICROS_PER_SECOND);
-    let mut text = format!(
-        "{sign}{:02}:{:02}:{:02}",
-        seconds / 3600,
-        seconds / 60 % 60,
-        seconds % 60
-    );
-    if fraction > 0 {
-        text += &format!(".{fraction:06}");
+    if start.is_null() {
+        return Ok(start);
     }
-    Ok(text.as_str().into())
-}
-
-fn add(start: &Value, length: Option<i64>) -> Outcome {
-    match start.datetime() {
-        Some(at) => {
-            moment(length.and_then(|length| DateTime::from_micros(at.as_micros() + length)))
-        }
-        None => time(
-            micros(start)
-                .zip(length)
-                .map(|(start, length)| start + length),
+    let (shift, keeps_type) = (
+        sign * length.as_micros(),
+        matches!(args[0], Value::DateTime(_) | Value::Time(_)) || args[0].moment().is_some(),
+    );
+    let places = if keeps_type {
+        places(&start).max(length.places())
+    } else {
+        places_needed(micros(&start) + shift)
+    };
+    let end = match start {
+        Value::DateTime(at) => Value::DateTime(
+            at.showing(Some(places))
+                .add(shift)
+                .ok_or(ErrorCode::ODD_DATE)?,
         ),
+        _ => time(micros(&start) + shift, places, cx)?,
+    };
+    if keeps_type {
+        Ok(end)
+    } else {
+        string(text_of(&end))
     }
 }
 
-/// The model has no tables of named zones.
 fn offset(zone: &Value) -> Result<i64, ErrorCode> {
     match text_of(zone).to_uppercase().as_str() {
         "UTC" | "GMT" | "SYSTEM" => Ok(0),
-        _ => micros(zone).ok_or(ErrorCode::UNSUPPORTED),
+        other => read_offset(other).ok_or(ErrorCode::NAMED_ZONE),
     }
 }

@@ -1,50 +1,53 @@
 //! Functions on text.
 
-use smol_str::{SmolStrBuilder, StrExt};
+use smol_str::SmolStrBuilder;
 
-use super::{Entry, MANY, entry, string, taking_null, text_of};
-use crate::servers::mysql::Value;
+use super::{Entry, afford, binary, entry, searching, string, taking_null, text_of};
 use crate::servers::mysql::sql::collation::Collation;
+use crate::servers::mysql::sql::convert::Context;
 use crate::servers::mysql::sql::eval::Outcome;
-
-/// A longer result is NULL, as one past `max_allowed_packet` is.
-const RESULT_MAX: usize = 1 << 24;
+use crate::servers::mysql::{ErrorCode, Value};
 
 pub(super) const ALL: &[Entry] = &[
-    entry("CONCAT", 1..=MANY, |args, _| {
+    entry("CONCAT", "t[t]* t", |args, _| {
         let mut joined = SmolStrBuilder::new();
         for arg in args {
             joined.push_str(&text_of(arg));
         }
         Ok(joined.finish().into())
     }),
-    taking_null("CONCAT_WS", 2..=MANY, |args, _| {
+    taking_null("CONCAT_WS", "tt[t]* t", |args, _| {
         let pieces: Vec<_> = args[1..].iter().filter_map(Value::to_text).collect();
+        afford(args[0].text_bytes() * (args.len() - 2))?;
         args[0]
             .to_text()
             .map_or(Ok(Value::Null), |separator| string(pieces.join(&separator)))
     }),
-    taking_null("ELT", 2..=MANY, |args, _| {
+    taking_null("ELT", "it[t]* t", |args, _| {
         let place = usize::try_from(args[0].rounded())
             .ok()
             .filter(|place| *place > 0);
         Ok(place.and_then(|place| args.get(place)?.to_text()).into())
     }),
-    entry("SPACE", 1..=1, |args, _| match count(&args[0]) {
-        length @ ..=RESULT_MAX => string(" ".repeat(length)),
-        _ => Ok(Value::Null),
+    entry("SPACE", "i w", |args, _| {
+        afford(count(&args[0])).and_then(|()| string(" ".repeat(count(&args[0]))))
     }),
-    entry("LOWER LCASE", 1..=1, |args, _| {
-        Ok(text_of(&args[0]).to_lowercase_smolstr().into())
+    entry("LOWER LCASE", "t t", |args, cx| {
+        recase(&args[0], cx, |letter| letter.to_lowercase().next())
     }),
-    entry("UPPER UCASE", 1..=1, |args, _| {
-        Ok(text_of(&args[0]).to_uppercase_smolstr().into())
+    entry("UPPER UCASE", "t t", |args, cx| {
+        recase(&args[0], cx, |letter| {
+            letter
+                .to_uppercase()
+                .next()
+                .filter(|_| letter.to_uppercase().len() == 1)
+        })
     }),
-    entry("CHAR_LENGTH CHARACTER_LENGTH", 1..=1, |args, _| {
+    entry("CHAR_LENGTH CHARACTER_LENGTH", "t i", |args, _| {
         Ok(Value::Int(letters(&args[0]).len() as i64))
     }),
-    entry("text", 1..=1, |args, _| Ok(text_of(&args[0]).into())),
-    entry("SUBSTRING SUBSTR MID", 2..=3, |args, _| {
+    entry("text", "t t", |args, _| Ok(text_of(&args[0]).into())),
+    entry("SUBSTRING SUBSTR MID", "ti[i] t", |args, _| {
         let letters = letters(&args[0]);
         let start = match args[1].rounded() {
             from_end @ ..0 => letters.len().checked_add_signed(from_end as isize),
@@ -55,105 +58,126 @@ pub(super) const ALL: &[Entry] = &[
             rest.take(args.get(2).map_or(usize::MAX, count)),
         ))
     }),
-    entry("LEFT", 2..=2, |args, _| {
+    entry("LEFT", "ti t", |args, _| {
         string(String::from_iter(
             letters(&args[0]).iter().take(count(&args[1])),
         ))
     }),
-    entry("RIGHT", 2..=2, |args, _| {
+    entry("RIGHT", "ti t", |args, _| {
         let letters = letters(&args[0]);
         string(String::from_iter(
             &letters[letters.len().saturating_sub(count(&args[1]))..],
         ))
     }),
-    entry("SUBSTRING_INDEX", 3..=3, |args, _| {
+    entry("SUBSTRING_INDEX", "tti t", |args, _| {
         let (text, mark, nth) = (text_of(&args[0]), text_of(&args[1]), args[2].rounded());
-        let pieces: Vec<_> = text.split(&*mark).collect();
-        let kept = if mark.is_empty() {
-            0
-        } else {
-            pieces.len().min(nth.unsigned_abs() as usize)
-        };
-        let start = if nth < 0 { pieces.len() - kept } else { 0 };
-        string(pieces[start..start + kept].join(&mark))
+        let skipped = nth.unsigned_abs().saturating_sub(1) as usize;
+        match nth {
+            _ if mark.is_empty() || nth == 0 => string(""),
+            ..0 => string(
+                text.rmatch_indices(&*mark)
+                    .nth(skipped)
+                    .map_or(&*text, |(at, _)| &text[at + mark.len()..]),
+            ),
+            _ => string(
+                text.match_indices(&*mark)
+                    .nth(skipped)
+                    .map_or(&*text, |(at, _)| &text[..at]),
+            ),
+        }
     }),
-    entry("REPLACE", 3..=3, |args, _| {
+    entry("REPLACE", "ttt t", |args, _| {
         let (text, from, to) = (text_of(&args[0]), text_of(&args[1]), text_of(&args[2]));
         if from.is_empty() {
             return string(text);
         }
-        if text.matches(&*from).count() * to.len() > RESULT_MAX {
-            return Ok(Value::Null);
-        }
+        afford(text.matches(&*from).count() * to.len())?;
         string(text.replace(&*from, &to))
     }),
-    entry("LTRIM", 1..=1, |args, _| {
+    entry("LTRIM", "t t", |args, _| {
         string(text_of(&args[0]).trim_start_matches(' '))
     }),
-    entry("RTRIM", 1..=1, |args, _| {
+    entry("RTRIM", "t t", |args, _| {
         string(text_of(&args[0]).trim_end_matches(' '))
     }),
-    entry("trim-start", 2..=2, |args, _| {
+    entry("trim-start", "tt t", |args, _| {
         string(text_of(&args[0]).trim_start_matches(&*text_of(&args[1])))
     }),
-    entry("trim-end", 2..=2, |args, _| {
+    entry("trim-end", "tt t", |args, _| {
         string(text_of(&args[0]).trim_end_matches(&*text_of(&args[1])))
     }),
-    entry("trim-both", 2..=2, |args, _| {
+    entry("trim-both", "tt t", |args, _| {
         let (text, what) = (text_of(&args[0]), text_of(&args[1]));
         string(text.trim_start_matches(&*what).trim_end_matches(&*what))
     }),
-    entry("LPAD", 3..=3, |args, _| {
+    entry("LPAD", "tit t", |args, _| {
         pad(args, |padding, text| padding + &text)
     }),
-    entry("RPAD", 3..=3, |args, _| {
+    entry("RPAD", "tit t", |args, _| {
         pad(args, |padding, text| text + &padding)
     }),
-    entry("REPEAT", 2..=2, |args, _| {
+    entry("REPEAT", "ti t", |args, _| {
         let (text, times) = (text_of(&args[0]), count(&args[1]));
-        if text.len().saturating_mul(times) > RESULT_MAX {
-            return Ok(Value::Null);
-        }
+        afford(text.len().saturating_mul(times))?;
         string(text.repeat(times))
     }),
-    entry("REVERSE", 1..=1, |args, _| {
+    entry("REVERSE", "t t", |args, _| {
         string(String::from_iter(letters(&args[0]).iter().rev()))
     }),
-    entry("LOCATE", 2..=3, |args, collation| {
+    searching("LOCATE", "tt[i] i", |args, Context { collation, .. }| {
         locate(&args[0], &args[1], args.get(2).map_or(1, count), collation)
     }),
-    entry("INSTR", 2..=2, |args, collation| {
+    searching("INSTR", "tt i", |args, Context { collation, .. }| {
         locate(&args[1], &args[0], 1, collation)
     }),
-    entry("STRCMP", 2..=2, |args, collation| {
+    entry("STRCMP", "tt i", |args, Context { collation, .. }| {
         Ok(Value::Int(
-            collation.compare(&text_of(&args[0]), &text_of(&args[1])) as i64,
+            collation.compare_surely(&text_of(&args[0]), &text_of(&args[1]))? as i64,
         ))
     }),
-    entry("ASCII", 1..=1, |args, _| {
+    entry("ASCII", "t i", |args, _| {
         Ok(Value::Int(
-            text_of(&args[0]).bytes().next().unwrap_or(0).into(),
+            binary::bytes(&text_of(&args[0]))
+                .first()
+                .map_or(0, |byte| (*byte).into()),
         ))
     }),
-    taking_null("FIELD", 2..=MANY, |args, collation| {
-        let is_equal = |other| {
-            args[0]
-                .compare(other, collation)
-                .is_some_and(|order| order.is_eq())
-        };
-        place(args[1..].iter().position(is_equal))
+    taking_null("FIELD", "aa[a]* i", |args, cx| {
+        let are_all = |test: fn(&Value) -> bool| args.iter().all(|arg| arg.is_null() || test(arg));
+        if !are_all(Value::is_number) && !are_all(|arg| matches!(arg, Value::Text(_))) {
+            return Err(ErrorCode::ODD_MIXTURE);
+        }
+        let orders = args[1..]
+            .iter()
+            .map(|other| cx.compare((&args[0], None), (other, None)));
+        let orders: Vec<_> = orders.collect::<Result<_, _>>()?;
+        place(
+            orders
+                .iter()
+                .position(|order| order.is_some_and(|order| order.is_eq())),
+        )
     }),
-    entry("FIND_IN_SET", 2..=2, |args, collation| {
+    entry("FIND_IN_SET", "tt i", |args, Context { collation, .. }| {
         let (wanted, set) = (text_of(&args[0]), text_of(&args[1]));
         let found = set
             .split(',')
-            .position(|member| collation.compare(member, &wanted).is_eq());
+            .position(|member| collation.unpadded().compare(member, &wanted).is_eq());
         place(found.filter(|_| !set.is_empty()))
     }),
 ];
 
 fn letters(value: &Value) -> Vec<char> {
     text_of(value).chars().collect()
+}
+
+/// Letter by letter. Bytes have no case.
+fn recase(value: &Value, cx: Context, change: fn(char) -> Option<char>) -> Outcome {
+    let changed = |letter| {
+        change(letter)
+            .filter(|_| !cx.collation.is_binary())
+            .unwrap_or(letter)
+    };
+    Ok(Value::Text(text_of(value).chars().map(changed).collect()))
 }
 
 /// A length. One below zero is zero.
@@ -168,12 +192,10 @@ fn place(found: Option<usize>) -> Outcome {
 
 fn pad(args: &[Value], join: fn(String, String) -> String) -> Outcome {
     let (text, padding) = (letters(&args[0]), letters(&args[2]));
-    let Some(width) = usize::try_from(args[1].rounded())
-        .ok()
-        .filter(|width| *width <= RESULT_MAX)
-    else {
+    let Ok(width) = usize::try_from(args[1].rounded()) else {
         return Ok(Value::Null);
     };
+    afford(width)?;
     if padding.is_empty() && width > text.len() {
         return string("");
     }
@@ -185,10 +207,22 @@ fn pad(args: &[Value], join: fn(String, String) -> String) -> Outcome {
 }
 
 fn locate(wanted: &Value, within: &Value, from: usize, collation: Collation) -> Outcome {
-    let (width, wanted, within) = (letters(wanted).len(), text_of(wanted), letters(within));
-    let mut starts = from.wrapping_sub(1)..(within.len() + 1).saturating_sub(width);
-    place(starts.find(|at| {
-        let there = String::from_iter(&within[*at..at + width]);
-        collation.unpadded().compare(&there, &wanted).is_eq()
-    }))
+    let (wanted, within) = (text_of(wanted), text_of(within));
+    let starts = within
+        .char_indices()
+        .map(|(at, _)| at)
+        .chain([within.len()]);
+    // MySQL tries only stretches of as many bytes, so an accent is never ignored here.
+    let is_there = |at: usize| {
+        within
+            .get(at..at + wanted.len())
+            .is_some_and(|there| collation.unpadded().compare(there, &wanted).is_eq())
+    };
+    place(
+        starts
+            .enumerate()
+            .skip(from.wrapping_sub(1))
+            .find(|(_, at)| is_there(*at))
+            .map(|(nth, _)| nth),
+    )
 }

@@ -5,7 +5,7 @@ use sqlparser::ast::{self, AlterColumnOperation, AlterTableOperation as O, Colum
 
 use super::{Reader, Result, each};
 use crate::servers::mysql::SqlError;
-use crate::servers::mysql::sql::collation::Collation;
+
 use crate::servers::mysql::sql::tree::{Alteration, Definition, Place};
 
 fn text(ident: ast::Ident) -> SmolStr {
@@ -114,16 +114,8 @@ impl Reader {
         definition: ast::ColumnDef,
         position: Option<ast::MySQLColumnPosition>,
     ) -> Result<Vec<Alteration>> {
-        let names_collation = |def: &ast::ColumnOptionDef| {
-            matches!(
-                def.option,
-                ColumnOption::CharacterSet(_) | ColumnOption::Collation(_)
-            )
-        };
-        let inherits = !definition.options.iter().any(names_collation)
-            && !matches!(definition.data_type, ast::DataType::Collate(..));
         let mut constraints = Vec::new();
-        let column = self.column_def(definition, Collation::default(), &mut constraints)?;
+        let column = self.column_def(definition, &mut constraints)?;
         let place = position.map(|position| match position {
             ast::MySQLColumnPosition::First => Place::First,
             ast::MySQLColumnPosition::After(other) => Place::After(text(other)),
@@ -131,7 +123,6 @@ impl Reader {
         let put = Alteration::PutColumn {
             former,
             column,
-            inherits,
             place,
         };
         Ok([put]

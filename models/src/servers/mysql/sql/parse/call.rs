@@ -5,12 +5,12 @@ use std::cmp::Ordering;
 use smol_str::SmolStr;
 use sqlparser::ast::{self, DataType, Expr as E, FunctionArgumentClause as Clause};
 
-use super::{Reader, Result, each, nothing_left, simple_name};
+use super::{Reader, Result, each, named_lock, nothing_left, simple_name};
 use crate::servers::mysql::SqlError;
 use crate::servers::mysql::sql::collation::Collation;
 use crate::servers::mysql::sql::datetime::{MICROS_PER_DAY, MICROS_PER_SECOND, resolution};
 use crate::servers::mysql::sql::functions::Function;
-use crate::servers::mysql::sql::tree::{Aggregate, Arithmetic, Expr, Fold, Op, Variable};
+use crate::servers::mysql::sql::tree::{Aggregate, Arithmetic, Expr, Fold, Op, Ranking, Variable};
 use crate::servers::mysql::sql::types::Type;
 
 /// A function call, taken apart.
@@ -65,6 +65,16 @@ impl Call {
         Err(self.misused())
     }
 
+    /// Takes the argument that says how many places of a second are wanted.
+    fn resolution(&mut self) -> Result<i64> {
+        self.takes(0..=1)?;
+        let places = self.args.pop().map_or(Ok(0), |arg| arg.to_string().parse());
+        places
+            .ok()
+            .and_then(resolution)
+            .ok_or_else(|| self.misused())
+    }
+
     fn misused(&self) -> SqlError {
         SqlError::invalid(format!("wrong arguments for {}", self.name))
     }
@@ -72,11 +82,18 @@ impl Call {
 
 /// A function that the parser itself knows to exist.
 pub fn builtin(name: &str) -> Op {
-    Op::Call(Function::named(name).expect("the parser names only functions that exist"))
+    Op::Call(Function::builtin(name))
 }
 
 fn int(int: i64) -> Expr {
     Expr::Value(int.into())
+}
+
+fn in_charset(value: Expr, collation: Collation) -> Expr {
+    Expr::apply(
+        builtin("charset"),
+        [Expr::apply(Op::Collate(collation), [value])],
+    )
 }
 
 enum Unit {
@@ -101,7 +118,10 @@ fn unit(name: &impl ToString) -> Result<Unit> {
 
 impl Reader {
     #[inline(never)]
-    pub(super) fn function(&mut self, function: ast::Function) -> Result<Expr> {
+    pub(super) fn function(&mut self, mut function: ast::Function) -> Result<Expr> {
+        if let Some(window) = function.over.take() {
+            return self.window(Call::new(function)?, window);
+        }
         let mut call = Call::new(function)?;
         let (op, count) = match call.name.as_str() {
             "COUNT" => return self.aggregate(Fold::Count, call),
@@ -109,6 +129,17 @@ impl Reader {
             "AVG" => return self.aggregate(Fold::Avg, call),
             "MIN" => return self.aggregate(Fold::Min, call),
             "MAX" => return self.aggregate(Fold::Max, call),
+            "JSON_ARRAYAGG" => return self.aggregate(Fold::Array, call),
+            "ROW_COUNT" | "CONNECTION_ID" => {
+                call.takes(0..=0)?;
+                let variable = if call.name == "ROW_COUNT" {
+                    Variable::RowCount
+                } else {
+                    Variable::ConnectionId
+                };
+                self.asks_for.push(variable.clone());
+                return Ok(Expr::Variable(variable));
+            }
             "GROUP_CONCAT" => {
                 return self.aggregate(
                     Fold::Concat {
@@ -118,15 +149,7 @@ impl Reader {
                 );
             }
             "NOW" | "CURRENT_TIMESTAMP" | "LOCALTIMESTAMP" | "LOCALTIME" | "UTC_TIMESTAMP"
-            | "SYSDATE" => {
-                call.takes(0..=1)?;
-                let digits = call.args.pop().map_or(Ok(0), |arg| arg.to_string().parse());
-                let resolution = digits
-                    .ok()
-                    .and_then(resolution)
-                    .ok_or_else(|| call.misused())?;
-                (self.now(resolution), 0..=0)
-            }
+            | "SYSDATE" => (self.now(call.resolution()?), 0..=0),
             "CURDATE" | "CURRENT_DATE" | "UTC_DATE" => (self.now(MICROS_PER_DAY), 0..=0),
             "UNIX_TIMESTAMP" if call.args.is_empty() => {
                 let now = Expr::apply(self.now(MICROS_PER_SECOND), []);
@@ -136,8 +159,7 @@ impl Reader {
                 return self.date_arithmetic(call);
             }
             "CURTIME" | "CURRENT_TIME" | "UTC_TIME" => {
-                call.takes(0..=0)?;
-                let now = Expr::apply(self.now(MICROS_PER_SECOND), []);
+                let now = Expr::apply(self.now(call.resolution()?), []);
                 return Ok(Expr::apply(builtin("TIME"), [now]));
             }
             "UUID" | "RAND" => {
@@ -153,7 +175,7 @@ impl Reader {
                 return Ok(match call.args.pop() {
                     Some(value) => Expr::apply(
                         Op::Assign,
-                        [variable, self.apply(builtin("integer"), [value])?],
+                        [variable, self.apply(builtin("signed"), [value])?],
                     ),
                     None => variable,
                 });
@@ -168,17 +190,61 @@ impl Reader {
             "IF" => (Op::Case { operand: false }, 3..=3),
             "MOD" => (Op::Arithmetic(Arithmetic::Remainder), 2..=2),
             "VALUES" if self.upsert.is_some() => (Op::Proposed, 1..=1),
-            "GET_LOCK" | "RELEASE_LOCK" | "RELEASE_ALL_LOCKS" | "IS_FREE_LOCK" => {
-                let what = format!("{} anywhere but alone in a SELECT", call.name);
-                return Err(SqlError::unsupported(what));
+            other if let Some(function) = named_lock::named(other) => {
+                return self.named_lock(call, function);
             }
             other => match Function::named(other) {
-                Some(function) => (Op::Call(function), function.arity()),
+                Some(function) if function.takes(call.args.len()) => {
+                    call.takes(0..=usize::MAX)?;
+                    let args = each(
+                        call.args.into_iter().enumerate(),
+                        |(at, arg)| match function.parameter(at) {
+                            b'v' => self.json_value(arg),
+                            _ => self.expr(arg),
+                        },
+                    );
+                    return Ok(Expr::apply(Op::Call(function), args?));
+                }
+                Some(_) => return Err(call.misused()),
+                None if ["MD5", "SHA2", "CRC32"].contains(&other) => {
+                    return Err(SqlError::unsupported(format!(
+                        "without the feature `hashes`, {other}"
+                    )));
+                }
                 None => return Err(SqlError::unsupported(format!("the function {other}"))),
             },
         };
         call.takes(count)?;
         self.apply(op, call.args)
+    }
+
+    fn window(&mut self, call: Call, window: ast::WindowType) -> Result<Expr> {
+        let ranking = match call.name.as_str() {
+            "ROW_NUMBER" => Ranking::RowNumber,
+            "RANK" => Ranking::Rank,
+            "DENSE_RANK" => Ranking::DenseRank,
+            other => return Err(SqlError::unsupported(format!("{other} with OVER"))),
+        };
+        call.takes(0..=0)?;
+        let ast::WindowType::WindowSpec(ast::WindowSpec {
+            window_name: None,
+            partition_by,
+            order_by,
+            ..
+        }) = window
+        else {
+            return Err(SqlError::unsupported("a named window"));
+        };
+        let (args, order) = (
+            each(partition_by, |by| self.expr(by))?,
+            self.order(order_by)?,
+        );
+        Ok(Expr::Aggregate(Box::new(Aggregate {
+            fold: Fold::Number(ranking),
+            distinct: false,
+            args,
+            order,
+        })))
     }
 
     fn now(&mut self, resolution: i64) -> Op {
@@ -230,7 +296,10 @@ impl Reader {
                 if unit(&field).is_ok()
                     && let Some(part) = Function::named(&field.to_string()) =>
             {
-                self.apply(Op::Call(part), [*expr])
+                Ok(Expr::apply(
+                    Op::Call(part),
+                    [self.apply(builtin("not-negative"), [*expr])?],
+                ))
             }
             E::Cast {
                 kind: ast::CastKind::Cast,
@@ -247,46 +316,48 @@ impl Reader {
                 expr,
                 charset: Some(charset),
                 ..
-            } => {
-                let text = self.apply(builtin("text"), [*expr])?;
-                Ok(Expr::apply(
-                    Op::Collate(Collation::of_charset(&simple_name(&charset)?)),
-                    [text],
-                ))
-            }
+            } => Ok(in_charset(
+                self.expr(*expr)?,
+                Collation::of_charset(&simple_name(&charset)?),
+            )),
             E::RLike { .. } => Err(SqlError::unsupported("REGEXP")),
             other => Err(SqlError::unsupported(format!("`{other}`"))),
         }
     }
 
     fn cast(&mut self, expr: E, to: &DataType) -> Result<Expr> {
-        let value = self.expr(expr)?;
+        let value = if *to == DataType::JSON {
+            self.json_value(expr)?
+        } else {
+            self.expr(expr)?
+        };
         let call = |name, args: &[Expr]| Expr::apply(builtin(name), args);
         Ok(
             match (to, super::column_type::read(to, Collation::default())) {
-                (
-                    DataType::Signed
-                    | DataType::SignedInteger
-                    | DataType::Unsigned
-                    | DataType::UnsignedInteger,
-                    _,
-                ) => call("integer", &[value]),
-                (DataType::Binary(None), _) => {
-                    Expr::apply(Op::Collate(Collation::BINARY), [call("text", &[value])])
-                }
-                (DataType::Char(None), _) => call("text", &[value]),
+                (DataType::Signed | DataType::SignedInteger, _) => call("signed", &[value]),
+                (DataType::Unsigned | DataType::UnsignedInteger, _) => call("unsigned", &[value]),
+                (DataType::Binary(None), _) => in_charset(value, Collation::BINARY),
+                (DataType::Char(None), _) => in_charset(value, Collation::default()),
                 (DataType::Char(Some(ast::CharacterLength::IntegerLength { length, .. })), _) => {
-                    call("LEFT", &[value, int(*length as i64)])
+                    call(
+                        "chars",
+                        &[in_charset(value, Collation::default()), int(*length as i64)],
+                    )
                 }
                 (DataType::Date, _) => call("DATE", &[value]),
-                (DataType::Time(None, _), _) => call("whole-time", &[value]),
-                (_, Some(Type::DateTime { resolution })) => {
+                (_, Some(Type::Time { resolution })) => {
+                    call("whole-time", &[value, int(resolution)])
+                }
+                (_, Some(Type::DateTime { resolution, .. })) => {
                     call("datetime", &[value, int(resolution)])
                 }
-                (_, Some(Type::Decimal { scale, .. })) => {
-                    call("decimal", &[value, int(scale.into())])
+                (_, Some(Type::Decimal { digits, scale, .. })) => {
+                    call("decimal", &[value, int(digits.into()), int(scale.into())])
                 }
-                (_, Some(Type::Real)) => call("double", &[value]),
+                (_, Some(Type::Real { is_float, .. })) => {
+                    call(if is_float { "float" } else { "double" }, &[value])
+                }
+                (_, Some(Type::Json)) => call("json", &[value]),
                 _ => return Err(SqlError::unsupported(format!("a cast to {to}"))),
             },
         )

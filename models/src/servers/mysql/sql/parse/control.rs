@@ -10,12 +10,11 @@ use crate::servers::mysql::sql::tree::{
 use crate::servers::mysql::{SqlError, Value};
 
 /// What drivers and dumps set, and what changes no result or lock of the model's.
-const INERT: [&str; 17] = [
+const INERT: [&str; 16] = [
     "character_set_client",
     "character_set_connection",
     "character_set_results",
     "collation_connection",
-    "group_concat_max_len",
     "information_schema_stats_expiry",
     "interactive_timeout",
     "lock_wait_timeout",
@@ -84,6 +83,7 @@ pub fn system_variable(written: &str) -> Option<Variable> {
         "sql_mode" => Setting::SqlMode,
         "foreign_key_checks" => Setting::ForeignKeyChecks,
         "time_zone" => Setting::TimeZone,
+        "group_concat_max_len" => Setting::GroupConcatLength,
         other if INERT.contains(&other) => Setting::Inert,
         _ => return None,
     }))

@@ -82,9 +82,9 @@ impl Reader {
                 table_option(&option, &mut collation, &mut table.first_id)?;
             }
         }
-        table.collation = collation.unwrap_or_default();
+        table.collation = collation.unwrap_or(Collation::INHERITED);
         for column in take(&mut create.columns) {
-            let column = self.column_def(column, table.collation, &mut table.constraints)?;
+            let column = self.column_def(column, &mut table.constraints)?;
             table.columns.push(column);
         }
         for constraint in take(&mut create.constraints) {
@@ -98,12 +98,12 @@ impl Reader {
     pub(super) fn column_def(
         &mut self,
         def: ast::ColumnDef,
-        mut collation: Collation,
         constraints: &mut Vec<Constraint>,
     ) -> Result<Column> {
+        let mut collation = Collation::INHERITED;
         let mut column = Column {
             name: def.name.value.into(),
-            kind: Type::Real,
+            kind: Type::Json,
             nullable: true,
             auto_increment: false,
             default: None,

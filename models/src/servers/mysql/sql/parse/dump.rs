@@ -3,8 +3,10 @@
 use smol_str::SmolStr;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::Result;
 use super::tokens::{find, is_word, starts_with};
-use crate::servers::mysql::sql::tree::{Definition, Routine};
+use crate::servers::mysql::sql::collation::Collation;
+use crate::servers::mysql::sql::tree::{Alteration, Definition, Routine};
 
 const SKIPPED: [&str; 18] = [
     "USE",
@@ -28,7 +30,67 @@ const SKIPPED: [&str; 18] = [
 ];
 pub const ROUTINES: [&str; 4] = ["TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"];
 
-pub fn definition(tokens: &[TokenWithSpan]) -> Option<Definition> {
+pub fn definition(tokens: &[TokenWithSpan]) -> Option<Result<Definition>> {
+    with_a_collation(tokens).or_else(|| without_options(tokens).map(Ok))
+}
+
+/// One that gives a database or a table its character set or its collation.
+fn with_a_collation(tokens: &[TokenWithSpan]) -> Option<Result<Definition>> {
+    let begins = |phrases: &[&str], tokens| phrases.iter().any(|words| starts_with(tokens, words));
+    let is_database = begins(
+        &[
+            "CREATE DATABASE",
+            "CREATE SCHEMA",
+            "ALTER DATABASE",
+            "ALTER SCHEMA",
+        ],
+        tokens,
+    );
+    let options = [
+        "CONVERT TO",
+        "DEFAULT",
+        "CHARSET",
+        "CHARACTER SET",
+        "COLLATE",
+    ];
+    let is_table = starts_with(tokens, "ALTER TABLE")
+        && begins(&options, tokens.get(3..)?)
+        && tokens.iter().all(|token| token.token != Token::Comma);
+    if !is_database && !is_table {
+        return None;
+    }
+    let option = |words| {
+        let name = tokens[find(tokens, words)?.end..]
+            .iter()
+            .find(|token| token.token != Token::Eq)?;
+        let name = name.to_string().trim_matches(['\'', '"', '`']).to_owned();
+        name.chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+            .then_some(name)
+    };
+    let (collation, spelled) = match option("COLLATE") {
+        Some(name) => (Collation::named(&name), format!("COLLATE {name}")),
+        None => option("CHARACTER SET")
+            .or_else(|| option("CHARSET"))
+            .map(|name| (Ok(Collation::of_charset(&name)), format!("CHARSET {name}")))?,
+    };
+    let table = word(&tokens[2]).unwrap_or_default();
+    Some(collation.map(|collation| match is_database {
+        true => Definition::Database {
+            collation,
+            spelled: spelled.into(),
+        },
+        false => Definition::Alter {
+            table,
+            changes: vec![Alteration::Collate {
+                collation,
+                converts: starts_with(&tokens[3..], "CONVERT TO"),
+            }],
+        },
+    }))
+}
+
+fn without_options(tokens: &[TokenWithSpan]) -> Option<Definition> {
     let skipped = |words: &str| Some(Definition::Skipped(words.into()));
     if let Some(words) = SKIPPED.iter().find(|words| starts_with(tokens, words)) {
         return skipped(words);

@@ -5,11 +5,12 @@ use sqlparser::ast::{self, BinaryOperator, Expr as E, UnaryOperator};
 use super::call::builtin;
 use super::{NESTING_MAX, Reader, Result, each, simple_name, too_deep};
 use crate::servers::mysql::sql::collation::Collation;
+use crate::servers::mysql::sql::decimal::PLACES_MAX;
 use crate::servers::mysql::sql::functions::binary;
 use crate::servers::mysql::sql::tree::{
     Arithmetic, Comparison, Expr, Name, Op, Setting, Subquery, Usage, Variable,
 };
-use crate::servers::mysql::{DateTime, ErrorCode, SqlError, Value};
+use crate::servers::mysql::{DateTime, ErrorCode, SqlError, Time, Value};
 
 impl Reader {
     pub(super) fn expr(&mut self, expr: E) -> Result<Expr> {
@@ -73,6 +74,17 @@ impl Reader {
                     at.ok_or_else(|| SqlError::invalid(format!("{typed} is no date")))?,
                 ))
             }
+            E::TypedString(typed) if matches!(typed.data_type, ast::DataType::Time(..)) => {
+                let time =
+                    (typed.value.value.clone().into_string()).and_then(|text| Time::parse(&text));
+                Expr::Value(Value::Time(
+                    time.ok_or_else(|| SqlError::invalid(format!("{typed} is no time")))?,
+                ))
+            }
+            E::MemberOf(member) => Expr::apply(
+                builtin("member-of"),
+                [self.json_value(*member.value)?, self.expr(*member.array)?],
+            ),
             E::IsNull(arg) => self.apply(Op::IsNull, [*arg])?,
             E::IsNotNull(arg) => not(true, self.apply(Op::IsNull, [*arg])?),
             E::IsTrue(arg) => self.apply(Op::IsTrue, [*arg])?,
@@ -291,7 +303,25 @@ impl Reader {
                 None => return Err(SqlError::unsupported(format!("the operator {other}"))),
             },
         };
-        Ok(Expr::apply(op, [self.expr(*left)?, self.expr(*right)?]))
+        let is_truth = [&left, &right].map(|side| is_boolean(side));
+        let mut sides = [self.expr(*left)?, self.expr(*right)?];
+        for at in [0, 1] {
+            // Binding takes it away again, unless the other side is JSON.
+            if is_truth[at] && matches!(op, Op::Compare(_) | Op::NullSafeEqual) {
+                sides[at] = Expr::apply(builtin("json-bool"), [sides[at].clone()]);
+            }
+        }
+        Ok(Expr::apply(op, sides))
+    }
+
+    /// In JSON, a condition is `true` or `false` and no number.
+    pub(super) fn json_value(&mut self, expr: E) -> Result<Expr> {
+        let (is_truth, value) = (is_boolean(&expr), self.expr(expr)?);
+        Ok(if is_truth {
+            Expr::apply(builtin("json-bool"), [value])
+        } else {
+            value
+        })
     }
 
     #[inline(never)]
@@ -345,6 +375,37 @@ fn not(negated: bool, expr: Expr) -> Expr {
         Expr::apply(Op::Not, [expr])
     } else {
         expr
+    }
+}
+
+fn is_boolean(expr: &E) -> bool {
+    use BinaryOperator as B;
+    match expr {
+        E::Nested(inner) => is_boolean(inner),
+        E::Value(value) => matches!(value.value, ast::Value::Boolean(_)),
+        E::BinaryOp { op, .. } => {
+            comparison(op).is_some() || matches!(op, B::And | B::Or | B::Xor | B::Spaceship)
+        }
+        E::UnaryOp { op, .. } => matches!(op, UnaryOperator::Not | UnaryOperator::BangNot),
+        E::Function(function) => [
+            "ISNULL",
+            "STRCMP",
+            "JSON_VALID",
+            "JSON_CONTAINS",
+            "JSON_CONTAINS_PATH",
+            "JSON_OVERLAPS",
+        ]
+        .contains(&function.name.to_string().to_uppercase().as_str()),
+        E::IsNull(_)
+        | E::IsNotNull(_)
+        | E::IsTrue(_)
+        | E::IsNotTrue(_)
+        | E::IsFalse(_)
+        | E::IsNotFalse(_) => true,
+        _ => matches!(
+            expr,
+            E::In { .. } | E::Between { .. } | E::Like { .. } | E::Exists { .. } | E::MemberOf(_)
+        ),
     }
 }
 
@@ -411,11 +472,26 @@ fn literal(value: ast::Value) -> Result<Expr> {
         V::SingleQuotedByteStringLiteral(bits) => {
             (i64::from_str_radix(bits, 2).ok()).map(|int| Expr::Value(int.into()))
         }
-        V::HexStringLiteral(digits) => {
-            binary::from_hex(digits).map(|bytes| Expr::Value(bytes.into()))
-        }
+        V::HexStringLiteral(digits) => binary::from_hex(digits)
+            .map(|bytes| Expr::apply(builtin("hex-literal"), [Expr::Value(bytes.into())])),
+        V::Number(digits, false) if digits.contains(['e', 'E']) => digits
+            .parse()
+            .ok()
+            .and_then(Value::from_double)
+            .map(Expr::Value),
         V::Number(digits, false) => (digits.parse().map(Value::Int).ok())
-            .or_else(|| digits.parse().map(Value::Decimal).ok())
+            .or_else(|| {
+                digits
+                    .parse()
+                    .ok()
+                    .filter(|_| {
+                        digits
+                            .split('.')
+                            .nth(1)
+                            .is_none_or(|places| places.len() <= PLACES_MAX as usize)
+                    })
+                    .map(Value::Decimal)
+            })
             .map(Expr::Value),
         _ => None,
     };

@@ -75,14 +75,15 @@ impl Reader {
                 let common = self
                     .common
                     .iter()
-                    .rfind(|(known, _)| known.eq_ignore_ascii_case(&table));
-                if let Some((_, select)) = common {
-                    let parts = vec![select.clone()];
+                    .rfind(|(known, ..)| known.eq_ignore_ascii_case(&table));
+                if let Some((_, columns, select)) = common {
+                    let (parts, columns) = (vec![select.clone()], columns.clone());
                     // It is no larger than all that came before it.
                     self.count_sources(self.sources / 2)?;
                     return Ok(Source::Derived {
                         parts,
                         alias: alias.unwrap_or(table),
+                        columns,
                     });
                 }
                 self.note_table(&table);
@@ -98,12 +99,14 @@ impl Reader {
                 alias,
                 sample: None,
             } => {
-                let alias = alias_name(alias).ok_or_else(|| {
-                    SqlError::invalid("a derived table needs an alias, with no column list")
-                })?;
+                let columns = alias.iter_mut().flat_map(|alias| take(&mut alias.columns));
+                let columns = columns.map(|column| column.name.value.into()).collect();
+                let alias = alias_name(alias)
+                    .ok_or_else(|| SqlError::invalid("a derived table needs an alias"))?;
                 Ok(Source::Derived {
                     parts: vec![self.query((**subquery).clone())?],
                     alias,
+                    columns,
                 })
             }
             TableFactor::NestedJoin {

@@ -12,9 +12,11 @@ mod ddl;
 mod dump;
 mod expr;
 mod from;
+mod named_lock;
 mod postgres;
 mod precedence;
 mod respell;
+mod run_on;
 mod script;
 mod select;
 mod tokens;
@@ -31,7 +33,7 @@ use sqlparser::tokenizer::{Location, Token};
 
 use self::respell::Modifiers;
 pub use self::script::{open_versioned_comments, split};
-use super::tree::{Command, Item, Select};
+use super::tree::{Command, Expr, Item, NamedLockCall, Select, Variable};
 use crate::servers::mysql::SqlError;
 
 type Result<T> = std::result::Result<T, SqlError>;
@@ -50,6 +52,8 @@ pub struct Parsed {
     pub reads_clock: bool,
     /// Whether it has NOWAIT or SKIP LOCKED.
     pub skips_locks: bool,
+    /// Which of `ROW_COUNT()` and `CONNECTION_ID()` it has.
+    pub asks_for: Vec<Variable>,
     /// Every table that it names, once.
     pub tables: Vec<SmolStr>,
     pub command: Command,
@@ -63,12 +67,16 @@ pub struct Parsed {
 /// What is gathered while one statement is read.
 #[derive(Default)]
 struct Reader {
+    asks_for: Vec<Variable>,
+    /// Its call on a named lock, whose answer is the parameter after these many.
+    lock_call: Option<(NamedLockCall, Vec<Expr>)>,
+    parameters: usize,
     skips_locks: bool,
     reads_clock: bool,
     tables: Vec<SmolStr>,
     qualifiers: Vec<Range<Location>>,
     /// The common table expressions in sight, innermost last.
-    common: Vec<(SmolStr, Select)>,
+    common: Vec<(SmolStr, Vec<SmolStr>, Select)>,
     /// How many tables have been read so far, counting each use of a common one anew.
     sources: usize,
     in_select: bool,
@@ -81,14 +89,21 @@ struct Reader {
 pub fn parse(text: &str, form: Form) -> Result<Parsed> {
     let tokens = tokens::tokenize(text)?;
     let postgres = postgres::mark(&tokens);
-    read(text, tokens, form).map_err(|error| postgres.map_or(error, SqlError::postgres))
+    read(text, tokens, form).map_err(|error| match postgres {
+        Some(what) => SqlError::postgres(what),
+        None => run_on::missing_semicolon(text)
+            .filter(|_| form == Form::Statement)
+            .unwrap_or(error),
+    })
 }
 
 fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
     if let Some(definition) = dump::definition(&tokens).filter(|_| form == Form::Statement) {
+        let definition = definition?;
         return Ok(Parsed {
             reads_clock: false,
             skips_locks: false,
+            asks_for: Vec::new(),
             tables: Vec::new(),
             command: Command::Define(definition),
             parameters: Vec::new(),
@@ -100,7 +115,10 @@ fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
     let mut parser = Parser::new(&MySqlDialect {})
         .with_recursion_limit(NESTING_MAX)
         .with_tokens_with_locations(lexed.tokens);
-    let mut reader = Reader::default();
+    let mut reader = Reader {
+        parameters: lexed.parameters.len(),
+        ..Reader::default()
+    };
     let command = match form {
         Form::Statement => {
             let statement = parser.parse_statement()?;
@@ -121,6 +139,7 @@ fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
             })
         }
     };
+    let command = reader.around_named_lock(command, form)?;
     let defines = matches!(command, Command::Define(_));
     if defines && !lexed.parameters.is_empty() {
         return Err(SqlError::unsupported("a placeholder in a definition"));
@@ -132,6 +151,7 @@ fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
     Ok(Parsed {
         reads_clock: reader.reads_clock && !defines,
         skips_locks: reader.skips_locks,
+        asks_for: reader.asks_for,
         tables: if defines { Vec::new() } else { reader.tables },
         command,
         parameters: lexed.parameters,
@@ -158,7 +178,7 @@ impl Reader {
     fn statement(&mut self, statement: ast::Statement, modifiers: Modifiers) -> Result<Command> {
         use ast::Statement as S;
         Ok(match statement {
-            S::Query(query) => self.top_query(*query)?,
+            S::Query(query) => self.top_query(*query, modifiers)?,
             S::Insert(insert) => Command::Insert(self.insert(insert)?),
             S::Update(update) => Command::Modify(self.update(update, modifiers.ignore)?),
             S::Delete(delete) => Command::Modify(self.delete(delete, modifiers.ignore)?),

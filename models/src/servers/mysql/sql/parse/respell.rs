@@ -14,6 +14,8 @@ pub struct Modifiers {
     pub consistent_snapshot: bool,
     /// Of an UPDATE or a DELETE.
     pub ignore: bool,
+    /// It is a DO, which is read as a SELECT.
+    pub discards: bool,
 }
 
 pub fn statement(tokens: &mut Tokens) -> Result<Modifiers> {
@@ -21,8 +23,16 @@ pub fn statement(tokens: &mut Tokens) -> Result<Modifiers> {
     if find(tokens, "SET GLOBAL").is_some() {
         return Err(SqlError::unsupported("SET GLOBAL"));
     }
-    let ignore = write_modifiers(tokens);
-    lists(tokens);
+    let discards = is_word(tokens.first(), "DO");
+    if discards {
+        replace(tokens, 0..1, "SELECT");
+    }
+    let mut write = tokens.split_off(past_common_tables(tokens));
+    let ignore = write_modifiers(&mut write);
+    lists(&mut write);
+    tokens.append(&mut write);
+    locked_tables(tokens);
+    arrows(tokens);
     while respell(tokens, "LOCK IN SHARE MODE", "FOR SHARE") {}
     if is_any(tokens.first(), &["CREATE", "ALTER"]) {
         definition(tokens);
@@ -36,6 +46,7 @@ pub fn statement(tokens: &mut Tokens) -> Result<Modifiers> {
     Ok(Modifiers {
         consistent_snapshot: respell(tokens, snapshot, "BEGIN"),
         ignore,
+        discards,
     })
 }
 
@@ -100,7 +111,55 @@ fn lists(tokens: &mut Tokens) {
             }
         }
     }
-    // `OF a, b` becomes the one name `a.b`.
+}
+
+/// Where the UPDATE or the DELETE begins that follows a WITH, or else 0.
+fn past_common_tables(tokens: &Tokens) -> usize {
+    let follows = |at: &usize| {
+        is(tokens, at - 1, &Token::RParen) && is_any(tokens.get(*at), &["UPDATE", "DELETE"])
+    };
+    (1..tokens.len())
+        .filter(|_| is_word(tokens.first(), "WITH"))
+        .find(follows)
+        .unwrap_or(0)
+}
+
+/// The parser would let `->` and `->>` take in more than a column and a path.
+fn arrows(tokens: &mut Tokens) {
+    while let Some(at) = (1..tokens.len().saturating_sub(1)).find(|at| {
+        matches!(
+            (
+                &tokens[at - 1].token,
+                &tokens[*at].token,
+                &tokens[at + 1].token
+            ),
+            (
+                Token::Word(_),
+                Token::Arrow | Token::LongArrow,
+                Token::SingleQuotedString(_) | Token::DoubleQuotedString(_) | Token::Placeholder(_)
+            )
+        )
+    }) {
+        let mut start = at - 1;
+        while start >= 2 && is(tokens, start - 1, &Token::Period) {
+            start -= 2;
+        }
+        let (span, unquotes) = (tokens[at].span, tokens[at].token == Token::LongArrow);
+        let like = |token| TokenWithSpan::new(token, span);
+        tokens[at].token = Token::Comma;
+        let names = &["JSON_UNQUOTE", "JSON_EXTRACT"][usize::from(!unquotes)..];
+        tokens.splice(at + 2..at + 2, names.iter().map(|_| like(Token::RParen)));
+        tokens.splice(
+            start..start,
+            names
+                .iter()
+                .flat_map(|name| [like(Token::make_keyword(name)), like(Token::LParen)]),
+        );
+    }
+}
+
+/// `OF a, b` becomes the one name `a.b`.
+fn locked_tables(tokens: &mut Tokens) {
     for of in 1..tokens.len() {
         let locks = ["UPDATE", "SHARE"]
             .iter()

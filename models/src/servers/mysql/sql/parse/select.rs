@@ -5,18 +5,29 @@ use std::mem::{replace, take};
 use smol_str::ToSmolStr;
 use sqlparser::ast::{self, Expr as E, SelectItem, SetExpr, SetQuantifier};
 
-use super::call::Call;
 use super::expr::{refuse_columns, user_variable};
+use super::respell::Modifiers;
 use super::{Reader, Result, each, idents, nothing_left};
 use crate::servers::mysql::sql::tree::{
-    Command, Expr, IfLocked, Item, LockClause, Locking, NamedLockCall, Order, Search, Select,
+    Command, Expr, IfLocked, Item, LockClause, Locking, Order, Search, Select, Variable,
 };
 use crate::servers::mysql::{SqlError, Value};
 
 impl Reader {
-    pub(super) fn top_query(&mut self, mut query: ast::Query) -> Result<Command> {
-        if let Some(command) = self.named_lock(&query)? {
-            return Ok(command);
+    pub(super) fn top_query(
+        &mut self,
+        mut query: ast::Query,
+        modifiers: Modifiers,
+    ) -> Result<Command> {
+        if let SetExpr::Update(write) | SetExpr::Delete(write) = &*query.body {
+            let (write, bare) = (write.clone(), write.to_string());
+            query
+                .with
+                .take()
+                .map(|with| self.common_tables(with))
+                .transpose()?;
+            nothing_left(&query, &bare)?;
+            return self.statement(write, modifiers);
         }
         let into = match &mut *query.body {
             SetExpr::Select(select) => select.into.take(),
@@ -28,6 +39,14 @@ impl Reader {
                 .items
                 .iter()
                 .try_for_each(|item| refuse_columns(&item.expr))?;
+        }
+        if modifiers.discards {
+            let variables = vec![Variable::Discarded; select.items.len()];
+            return Ok(Command::Store {
+                select,
+                variables,
+                by_set: true,
+            });
         }
         let Some(into) = into.map(|into| into.to_string()) else {
             return Ok(Command::Select(select));
@@ -41,40 +60,6 @@ impl Reader {
             variables,
             by_set: false,
         })
-    }
-
-    fn named_lock(&mut self, query: &ast::Query) -> Result<Option<Command>> {
-        let SetExpr::Select(select) = &*query.body else {
-            return Ok(None);
-        };
-        let (item, function, label) = match &select.projection[..] {
-            [item @ SelectItem::UnnamedExpr(E::Function(function))] => {
-                (item, function, function.to_smolstr())
-            }
-            [
-                item @ SelectItem::ExprWithAlias {
-                    expr: E::Function(function),
-                    alias,
-                },
-            ] => (item, function, alias.value.as_str().into()),
-            _ => return Ok(None),
-        };
-        let function = Call::new(function.clone())?;
-        let (call, count) = match function.name.as_str() {
-            "GET_LOCK" => (NamedLockCall::Get, 2),
-            "RELEASE_LOCK" => (NamedLockCall::Release, 1),
-            "IS_FREE_LOCK" => (NamedLockCall::IsFree, 1),
-            "RELEASE_ALL_LOCKS" => (NamedLockCall::ReleaseAll, 0),
-            _ => return Ok(None),
-        };
-        let (printed, bare) = (query.to_string(), format!("SELECT {item}"));
-        if printed != bare && !printed.eq_ignore_ascii_case(&format!("{bare} FROM DUAL")) {
-            return Ok(None);
-        }
-        function.takes(count..=count)?;
-        let args = each(function.args, |arg| self.expr(arg))?;
-        args.iter().try_for_each(refuse_columns)?;
-        Ok(Some(Command::NamedLock { call, args, label }))
     }
 
     pub(super) fn query(&mut self, mut query: ast::Query) -> Result<Select> {
@@ -141,14 +126,15 @@ impl Reader {
             return Err(SqlError::unsupported("WITH RECURSIVE"));
         }
         for table in with.cte_tables {
-            if !table.alias.columns.is_empty() {
-                return Err(SqlError::unsupported(format!(
-                    "the column list of {}",
-                    table.alias
-                )));
-            }
+            let columns = table
+                .alias
+                .columns
+                .into_iter()
+                .map(|column| column.name.value.into())
+                .collect();
             let select = self.query(*table.query)?;
-            self.common.push((table.alias.name.value.into(), select));
+            self.common
+                .push((table.alias.name.value.into(), columns, select));
         }
         Ok(())
     }
@@ -282,7 +268,7 @@ impl Reader {
         match count.map(|count| self.expr(count)).transpose()? {
             count @ (None | Some(Expr::Param(_) | Expr::Value(Value::Int(0..)))) => Ok(count),
             // Rails and Django write the largest BIGINT UNSIGNED for no limit.
-            Some(Expr::Value(Value::Decimal(huge))) if huge > i64::MAX.into() => {
+            Some(Expr::Value(huge @ Value::Decimal(_))) if huge.integer().is_some() => {
                 Ok(Some(Expr::Value(i64::MAX.into())))
             }
             _ => Err(SqlError::invalid(

@@ -23,6 +23,11 @@ pub enum Definition {
     Truncate(SmolStr),
     Routine(Routine),
     DropRoutine(SmolStr),
+    /// CREATE DATABASE or ALTER DATABASE. Later tables have this collation, which is `spelled` so.
+    Database {
+        collation: Collation,
+        spelled: SmolStr,
+    },
     /// It begins with these words, and changes no table: `USE`, `LOCK TABLES` or a view.
     Skipped(SmolStr),
 }
@@ -41,11 +46,11 @@ pub struct Routine {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Alteration {
     Constrain(Constraint),
-    /// Adds a column, or with `former` replaces one. Its text has the table's collation if `inherits`.
+    /// Adds a column, or with `former` replaces one.
     PutColumn {
         former: Option<SmolStr>,
         column: Column,
-        inherits: bool,
+
         place: Option<Place>,
     },
     RenameColumn {
@@ -64,6 +69,11 @@ pub enum Alteration {
     DropConstraint(SmolStr),
     Rename(SmolStr),
     AutoIncrement(i64),
+    /// The collation of later columns, and if it `converts` of those that there are.
+    Collate {
+        collation: Collation,
+        converts: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -154,7 +164,17 @@ impl Definition {
     pub fn words(&self) -> &str {
         match self {
             Definition::Skipped(words) => words,
+            Definition::Database { .. } => "CREATE DATABASE",
             _ => "a definition",
+        }
+    }
+}
+
+impl Column {
+    /// Gives it a collation, if it names none.
+    pub fn inherit(&mut self, collation: Collation) {
+        if let Some(own @ &mut Collation::INHERITED) = self.kind.collation_mut() {
+            *own = collation;
         }
     }
 }

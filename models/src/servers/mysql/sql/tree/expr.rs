@@ -22,6 +22,11 @@ pub enum Variable {
     User(SmolStr),
     System(Setting),
     LastInsertId,
+    /// What `ROW_COUNT()` gives.
+    RowCount,
+    ConnectionId,
+    /// Where DO puts its values.
+    Discarded,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -68,7 +73,7 @@ pub struct Aggregate {
     pub distinct: bool,
     /// Empty for `COUNT(*)`.
     pub args: Vec<Expr>,
-    /// The order of a GROUP_CONCAT.
+    /// The order of a GROUP_CONCAT or of a window.
     pub order: Vec<Order>,
 }
 
@@ -79,7 +84,20 @@ pub enum Fold {
     Avg,
     Min,
     Max,
-    Concat { separator: SmolStr },
+    Concat {
+        separator: SmolStr,
+    },
+    /// JSON_ARRAYAGG.
+    Array,
+    /// A window function. Its arguments are what it partitions by.
+    Number(Ranking),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ranking {
+    RowNumber,
+    Rank,
+    DenseRank,
 }
 
 impl Expr {
@@ -161,10 +179,12 @@ pub enum Op {
     Or,
     Not,
     Arithmetic(Arithmetic),
-    /// Arithmetic in binary floating point, as with text, FLOAT or DOUBLE.
-    Floating(Arithmetic),
-    /// Fails on a negative result, as sums with an UNSIGNED column do.
-    Unsigned,
+    /// The same with an UNSIGNED operand, which fails on a negative result.
+    Unsigned(Arithmetic),
+    /// Its first argument, as the type that it has in common with the others.
+    Unify {
+        to_compare: bool,
+    },
     /// GREATEST or LEAST.
     Extreme(Ordering),
     Coalesce,

@@ -23,6 +23,8 @@ pub enum Command {
         call: NamedLockCall,
         args: Vec<Expr>,
         label: SmolStr,
+        /// What the statement makes of the answer, which it has as one more parameter. With none, that is its result.
+        rest: Option<Box<Command>>,
     },
     Control(Control),
     Define(Definition),
@@ -44,6 +46,9 @@ impl Command {
     pub fn column_names(&self) -> Vec<SmolStr> {
         match self {
             Command::Select(select) => select.labels(),
+            Command::NamedLock {
+                rest: Some(rest), ..
+            } => rest.column_names(),
             Command::NamedLock { label, .. } => vec![label.clone()],
             _ => Vec::new(),
         }
@@ -56,6 +61,7 @@ pub enum NamedLockCall {
     Release,
     ReleaseAll,
     IsFree,
+    IsUsed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -87,6 +93,7 @@ pub enum Setting {
     SqlMode,
     ForeignKeyChecks,
     TimeZone,
+    GroupConcatLength,
     /// One that changes nothing that is modelled, such as a character set.
     Inert,
 }
@@ -178,6 +185,8 @@ pub enum Source {
     Derived {
         parts: Vec<Select>,
         alias: SmolStr,
+        /// With none, they have the labels of the first part.
+        columns: Vec<SmolStr>,
     },
     Join(Box<Join>),
 }
@@ -249,7 +258,11 @@ impl Select {
                 label: "*".into(),
             }],
             search: Search {
-                from: Some(Source::Derived { parts, alias }),
+                from: Some(Source::Derived {
+                    parts,
+                    alias,
+                    columns: Vec::new(),
+                }),
                 ..Search::default()
             },
             ..Select::default()
@@ -258,7 +271,7 @@ impl Select {
 
     fn labels(&self) -> Vec<SmolStr> {
         match &self.search.from {
-            Some(Source::Derived { parts, alias }) if alias.is_empty() => parts[0].labels(),
+            Some(Source::Derived { parts, alias, .. }) if alias.is_empty() => parts[0].labels(),
             _ => self.items.iter().map(|item| item.label.clone()).collect(),
         }
     }
