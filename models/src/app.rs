@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::hash::Hash;
 use std::rc::Rc;
 
-use locklab_sim::{Addr, Host, Mark, RequestId, Server};
+use locklab_sim::{Addr, Failure, Host, Mark, RequestId, Server};
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
 use crate::clients::{PooledThread, RedisClient, ThreadLocals};
@@ -23,6 +23,7 @@ pub struct App {
     pub(crate) thread: ThreadLocals,
     pub(crate) pooled: PooledThread,
     redis: OnceCell<RedisClient>,
+    shared_redis: OnceCell<RedisClient>,
     tokens_made: Cell<u32>,
 }
 
@@ -35,6 +36,7 @@ impl App {
             thread: ThreadLocals::default(),
             pooled: PooledThread::default(),
             redis: OnceCell::new(),
+            shared_redis: OnceCell::new(),
             tokens_made: Cell::new(0),
         }
     }
@@ -110,6 +112,14 @@ impl App {
         (self.redis).get_or_init(|| RedisClient::new(&self.host, self.server(REDIS)))
     }
 
+    /// The client of a flow's own commands. A lock keeps to [`App::redis_client`].
+    pub(crate) fn client_of_steps(&self) -> &RedisClient {
+        if !self.stack().shares_redis_connection {
+            return self.redis_client();
+        }
+        (self.shared_redis).get_or_init(|| RedisClient::shared(&self.host, self.server(REDIS)))
+    }
+
     pub(crate) fn has_lost_a_reply(&self) -> bool {
         self.redis.get().is_some_and(RedisClient::has_lost_a_reply)
     }
@@ -136,10 +146,18 @@ impl App {
         self.spend(self.stack().work).await
     }
 
+    /// Where `slow` can strike, and `throw` too unless the thread is cleaning up.
+    pub(crate) async fn point(&self, shape: u32) -> Result<(), Failure> {
+        match self.thread.is_cleaning_up.get() {
+            true => self.host.clean_up_point(shape).await,
+            false => self.host.point(shape).await,
+        }
+    }
+
     /// `slow` and `throw` can also strike between the work's last statement and its commit.
     pub(crate) async fn end_work(&self) -> Result<()> {
         const END: u32 = locklab_sim::shape_of("the end of the work");
-        Ok(self.host.point(END).await?)
+        Ok(self.point(END).await?)
     }
 
     /// Spends time on work of this length.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
+use locklab_sim::{FOREVER, RequestId};
 use smol_str::SmolStr;
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::notes::{Hazard, Locking, Phase};
+use crate::notes::{Hazard, Life, Locking, Phase};
 use crate::plan::{Plan, PlanError};
 
 /// What a request asks of a lock.
@@ -17,13 +18,18 @@ use crate::plan::{Plan, PlanError};
 pub struct Claim {
     /// What is to be locked.
     pub key: SmolStr,
-    /// How long to keep trying.
+    /// How long to keep trying. It may be [`FOREVER`].
     pub wait: Duration,
     /// How long the lock may live.
     pub lease: Duration,
 }
 
 impl Claim {
+    /// Whether its wait has no limit, as with `lock()` in place of `tryLock`.
+    pub fn waits_for_ever(&self) -> bool {
+        self.wait == FOREVER
+    }
+
     /// The lease in milliseconds, as Redis takes it.
     pub fn lease_ms(&self) -> i64 {
         self.lease.as_millis() as i64
@@ -74,6 +80,12 @@ pub trait Lock: Send + Sync + 'static {
     /// and leaves nothing in a pooled session. A wrong hint can cause a false pass.
     fn is_impartial(&self) -> bool {
         false
+    }
+
+    /// A second guard, for a flow that unlocks both in async work and on the thread that has locked.
+    /// With none, the second of those unlocks does nothing.
+    fn copy(&self, _guard: &Self::Guard) -> Option<Self::Guard> {
+        None
     }
 
     /// The holder's fencing token, if [`Profile::fencing`] is set.
@@ -187,6 +199,8 @@ pub trait AnyLock: Send + Sync {
         claim: &'a Claim,
         guard: Box<dyn Any>,
     ) -> LocalBoxFuture<'a, Result<()>>;
+    /// As [`Lock::copy`].
+    fn copy(&self, guard: &dyn Any) -> Option<Box<dyn Any>>;
     /// As [`Lock::prepare`].
     fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError>;
     /// As [`Lock::stored_as`].
@@ -217,6 +231,10 @@ impl<L: Lock> AnyLock for L {
             .downcast()
             .expect("a guard goes back to the lock that made it");
         Box::pin(Lock::release(self, app, claim, *guard))
+    }
+
+    fn copy(&self, guard: &dyn Any) -> Option<Box<dyn Any>> {
+        Some(Box::new(Lock::copy(self, guard.downcast_ref()?)?))
     }
 
     fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
@@ -252,7 +270,28 @@ pub struct Held<'a> {
     guard: Box<dyn Any>,
 }
 
+/// A [`Held`] lock on its way to another thread.
+pub(crate) struct Detached {
+    claim: Claim,
+    guard: Box<dyn Any>,
+}
+
 impl Locker {
+    /// Tells the checkers that this thread has taken the lock over.
+    pub(crate) fn take_over(&self, app: &App, from: RequestId, lock: &Detached) {
+        for key in self.profile.keys(&lock.claim.key) {
+            app.host().note(Life::TakesOver { key, from });
+        }
+    }
+
+    pub(crate) fn attach(&self, Detached { claim, guard }: Detached) -> Held<'_> {
+        Held {
+            locker: self,
+            claim,
+            guard,
+        }
+    }
+
     pub(crate) fn new(lock: Arc<dyn AnyLock>) -> Locker {
         let profile = lock.profile();
         Locker { lock, profile }
@@ -310,6 +349,27 @@ impl Held<'_> {
     /// The key that is held.
     pub fn key(&self) -> &SmolStr {
         &self.claim.key
+    }
+
+    /// See [`Lock::copy`].
+    pub(crate) fn copy(&self) -> Option<Self> {
+        let (claim, guard) = (self.claim.clone(), self.locker.lock.copy(&*self.guard)?);
+        Some(self.locker.attach(Detached { claim, guard }))
+    }
+
+    /// Takes it from this thread. With it comes the place of its locker among these.
+    pub(crate) fn detach(self, app: &App, lockers: &[Locker]) -> (usize, Detached) {
+        let Held {
+            locker,
+            claim,
+            guard,
+        } = self;
+        app.lower_fence(&claim.key);
+        let place = lockers.iter().position(|own| std::ptr::eq(own, locker));
+        (
+            place.expect("it is one of the flow's"),
+            Detached { claim, guard },
+        )
     }
 
     /// An error means that the lock was lost before, or that it may still be held.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use locklab_sim::{Note, Spoken};
+use locklab_sim::{Note, RequestId, Spoken};
 use smol_str::SmolStr;
 
 use crate::error::{Error, Refusal};
@@ -42,6 +42,13 @@ pub enum Life {
     PartlyDone,
     /// It ends without unlocking.
     LeavesLocks,
+    /// It is async work, and is to unlock what another thread has locked.
+    TakesOver {
+        /// The lock's key.
+        key: SmolStr,
+        /// The request that has started it.
+        from: RequestId,
+    },
     /// What its caller was told.
     Answered(Outcome),
     /// How its deferred work ended.
@@ -166,6 +173,9 @@ impl fmt::Display for Life {
             Life::Catches(error) => write!(f, "catches: {error}"),
             Life::PartlyDone => f.write_str("has already changed something for good"),
             Life::LeavesLocks => f.write_str("never unlocks"),
+            Life::TakesOver { key, from } => {
+                write!(f, "is to unlock {key} for {from}, on another thread")
+            }
             Life::Answered(outcome) => outcome.fmt(f),
             Life::Settled(outcome) => write!(f, "(queued) {outcome}"),
         }

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use locklab_sim::{AnyServer, Arrivals, Erased, Fault, Faults, Server, Setup, Span};
+use locklab_sim::{AnyServer, Arrivals, Erased, FOREVER, Fault, Faults, Server, Setup, Span};
 use smol_str::SmolStr;
 
 use crate::blueprint::{Blueprint, Database, Deployment, Factory};
@@ -82,6 +82,9 @@ impl<'a> Plan<'a> {
                 work: Span::ZERO,
                 replicas: 0,
                 mysql_replica: None,
+                resends_to_redis: true,
+                shares_redis_connection: false,
+                is_open_in_view: false,
                 reuses_threads: false,
                 is_unprotected: false,
             },
@@ -173,6 +176,26 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
+    /// Adds the main Redis, and reads the `redis-client` setting, for [`App::lettuce`](crate::App::lettuce).
+    pub fn add_redis_client(&mut self) -> Result<(), PlanError> {
+        let resends = self.settings.optional(&settings::REDIS_CLIENT)?;
+        self.stack.resends_to_redis = resends.unwrap_or(true);
+        self.add_redis()
+    }
+
+    /// As [`Plan::add_redis_client`], for a flow's own commands. It reads `redis-connection` too.
+    pub fn add_redis_steps(&mut self) -> Result<(), PlanError> {
+        let is_shared = self.settings.optional(&settings::REDIS_CONNECTION)?;
+        self.stack.shares_redis_connection = is_shared.unwrap_or(false);
+        self.add_redis_client()
+    }
+
+    /// Reads the `open-in-view` setting, for a flow that loads entities.
+    pub fn load_entities(&mut self) -> Result<(), PlanError> {
+        self.stack.is_open_in_view = self.settings.get(&settings::OPEN_IN_VIEW, "true")?;
+        Ok(())
+    }
+
     /// Adds the main Redis, and runs commands on it before each run. An error's `index` counts the
     /// commands of earlier calls too.
     pub fn redis_setup(
@@ -261,9 +284,11 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// Says that a request may rightly spend this long on one thing.
+    /// Says that a request may rightly spend this long on one thing. A wait with no limit does not count.
     pub fn allow_for(&mut self, duration: Duration) {
-        self.longest_wait = self.longest_wait.max(duration);
+        if duration != FOREVER {
+            self.longest_wait = self.longest_wait.max(duration);
+        }
     }
 
     /// Says that a lock will be taken with this lease. Call it before installing any lock.

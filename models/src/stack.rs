@@ -30,6 +30,12 @@ pub struct Stack {
     pub replicas: u32,
     /// How far behind MySQL's replica can be, if it has one.
     pub mysql_replica: Option<Duration>,
+    /// Whether a Redis command is sent again after a reconnect, as by Lettuce.
+    pub(crate) resends_to_redis: bool,
+    /// Whether a process has one connection for all its `redis` and `lua` steps.
+    pub(crate) shares_redis_connection: bool,
+    /// Whether a request has one Hibernate session for all its transactions.
+    pub(crate) is_open_in_view: bool,
     /// See [`Plan::reuse_threads`](crate::Plan::reuse_threads).
     pub reuses_threads: bool,
     /// See [`Plan::unprotect`](crate::Plan::unprotect).

@@ -36,6 +36,8 @@ struct Entry {
     is_partly_done: bool,
     is_counted: bool,
     user: Option<i64>,
+    /// The async work that it has left its locks to.
+    heirs: Vec<RequestId>,
     wants: SmallVec<[SmolStr; 1]>,
 }
 
@@ -119,7 +121,14 @@ impl Ledger {
     /// Whether a request has ended by itself, and left no work to a queue.
     pub fn is_done(&self, request: RequestId) -> bool {
         let entry = &self.entries[request.index()];
-        entry.status == Status::Ended && !entry.open
+        let mut heirs = entry.heirs.iter();
+        entry.status == Status::Ended && !entry.open && heirs.all(|heir| self.is_done(*heir))
+    }
+
+    /// Whether it is the holder itself, or has taken a lock over from it.
+    pub(crate) fn acts_for(&self, request: RequestId, holder: RequestId) -> bool {
+        let heirs = || &self.entries[holder.index()].heirs;
+        request == holder || heirs().iter().any(|heir| self.acts_for(request, *heir))
     }
 
     /// Whose request it is, if the workload has said so.
@@ -188,6 +197,7 @@ impl Ledger {
                 let is_new = self.contenders.insert((*place, *user));
                 *self.contenders_by_place.entry(*place).or_default() += usize::from(is_new);
             }
+            Life::TakesOver { from, .. } => self.entries[from.index()].heirs.push(request),
             Life::Deferred => entry.deferred = true,
             Life::PartlyDone => entry.is_partly_done = true,
             Life::Answered(Outcome::Succeeded) if entry.deferred => {

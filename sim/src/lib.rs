@@ -87,7 +87,7 @@ pub use stop::Stop;
 pub use survey::{Cap, Survey, shape_of_reply};
 pub use sweep::sweep;
 pub use system::{Aim, Arrivals, Program, Setup, System, Variant};
-pub use time::{Deadline, Mono, Now, Span, Spoken, Time, Wall, micros};
+pub use time::{Deadline, FOREVER, Mono, Now, Span, Spoken, Time, Wall, micros};
 
 /// Runs a system once. `choices` is left holding its record, if it keeps one.
 pub fn run(

@@ -16,6 +16,7 @@ pub(crate) struct Point {
     pub ticket: Ticket,
     pub by: RequestId,
     pub shape: u32,
+    pub is_clean_up: bool,
 }
 
 pub(crate) trait Relay {
@@ -77,7 +78,13 @@ pub(crate) trait Relay {
             } => self.send(call, server, message, service),
             Command::Close(conn) => self.hang_up(conn),
             Command::Timer { ticket, after } => self.set_timer(node, ticket, after),
-            Command::Point { ticket, by, shape } => self.reach_point(Point {
+            Command::Point {
+                ticket,
+                by,
+                shape,
+                is_clean_up,
+            } => self.reach_point(Point {
+                is_clean_up,
                 node,
                 ticket,
                 by,

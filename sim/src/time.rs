@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// Stands for a wait with no limit. No run lasts half as long.
+pub const FOREVER: Duration = Duration::from_secs(5_000 * 365 * 24 * 3600);
+
 /// Far beyond any run, yet small enough that sums of a few never overflow.
 const MICROS_MAX: u64 = 1 << 58;
 

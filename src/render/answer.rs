@@ -388,6 +388,13 @@ impl Report {
             None => parts.push("delays past every deadline".to_owned()),
         }
         parts.extend(setting(settings::TOPOLOGY.name).map(|name| format!("Redis topology {name}")));
+        let clients = [
+            settings::REDIS_CLIENT,
+            settings::REDIS_CONNECTION,
+            settings::OPEN_IN_VIEW,
+        ];
+        let stated = |name| Some(format!("{name}={}", setting(name)?));
+        parts.extend(clients.iter().filter_map(|client| stated(client.name)));
         let lag = setting(settings::MYSQL_REPLICA.name);
         parts.extend(lag.map(|lag| format!("a MySQL replica at most {lag} behind")));
         Some(format!("Held assumes: {}.", parts.join("; ")))

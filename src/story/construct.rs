@@ -16,7 +16,7 @@ pub(super) enum Construct {
     Script(String),
     /// A message, with its topic.
     Publish(String),
-    /// A consumer asks for its next message.
+    /// A consumer asks for its next messages, or keeps those that it has.
     Poll,
     Acknowledge,
     /// Something done to the outside world, which the model keeps as a row.
@@ -27,12 +27,11 @@ impl Construct {
     pub fn of(call: &dyn Message) -> Option<Construct> {
         if let Some(request) = call.downcast::<broker::Request>() {
             return Some(match request {
-                broker::Request::Publish(record) if record.values.is_empty() => {
-                    Construct::Publish(record.topic.to_string())
-                }
                 broker::Request::Publish(record) => Construct::Publish(record.to_string()),
-                broker::Request::Poll(_) => Construct::Poll,
-                broker::Request::Acknowledge => Construct::Acknowledge,
+                broker::Request::Poll { .. }
+                | broker::Request::Heartbeat(_)
+                | broker::Request::Retry { .. } => Construct::Poll,
+                broker::Request::Acknowledge(_) => Construct::Acknowledge,
             });
         }
         match call.downcast::<mysql::Query>() {

@@ -323,6 +323,12 @@ impl<'a> Recorder<'a> {
             Life::Deferred => self.deferred.extend(by),
             Life::Catches(error) => return Some(Kind::Caught(error.clone())),
             Life::LeavesLocks => return Some(Kind::Said(life.to_string())),
+            Life::TakesOver { key, from } => {
+                let nth = self.events.len();
+                self.locks.end(*from, Stance::Believes, key, nth);
+                self.locks.begin(by?, Stance::Believes, key.clone(), nth);
+                return Some(Kind::Said(life.to_string()));
+            }
             _ => {}
         }
         None

@@ -1,10 +1,12 @@
-//! Lettuce, which is Spring Boot's Redis client. It sends a command again after a reconnect.
+//! Lettuce, which is Spring Boot's Redis client. It sends a command again after a reconnect, unless the
+//! setting `redis-client` says that it is a plain client.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use locklab_sim::Failure;
 
+use super::RedisClient;
 use crate::App;
 use crate::error::Result;
 use crate::notes::Remark;
@@ -19,12 +21,16 @@ impl App {
     /// Runs a Redis command as Lettuce does. If its connection ends before the reply, the command runs
     /// again or fails. A reply may take a minute more than the command itself may block.
     pub fn lettuce(&self, command: Command) -> impl Future<Output = Result<Reply>> {
-        self.lettuce_boxed(Box::new(command))
+        self.lettuce_on(self.redis_client(), Box::new(command))
     }
 
-    pub(crate) async fn lettuce_boxed(&self, command: Box<Command>) -> Result<Reply> {
-        let (limit, redis) = (command.blocks_for(), self.redis_client());
-        let call = pin!(self.call_until_answered(command));
+    pub(crate) async fn lettuce_on(
+        &self,
+        redis: &RedisClient,
+        command: Box<Command>,
+    ) -> Result<Reply> {
+        let limit = command.blocks_for();
+        let call = pin!(self.call_until_answered(redis, command));
         let answer = match limit {
             Some(Duration::ZERO) => call.await,
             _ => {
@@ -35,11 +41,17 @@ impl App {
         redis.conclude(answer)
     }
 
-    async fn call_until_answered(&self, command: Box<Command>) -> Result<Reply, Failure> {
-        let (host, redis) = (self.host(), self.redis_client());
+    async fn call_until_answered(
+        &self,
+        redis: &RedisClient,
+        command: Box<Command>,
+    ) -> Result<Reply, Failure> {
+        let host = self.host();
         let mut answer = redis.call(command.clone()).await;
+        // Never to resend is a protection too.
+        let resends = self.stack().resends_to_redis || self.stack().is_unprotected;
         // A RST fails the command under way. After a FIN it is kept, and replayed.
-        if answer != Err(Failure::Reset) || host.random("fails at a reset", 2) == 1 {
+        if answer != Err(Failure::Reset) || !resends || host.random("fails at a reset", 2) == 1 {
             return answer;
         }
         host.note(Remark("reconnects, and its client sends the command again"));

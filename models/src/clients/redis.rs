@@ -19,7 +19,13 @@ pub struct RedisClient {
     conn: Cell<Option<Conn<Redis>>>,
     /// A command of this thread may still be on its way, or may have run twice.
     has_lost_a_reply: Cell<bool>,
+    /// It uses the process's [`Common`] connection, and none from the pool.
+    is_shared: bool,
 }
+
+/// The one connection of a process whose threads share it.
+#[derive(Default, Hash)]
+struct Common(Option<Conn<Redis>>);
 
 /// Sorted, so that the order in which threads ended leaves no trace.
 #[derive(Default, Hash)]
@@ -39,7 +45,15 @@ impl RedisClient {
             server,
             conn,
             has_lost_a_reply: Cell::new(false),
+            is_shared: false,
         }
+    }
+
+    /// A client whose commands mingle with those of the process's other threads.
+    pub(crate) fn shared(host: &Host, server: Addr<Redis>) -> RedisClient {
+        let mut client = RedisClient::new(host, server);
+        client.is_shared = true;
+        client
     }
 
     /// The server that it talks to.
@@ -153,6 +167,13 @@ impl RedisClient {
 
     fn open<'c>(&self, slot: &'c mut Option<Conn<Redis>>) -> &'c mut Conn<Redis> {
         let host = &self.host;
+        if self.is_shared {
+            return slot.insert(host.shared(|Common(conn)| {
+                conn.take_if(|conn| !conn.is_open(host));
+                conn.get_or_insert_with(|| host.connect(self.server))
+                    .share()
+            }));
+        }
         let from_pool = || {
             host.ask_shared(|Idle(idle)| {
                 let first = idle
@@ -177,7 +198,9 @@ impl Hash for RedisClient {
 
 impl Drop for RedisClient {
     fn drop(&mut self) {
-        let Some(conn) = self.conn.take() else { return };
+        let Some(conn) = self.conn.take().filter(|_| !self.is_shared) else {
+            return;
+        };
         // Only connections that are as good as new ones are kept.
         if self.has_lost_a_reply.get() {
             conn.close(&self.host);

@@ -33,7 +33,7 @@ impl App {
     /// A query is boxed at once, or each future on its way would carry room for it.
     async fn execute_boxed(&self, mut query: Box<Query>) -> Result<Reply> {
         let statement = query.statement;
-        self.host().point(query.shape()).await?;
+        self.point(query.shape()).await?;
         query.work = statement.writes();
         if self.stack().is_unprotected {
             query.statement = statement.unguarded();

@@ -96,6 +96,8 @@ pub(crate) struct ThreadLocals {
     pub(super) fences: RefCell<Vec<Fence>>,
     /// The reply to a commit of the request's work was lost.
     pub in_doubt: Cell<bool>,
+    /// It is in a `finally`, or in code with the same job.
+    pub is_cleaning_up: Cell<bool>,
 }
 
 impl ThreadLocals {
@@ -168,8 +170,8 @@ impl Transaction {
     }
 
     /// A failure here means that the connection is gone or that the statement is on its way.
-    async fn roll_back(&mut self) {
-        let _either_way_undone = self.control(sql!("ROLLBACK")).await;
+    async fn roll_back(&mut self) -> Result<()> {
+        self.control(sql!("ROLLBACK")).await
     }
 }
 
@@ -269,7 +271,7 @@ impl App {
         };
         for statement in isolation.statement().into_iter().chain([begin]) {
             if let Err(error) = transaction.control(statement).await {
-                transaction.roll_back().await;
+                let _either_way_undone = transaction.roll_back().await;
                 return Err(error);
             }
         }
@@ -283,7 +285,7 @@ impl App {
         ended.and(result)
     }
 
-    /// The first half of [`App::finish`], after which callbacks run. Only an attempt to commit can fail.
+    /// The first half of [`App::finish`], after which callbacks run. Its error takes the place of the method's own.
     pub(crate) async fn complete(&self, scope: Scope, commits: bool) -> (Result<()>, Completed) {
         let mut current = Lent::from(&self.thread.transaction);
         let mut result = Ok(());
@@ -327,11 +329,9 @@ impl App {
             }
             committed
         } else {
-            transaction.roll_back().await;
-            if commits {
-                Err(Error::UnexpectedRollback)
-            } else {
-                Ok(())
+            match transaction.roll_back().await {
+                Ok(()) if commits => Err(Error::UnexpectedRollback),
+                undone => undone,
             }
         };
         (transaction.is_completed, transaction.undone) = (true, true);

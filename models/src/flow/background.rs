@@ -1,29 +1,26 @@
-//! Work beside the requests: messages and their consumers, jobs, async steps, and outside effects.
+//! Work beside the requests: consumers, jobs, async steps, and outside effects.
 //!
 //! Each delivery, firing and async step is a request of its own, so that it can own locks and meet faults.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
 
 use locklab_sim::{Failure, Host, Mono, RequestId};
 use smol_str::SmolStr;
 
-use super::exception::{Ended, Source};
+use super::exception::{Ended, Exit, Source};
 use super::interpreter::Interpreter;
+use super::locking::HandedOver;
 use super::notes::Introduction;
-use super::tree::{Consumer, Flow, Frame, Job, Routine, Step, Trigger};
+use super::tree::{Flow, Frame, Job, PairId, Routine, Step, Trigger};
 use super::variables::{Bound, Variables};
 use crate::app::App;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::notes::Life;
-use crate::servers::broker::{Broker, MESSAGES_MAX, Record, Reply, Request};
 use crate::servers::mysql::{self, Query, Value};
 use crate::sql;
 use crate::stack::MYSQL;
 
-/// The name of the server that keeps a flow's messages.
-pub const BROKER: &str = "broker";
 /// The table in which invariants see the effects so far.
 pub const EFFECTS: &str = "locklab_effect";
 /// Its definition.
@@ -35,8 +32,6 @@ const THREADS_MAX: i64 = 20_000;
 const THREADS_PER_REQUEST: i64 = 100;
 /// Where the `:n` of a delivery or a firing comes from.
 const NUMBERS: u32 = u32::MAX;
-
-const RECONNECT_AFTER: Duration = Duration::from_millis(100);
 
 /// What a new thread takes from the one that starts it. Only `identity` can differ between two starts.
 struct Inheritance<I, T> {
@@ -98,21 +93,26 @@ async fn serve(
     };
 }
 
-struct Worker<'a> {
-    app: &'a App,
-    flow: &'a Arc<Flow>,
+/// The thread of a consumer or a job.
+pub(super) struct Worker<'a> {
+    pub app: &'a App,
+    pub flow: &'a Arc<Flow>,
     kind: u16,
-    routine: &'a Routine,
+    pub routine: &'a Routine,
 }
 
-fn settle(app: &App, result: Result<()>) {
+pub(super) fn settle(app: &App, result: Result<()>) {
     app.return_thread();
     app.host().note(Life::Settled(app.outcome(result)));
     app.host().end_request();
 }
 
 impl Worker<'_> {
-    fn begin(&self, parent: Option<RequestId>, values: Vec<(SmolStr, Value)>) -> (App, Variables) {
+    pub fn begin(
+        &self,
+        parent: Option<RequestId>,
+        values: Vec<(SmolStr, Value)>,
+    ) -> (App, Variables) {
         let app = self.app.on(self.app.host().begin_request());
         let mut introduction = Introduction::of(self.kind, self.routine, values);
         introduction.parent = parent;
@@ -143,75 +143,33 @@ impl Worker<'_> {
         }
         Ok(())
     }
-
-    async fn consume(&self, consumer: &Consumer) -> Result<(), Failure> {
-        let host = self.app.host();
-        loop {
-            let mut conn = host.connect(self.app.server::<Broker>(BROKER));
-            let mut request = Request::Poll(consumer.group);
-            while let Ok(Reply::Delivery(record)) = conn.call(host, request).await {
-                let (app, mut variables) = self.begin(record.publisher, record.values.to_vec());
-                for (name, slot) in &consumer.fields {
-                    let field = record.values.iter().find(|(own, _)| own == name);
-                    variables.put(*slot, field.map_or(Value::Null, |(_, value)| value.clone()));
-                }
-                let mut result = Ok(());
-                if consumer.acknowledges_first {
-                    result = conn
-                        .call(app.host(), Request::Acknowledge)
-                        .await
-                        .map(drop)
-                        .map_err(Error::from);
-                }
-                if result.is_ok() {
-                    result = self.handle(&app, consumer.attempts, variables).await;
-                }
-                if !consumer.acknowledges_first {
-                    let _repeated_if_lost = conn.call(app.host(), Request::Acknowledge).await;
-                }
-                settle(&app, result);
-                request = Request::Poll(consumer.group);
-            }
-            host.sleep(RECONNECT_AFTER).await?;
-        }
-    }
-
-    /// A refusal is an answer, and is not tried again.
-    async fn handle(&self, app: &App, attempts: u32, variables: Variables) -> Result<()> {
-        for attempt in 1.. {
-            let mut interpreter = Interpreter::new(self.flow, app, variables.clone(), &[]);
-            match interpreter.run(&self.routine.frame).await {
-                Err(error) if attempt < attempts && !matches!(error, Error::Refused(_)) => {
-                    app.host().note(Life::Catches(error));
-                }
-                result => return result,
-            }
-        }
-        unreachable!("the attempts are counted")
-    }
 }
 
 type AsyncWork = Inheritance<(i64, u32, Variables), Arc<Frame>>;
 
 async fn work(
-    _: Host,
     Inheritance {
         identity,
         app,
         flow,
         code,
     }: AsyncWork,
+    locks: Vec<HandedOver>,
 ) {
-    app.take_thread();
-    let result = Interpreter::new(&flow, &app, identity.2, &[])
-        .run(&code)
-        .await;
+    if locks.is_empty() {
+        app.take_thread();
+    }
+    let mut interpreter = Interpreter::new(&flow, &app, identity.2, &[]);
+    locks
+        .into_iter()
+        .for_each(|lock| interpreter.take_over(lock));
+    let result = interpreter.run(&code).await;
     settle(&app, result);
 }
 
 impl Interpreter<'_> {
-    /// The step `async`.
-    pub(super) fn fork(&mut self, step: &Step, frame: &Arc<Frame>) -> Ended {
+    /// Begins a request that works beside this one. It must [`settle`].
+    pub(super) fn begin_thread(&mut self, step: &Step) -> Result<App, Exit> {
         let host = self.app.host();
         let child = self.app.on(host.begin_request());
         child
@@ -225,41 +183,34 @@ impl Interpreter<'_> {
             );
             return Err(self.defect(step, complaint));
         }
+        Ok(child)
+    }
+
+    /// The step `async`.
+    pub(super) fn fork(
+        &mut self,
+        step: &Step,
+        frame: &Arc<Frame>,
+        pairs: &[(PairId, PairId)],
+    ) -> Ended {
+        let (host, child) = (self.app.host(), self.begin_thread(step)?);
+        let locks = pairs
+            .iter()
+            .filter_map(|pair| self.hand_over(*pair, &child));
+        let locks: Vec<_> = locks.collect();
         let inheritance = Inheritance {
             identity: (child.number(), step.shape, self.variables.clone()),
             app: child,
             flow: self.flow.clone(),
             code: frame.clone(),
         };
-        host.daemon(work, inheritance);
-        Ok(())
-    }
-
-    pub(super) async fn publish(
-        &mut self,
-        step: &Step,
-        topic: &SmolStr,
-        values: &[(SmolStr, Bound)],
-    ) -> Ended {
-        self.point(step).await?;
-        let (host, value) = (self.app.host(), |(name, bound): &(SmolStr, _)| {
-            Ok((name.clone(), self.evaluate(bound)?))
-        });
-        let values = values.iter().map(value).collect::<Result<_>>()?;
-        let record = Record {
-            topic: topic.clone(),
-            values,
-            publisher: host.request(),
-        };
-        self.took_effect = true;
-        let mut conn = host.connect(self.app.server::<Broker>(BROKER));
-        let reply = conn.call(host, Request::Publish(record)).await;
-        conn.close(host);
-        if reply? == Reply::Full {
-            return Err(self.defect(
-                step,
-                format!("a run has at most {MESSAGES_MAX} messages. Does a consumer feed itself?"),
-            ));
+        if locks.is_empty() {
+            host.daemon(|_, inheritance| work(inheritance, Vec::new()), inheritance);
+        } else {
+            // It is taken now, while the starter is still on its own.
+            inheritance.app.take_thread();
+            // A lock's guard cannot be hashed, so the search must know the thread by its starter's past.
+            host.spawn(work(inheritance, locks));
         }
         Ok(())
     }

@@ -17,17 +17,26 @@ use crate::servers::redis::{Command, Reply, Word, command};
 
 impl<'a> Interpreter<'a> {
     pub(super) async fn sql(&mut self, step: &'a SqlStep) -> Ended {
-        let mut params = self.variables.params(self.place(), &step.query);
-        if let Some(entity) = &step.deferred {
-            let Some(at_once) = self.defer(step, entity, params) else {
-                return Ok(());
-            };
-            params = at_once;
-        } else if self.must_flush_before(step.query.statement) {
+        let params = self.variables.params(self.place(), &step.query);
+        if step.deferred.is_some() {
+            return Box::pin(self.defer(step, params)).await;
+        }
+        if self.must_flush_before(step.query.statement) {
             Box::pin(self.flush()).await?;
         }
-        match self.send(step, params).await? {
-            mysql::Reply::Rows(rows) => {
+        let entity = step
+            .entity
+            .as_deref()
+            .map(|entity| (entity, params.clone()));
+        let statement = step.entity.as_ref().and_then(|entity| entity.whole_row());
+        match self
+            .send(step, statement.unwrap_or(step.query.statement), params)
+            .await?
+        {
+            mysql::Reply::Rows(mut rows) => {
+                if let Some((entity, params)) = entity {
+                    rows = self.load(entity, &params, &rows)?;
+                }
                 for (nth, variable) in step.results.iter().enumerate() {
                     self.set(
                         *variable,
@@ -75,9 +84,9 @@ impl<'a> Interpreter<'a> {
     pub(super) async fn send(
         &mut self,
         step: &SqlStep,
+        statement: Statement,
         params: Params,
     ) -> Result<mysql::Reply, Exit> {
-        let statement = step.query.statement;
         let reply = match self.unit_of_work().and_then(|work| work.deadline) {
             Some(deadline) => Box::pin(self.execute_by(deadline, statement, params)).await,
             None => self.app.execute(statement, params).await,
@@ -202,6 +211,10 @@ impl<'a> Interpreter<'a> {
     }
 
     async fn call_redis(&mut self, step: &Step, command: Box<Command>) -> Result<Reply, Exit> {
+        if self.app.stack().shares_redis_connection {
+            // One connection answers in order, so only this lets a thread fall behind another.
+            self.app.host().hold_up().await?;
+        }
         if !command.is_read() {
             self.took_effect = true;
             let first = command.words().get(1..2).unwrap_or_default();
@@ -209,7 +222,10 @@ impl<'a> Interpreter<'a> {
                 self.app.host().note(WritesKey(key.clone()));
             }
         }
-        let reply = self.app.lettuce_boxed(command).await;
+        let reply = self
+            .app
+            .lettuce_on(self.app.client_of_steps(), command)
+            .await;
         let seen = match &reply {
             Err(Error::Other(line)) => &Reply::Error(line.clone()),
             Err(_) => &Reply::Nil,
@@ -241,8 +257,8 @@ impl<'a> Interpreter<'a> {
     pub(super) fn reset_redis(&mut self) {
         if std::mem::take(&mut self.redis_is_primed) {
             self.queued = None;
-            self.app.redis_client().post(command!["DISCARD"]);
-            self.app.redis_client().post(command!["UNWATCH"]);
+            self.app.client_of_steps().post(command!["DISCARD"]);
+            self.app.client_of_steps().post(command!["UNWATCH"]);
         }
     }
 }

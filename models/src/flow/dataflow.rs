@@ -104,9 +104,13 @@ impl Step {
                 flow.set(columns, None);
             }
             Action::Retry(retry) => retry.until.iter().for_each(|until| flow.evaluate(until)),
-            Action::Publish { values, .. } => {
-                values.iter().for_each(|(_, value)| flow.evaluate(value));
+            Action::Publish(publish) => {
+                let values = publish.values.iter().map(|(_, value)| value);
+                values
+                    .chain(&publish.key)
+                    .for_each(|one| flow.evaluate(one));
             }
+            Action::Callback(callback) => flow.set(callback.status.as_slice(), None),
             Action::Effect { subject, .. } => subject.iter().for_each(|one| flow.evaluate(one)),
             Action::Asks { user, place } => {
                 [user, place].into_iter().for_each(|one| flow.evaluate(one))
@@ -114,14 +118,13 @@ impl Step {
             Action::Enter
             | Action::Flush
             | Action::Commit { .. }
-            | Action::Callback(..)
             | Action::Work(_)
             | Action::Call(_)
             | Action::Return
             | Action::Throw { .. }
             | Action::Rethrow
             | Action::Try(_)
-            | Action::Async(_)
+            | Action::Async(..)
             | Action::Native(_) => {}
         }
         flow

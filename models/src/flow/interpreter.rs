@@ -6,13 +6,14 @@
 use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
-use locklab_sim::{Host, Span};
+use locklab_sim::{Failure, Host, Span};
 
 use super::Native;
 use super::exception::{Ended, Exception, Exit};
 use super::locking::HeldLock;
 use super::notes::{Defect, LeavesEffect, Responds, Results, Visit};
 use super::scopes::OpenScope;
+use super::session::Session;
 use super::tree::{Action, Destination, Flow, Frame, Retry, SiteId, Step, TURNS_MAX, Try};
 use super::variables::{Bound, ListSlot, Variable, Variables};
 use crate::app::App;
@@ -24,6 +25,25 @@ use crate::settings::DURATION_MAX;
 /// The most steps of one thread. Loops within loops would otherwise never seem to end.
 const STEPS_MAX: u32 = 1_000_000;
 
+/// While it lives, `throw` spares the thread.
+pub(super) struct CleaningUp<'a> {
+    app: &'a App,
+    was_before: bool,
+}
+
+impl CleaningUp<'_> {
+    pub fn new(app: &App) -> CleaningUp<'_> {
+        let was_before = app.thread.is_cleaning_up.replace(true);
+        CleaningUp { app, was_before }
+    }
+}
+
+impl Drop for CleaningUp<'_> {
+    fn drop(&mut self) {
+        self.app.thread.is_cleaning_up.set(self.was_before);
+    }
+}
+
 /// One thread that follows a flow.
 pub(super) struct Interpreter<'a> {
     pub flow: &'a Arc<Flow>,
@@ -33,6 +53,8 @@ pub(super) struct Interpreter<'a> {
     /// How many frames are open.
     pub frame: u32,
     pub scopes: Vec<OpenScope<'a>>,
+    /// The request's Hibernate session, under `open-in-view`. An open transaction has borrowed it.
+    pub view: Option<Session<'a>>,
     pub held: Vec<HeldLock<'a>>,
     /// Inside MULTI: where the reply to each queued command goes.
     pub queued: Option<Vec<&'a Destination>>,
@@ -62,6 +84,7 @@ impl<'a> Interpreter<'a> {
             natives,
             frame: 0,
             scopes: Vec::new(),
+            view: None,
             held: Vec::new(),
             queued: None,
             redis_is_primed: false,
@@ -118,7 +141,7 @@ impl<'a> Interpreter<'a> {
 
     /// Where `slow` and `throw` can strike. Statements have such a place of their own.
     pub async fn point(&self, step: &Step) -> Ended {
-        Ok(self.app.host().point(step.shape).await?)
+        Ok(self.app.point(step.shape).await?)
     }
 
     /// Reports wrong input, and ends the thread.
@@ -200,7 +223,7 @@ impl<'a> Interpreter<'a> {
             Action::Lua(script, into) => Box::pin(self.lua(step, script, into)).await?,
             Action::Lock(lock) => self.lock(lock).await?,
             Action::Begin(begin) => self.begin(begin).await?,
-            Action::Callback(moment, frame) => self.register(*moment, frame)?,
+            Action::Callback(callback) => self.register(callback)?,
             Action::Work(span) => {
                 self.point(step).await?;
                 self.app.spend(*span).await?;
@@ -253,10 +276,8 @@ impl<'a> Interpreter<'a> {
             }
             Action::Try(blocks) => Box::pin(self.attempt(blocks)).await?,
             Action::Retry(retry) => Box::pin(self.retry(retry)).await?,
-            Action::Async(frame) => self.fork(step, frame)?,
-            Action::Publish { topic, values } => {
-                Box::pin(self.publish(step, topic, values)).await?
-            }
+            Action::Async(frame, locks) => self.fork(step, frame, locks)?,
+            Action::Publish(publish) => Box::pin(self.publish(step, publish)).await?,
             Action::Effect { name, subject } => {
                 Box::pin(self.effect(step, name, subject.as_ref())).await?
             }
@@ -307,9 +328,13 @@ impl<'a> Interpreter<'a> {
         {
             self.caught(exception);
             self.handling.push(exception.clone());
+            // Once `throw` has failed the work, its handler is the clean-up.
+            let is_clean_up = exception.error == Error::Host(Failure::Thrown);
+            let _marked = is_clean_up.then(|| CleaningUp::new(self.app));
             ended = self.block(handler).await;
             self.handling.pop();
         }
+        let _marked = CleaningUp::new(self.app);
         self.block(finally).await.and(ended)
     }
 

@@ -6,8 +6,9 @@ use super::exception::{Ended, Exit, Source};
 use super::interpreter::Interpreter;
 use super::tree::{LockStep, PairId};
 use super::variables::Template;
+use crate::app::App;
 use crate::error::Error;
-use crate::lock::{Claim, Held};
+use crate::lock::{Claim, Detached, Held};
 use crate::servers::redis::Redis;
 use crate::stack::REDIS;
 
@@ -18,15 +19,65 @@ pub(super) struct HeldLock<'a> {
     frame: u32,
     /// `None` if the lock was not got. Its unlock must then leave the others of its pair alone.
     held: Option<Held<'a>>,
+    /// Async work has the lock, and this is a copy. Only an `unlock` step uses it.
+    is_handed_over: bool,
 }
 
 impl HeldLock<'_> {
     pub fn is_held(&self) -> bool {
-        self.held.is_some()
+        self.held.is_some() && !self.is_handed_over
     }
 }
 
+/// A lock that async work is to unlock.
+pub(super) struct HandedOver {
+    pair: PairId,
+    key: SmolStr,
+    /// With its place in [`Flow::lockers`](super::Flow::lockers).
+    lock: (usize, Detached),
+}
+
 impl<'a> Interpreter<'a> {
+    /// Gives the latest lock of a pair up to `heir`, which knows it by its `own` pair. Whether that
+    /// thread can release it is for the lock to say: a token goes along, and a thread's name does not.
+    pub(super) fn hand_over(
+        &mut self,
+        (pair, own): (PairId, PairId),
+        heir: &App,
+    ) -> Option<HandedOver> {
+        let kept =
+            (self.held.iter_mut()).rfind(|lock| lock.pair == pair && !lock.is_handed_over)?;
+        let (key, held) = (kept.key.clone(), kept.held.take()?);
+        (kept.held, kept.is_handed_over) = (held.copy(), true);
+        let lock = held.detach(self.app, &self.flow.lockers);
+        let from = self.app.host().request().expect("only requests lock");
+        self.flow.lockers[lock.0].take_over(heir, from, &lock.1);
+        Some(HandedOver {
+            pair: own,
+            key,
+            lock,
+        })
+    }
+
+    /// Call it before [`Interpreter::run`].
+    pub(super) fn take_over(
+        &mut self,
+        HandedOver {
+            pair,
+            key,
+            lock: (locker, lock),
+        }: HandedOver,
+    ) {
+        let held = Some(self.flow.lockers[locker].attach(lock));
+        self.held.push(HeldLock {
+            pair,
+            key,
+            frame: self.frame + 1,
+            is_handed_over: false,
+            held,
+        });
+    }
+
     pub(super) async fn lock(&mut self, step: &LockStep) -> Ended {
         let (app, mut held, mut is_got) = (self.app, None, true);
         let key = self.variables.fill(self.place(), &step.key)?;
@@ -55,6 +106,7 @@ impl<'a> Interpreter<'a> {
             pair: step.pair,
             key,
             frame: self.frame,
+            is_handed_over: false,
             held,
         });
         Ok(())
@@ -97,7 +149,9 @@ impl<'a> Interpreter<'a> {
     /// Releases what the innermost frame has taken of these pairs, the latest first.
     pub(super) async fn release_all(&mut self, pairs: &[PairId], mut ended: Ended) -> Ended {
         let frame = self.frame;
-        let is_due = |lock: &HeldLock<'_>| lock.frame >= frame && pairs.contains(&lock.pair);
+        let is_due = |lock: &HeldLock<'_>| {
+            !lock.is_handed_over && lock.frame >= frame && pairs.contains(&lock.pair)
+        };
         while let Some(nth) = self.held.iter().rposition(is_due) {
             ended = self.release(nth).await.and(ended);
         }

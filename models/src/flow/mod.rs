@@ -6,11 +6,14 @@
 mod background;
 mod calls;
 mod dataflow;
+mod entity;
 mod exception;
 mod interpreter;
 mod locking;
+mod messaging;
 mod notes;
 mod scopes;
+mod session;
 pub mod sql_text;
 mod tree;
 mod variables;
@@ -19,15 +22,18 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 
-pub use self::background::{BROKER, EFFECT_TABLE, EFFECTS};
+pub use self::background::{EFFECT_TABLE, EFFECTS};
 pub use self::calls::value_of;
 pub use self::dataflow::{Dataflow, Store};
+pub use self::entity::{EntityStep, Loading};
 pub use self::exception::ErrorKind;
 use self::interpreter::Interpreter;
+pub use self::messaging::BROKER;
 pub use self::notes::{Defect, Introduction, LeavesEffect, Origin, Results, Visit, WritesKey};
 pub use self::tree::{
-    Action, Begin, Block, Consumer, Destination, Draw, Flow, Frame, Job, LockStep, Moment, PairId,
-    Retry, Routine, Script, SiteId, SqlStep, Step, TURNS_MAX, Trigger, Try,
+    Ack, Action, Begin, Block, Callback, Consumer, Destination, Draw, Flow, Frame, Job, LockStep,
+    Moment, PairId, Publish, Retry, Routine, Script, SiteId, SqlStep, Step, TURNS_MAX, Trigger,
+    Try,
 };
 use self::variables::Variables;
 pub use self::variables::{Bound, ListSlot, Piece, Slot, Template, Variable};
@@ -65,9 +71,9 @@ impl Workload for Arc<Flow> {
             introduction.draws = places;
             app.host().note(introduction);
         }
-        Interpreter::new(self, app, variables, &[])
-            .run(&routine.frame)
-            .await
+        let mut interpreter = Interpreter::new(self, app, variables, &[]);
+        interpreter.view = app.stack().is_open_in_view.then(Default::default);
+        interpreter.run(&routine.frame).await
     }
 
     async fn background(&self, app: &App) {

@@ -1,15 +1,19 @@
-//! The steps `begin` and `commit`, and what hangs on a transaction: JPA's deferred writes, callbacks
+//! The steps `begin` and `commit`, and what hangs on a transaction: Hibernate's session, callbacks
 //! and the time-out. Which `begin` starts a transaction is for [`App::begin`](crate::App::begin) to say.
 
 use locklab_sim::Wall;
 
+use super::entity::EntityStep;
 use super::exception::{Ended, Exit, Source};
-use super::interpreter::Interpreter;
-use super::tree::{Begin, Frame, Moment, SqlStep, Step};
+use super::interpreter::{CleaningUp, Interpreter};
+use super::notes::Visit;
+use super::session::{Session, Write};
+use super::tree::{Begin, Callback, Moment, SqlStep, Step};
 use super::variables::Variables;
 use crate::clients::Scope;
 use crate::error::Error;
-use crate::servers::mysql::{Params, Statement, Verb};
+use crate::notes::Remark;
+use crate::servers::mysql::{Params, Rows, Statement, Value};
 
 /// A `begin` whose `commit` has not come.
 pub(super) struct OpenScope<'a> {
@@ -26,9 +30,29 @@ pub(super) struct UnitOfWork<'a> {
     pub has_written: bool,
     pub deadline: Option<Wall>,
     is_read_only: bool,
-    deferred: Vec<(&'a SqlStep, Params)>,
+    session: Session<'a>,
+    /// Whether its session is the request's, and goes back to that.
+    has_the_view: bool,
     /// Each with the variables that it has captured.
-    callbacks: Vec<(Moment, &'a Frame, Variables)>,
+    callbacks: Vec<(&'a Callback, Variables)>,
+}
+
+/// How a transaction has ended, as `afterCompletion` is told.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Committed,
+    RolledBack,
+    Unknown,
+}
+
+impl Status {
+    fn name(self) -> &'static str {
+        match self {
+            Status::Committed => "committed",
+            Status::RolledBack => "rolled-back",
+            Status::Unknown => "unknown",
+        }
+    }
 }
 
 impl<'a> Interpreter<'a> {
@@ -43,6 +67,8 @@ impl<'a> Interpreter<'a> {
                 .timeout
                 .map(|timeout| self.app.host().now().wall + timeout),
             is_read_only: step.is_read_only,
+            has_the_view: self.view.is_some(),
+            session: self.view.take().unwrap_or_default(),
             ..UnitOfWork::default()
         });
         self.scopes.push(OpenScope {
@@ -93,7 +119,7 @@ impl<'a> Interpreter<'a> {
         let has_deferred = open
             .work
             .as_ref()
-            .is_some_and(|work| !work.deferred.is_empty());
+            .is_some_and(|work| work.session.is_dirty());
         if commits
             && has_deferred
             && !self.app.is_rollback_only()
@@ -104,20 +130,34 @@ impl<'a> Interpreter<'a> {
         let open = self.scopes.last_mut().expect("a scope is open");
         let scope = open.scope.take().expect("a scope closes once");
         let (result, completed) = self.app.complete(scope, commits).await;
-        let has_committed = commits && result.is_ok();
+        let status = match &result {
+            Ok(()) if commits => Status::Committed,
+            Ok(()) | Err(Error::UnexpectedRollback) => Status::RolledBack,
+            Err(_) => Status::Unknown,
+        };
+        let has_committed = status == Status::Committed;
         if let Err(error) = result {
             ended = Err(Source::Mysql.throws(error));
         }
         // What is deferred or registered from here on is lost, as it is in Spring.
-        let work = open.work.as_mut().map(std::mem::take).unwrap_or_default();
-        self.took_effect |= has_committed && work.has_written;
-        if !work.callbacks.is_empty() {
-            ended = Box::pin(self.run_callbacks(work.callbacks, has_committed))
+        let mut callbacks = Vec::new();
+        if let Some(work) = &mut open.work {
+            self.took_effect |= std::mem::take(&mut work.has_written) && has_committed;
+            (callbacks, work.deadline) = (std::mem::take(&mut work.callbacks), None);
+            work.session.end_transaction(has_committed);
+        }
+        if !callbacks.is_empty() {
+            ended = Box::pin(self.run_callbacks(callbacks, status))
                 .await
                 .and(ended);
         }
-        let late = self.scopes.pop().and_then(|open| open.work);
-        self.took_effect |= late.is_some_and(|work| work.has_written);
+        if let Some(mut late) = self.scopes.pop().and_then(|open| open.work) {
+            self.took_effect |= late.has_written;
+            if late.has_the_view {
+                late.session.end_transaction(has_committed);
+                self.view = Some(late.session);
+            }
+        }
         self.app.clean_up(completed).await;
         ended
     }
@@ -126,17 +166,22 @@ impl<'a> Interpreter<'a> {
     /// after the completion is only logged.
     async fn run_callbacks(
         &mut self,
-        mut all: Vec<(Moment, &'a Frame, Variables)>,
-        has_committed: bool,
+        mut all: Vec<(&'a Callback, Variables)>,
+        status: Status,
     ) -> Ended {
-        all.sort_by_key(|(moment, ..)| *moment == Moment::AfterCompletion);
+        all.sort_by_key(|(callback, _)| callback.moment == Moment::AfterCompletion);
         let mut ended = Ok(());
-        for (moment, frame, captured) in all {
-            if moment == Moment::AfterCommit && !(has_committed && ended.is_ok()) {
+        for (callback, captured) in all {
+            let moment = callback.moment;
+            if moment == Moment::AfterCommit && !(status == Status::Committed && ended.is_ok()) {
                 continue;
             }
             let own = std::mem::replace(&mut self.variables, captured);
-            let result = self.call(frame).await;
+            if let Some(variable) = callback.status {
+                self.set(variable, status.name().into());
+            }
+            let _marked = (moment == Moment::AfterCompletion).then(|| CleaningUp::new(self.app));
+            let result = self.call(&callback.frame).await;
             self.variables = own;
             if moment == Moment::AfterCommit {
                 ended = result;
@@ -145,7 +190,7 @@ impl<'a> Interpreter<'a> {
         ended
     }
 
-    pub(super) fn register(&mut self, moment: Moment, frame: &'a Frame) -> Ended {
+    pub(super) fn register(&mut self, callback: &'a Callback) -> Ended {
         let captured = self.variables.clone();
         let work = if self.app.stack().is_unprotected {
             // With no transactions, each `begin` still has an end.
@@ -157,68 +202,78 @@ impl<'a> Interpreter<'a> {
         };
         work.ok_or(Error::IllegalTransactionState)?
             .callbacks
-            .push((moment, frame, captured));
+            .push((callback, captured));
         Ok(())
     }
 
-    /// Keeps a write for the flush. Returns it if there is no transaction to keep it in.
-    pub(super) fn defer(
+    /// Shows the rows of a read to the session of the transaction, or else to that of the request.
+    pub(super) fn load(
         &mut self,
-        step: &'a SqlStep,
-        entity: &[usize],
-        params: Params,
-    ) -> Option<Params> {
-        let Some(work) = self.unit_of_work() else {
-            return Some(params);
+        step: &'a EntityStep,
+        params: &[Value],
+        rows: &Rows,
+    ) -> Result<Rows, Exit> {
+        let mut own = Session::default();
+        let session = match self.view.is_some() {
+            true => self.view.as_mut(),
+            false => self.unit_of_work().map(|work| &mut work.session),
         };
-        // An entity that is changed twice is written once, with its last values.
-        let is_same_entity = |(earlier, values): &&mut (&SqlStep, Params)| {
-            earlier.query.statement == step.query.statement
-                && step.query.statement.verb() != Verb::Insert
-                && entity.iter().all(|nth| values[*nth] == params[*nth])
+        let Some(seen) = session.unwrap_or(&mut own).load(step, params, rows) else {
+            self.app.set_rollback_only();
+            return Err(Error::VersionConflict.into());
         };
-        match work.deferred.iter_mut().find(is_same_entity) {
-            Some(earlier) => earlier.1 = params,
-            // A read-only transaction never flushes.
-            None if work.is_read_only => {}
-            None => work.deferred.push((step, params)),
+        if (rows.iter().zip(seen.iter())).any(|(read, seen)| !read.starts_with(seen)) {
+            let stale =
+                Remark("gets the entity as it loaded it before, and not what it has just read");
+            self.app.host().note(stale);
         }
-        None
+        Ok(seen)
+    }
+
+    /// Keeps a write for the flush. With no transaction to keep it in, it is sent at once.
+    pub(super) async fn defer(&mut self, step: &'a SqlStep, params: Params) -> Ended {
+        if let Some(work) = self.unit_of_work() {
+            work.session.change(step, params);
+            // A read-only transaction never flushes.
+            if work.is_read_only {
+                work.session.take_writes();
+            }
+            return Ok(());
+        }
+        let mut own = Session::default();
+        let session = self.view.as_mut().unwrap_or(&mut own);
+        session.change(step, params);
+        let writes = session.take_writes();
+        self.send_all(writes).await
     }
 
     /// Whether Hibernate would flush before this statement.
     pub(super) fn must_flush_before(&mut self, statement: Statement) -> bool {
-        let is_used = |table: &smol_str::SmolStr| {
-            statement
-                .tables()
-                .iter()
-                .any(|own| own.eq_ignore_ascii_case(table))
-        };
-        self.unit_of_work().is_some_and(|work| {
-            let mut tables = work
-                .deferred
-                .iter()
-                .filter_map(|(step, _)| step.query.statement.written_table());
-            tables.any(is_used)
-        })
+        self.unit_of_work()
+            .is_some_and(|work| work.session.has_changed(statement.tables()))
     }
 
-    /// Sends the deferred writes in Hibernate's order: inserts, then updates, then deletes.
     pub(super) async fn flush(&mut self) -> Ended {
-        let work = self.unit_of_work();
-        let mut writes = work
-            .map(|work| std::mem::take(&mut work.deferred))
-            .unwrap_or_default();
-        writes.sort_by_key(|(step, _)| match step.query.statement.verb() {
-            Verb::Insert => 0,
-            Verb::Delete => 2,
-            _ => 1,
-        });
-        for (step, params) in writes {
-            if let Err(exit) = self.send(step, params).await {
-                // A session whose flush has failed is of no further use.
-                self.app.set_rollback_only();
-                return Err(exit);
+        let writes = self.unit_of_work().map(|work| work.session.take_writes());
+        let ended = self.send_all(writes.unwrap_or_default()).await;
+        if ended.is_err() {
+            // A session whose flush has failed is of no further use.
+            self.app.set_rollback_only();
+        }
+        ended
+    }
+
+    async fn send_all(&mut self, writes: Vec<Write<'a>>) -> Ended {
+        for Write {
+            steps,
+            statement,
+            params,
+        } in writes
+        {
+            let statement = statement.map_err(|code| Source::Mysql.throws(Error::Sql(code)))?;
+            self.send(steps[0], statement, params).await?;
+            for joined in &steps[1..] {
+                self.visit(joined.site, Visit::Passes);
             }
         }
         Ok(())

@@ -70,6 +70,16 @@ pub fn replace_placeholders(text: &str, mut with: impl FnMut(&str) -> Option<Str
     replaced + &text[written..]
 }
 
+/// Where the first of these words stands, outside all brackets.
+pub(super) fn find_clause(text: &str, words: &[&str]) -> Option<usize> {
+    let mut depth = 0;
+    let found = tokens(text).into_iter().find(|(token, _)| {
+        depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
+        depth == 0 && words.iter().any(|word| is_word(token, word))
+    });
+    found.map(|(_, bytes)| bytes.start)
+}
+
 /// The calls of these functions, in order.
 pub fn calls_in(text: &str, names: &[&'static str]) -> Vec<FunctionCall> {
     let (tokens, mut calls) = (tokens(text), Vec::<FunctionCall>::new());

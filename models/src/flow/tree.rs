@@ -7,6 +7,7 @@ use std::time::Duration;
 use locklab_sim::Span;
 use smol_str::SmolStr;
 
+use super::entity::EntityStep;
 use super::exception::ErrorKind;
 use super::variables::{Bound, ListSlot, Slot, Template, Variable};
 use crate::clients::{Isolation, Propagation};
@@ -77,8 +78,19 @@ pub struct Consumer {
     pub fields: Vec<(SmolStr, Slot)>,
     /// How often a message is tried before it is skipped.
     pub attempts: u32,
-    /// At most once, in place of at least once.
-    pub acknowledges_first: bool,
+    /// When the broker is told that a message is done.
+    pub ack: Ack,
+}
+
+/// Spring Kafka's `AckMode`, and one more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ack {
+    /// After the last message of a poll.
+    Batch,
+    /// After each message.
+    Record,
+    /// Before each message, which is at most once.
+    Before,
 }
 
 /// Work at a fixed rate.
@@ -150,7 +162,7 @@ pub enum Action {
     Commit {
         depth: usize,
     },
-    Callback(Moment, Frame),
+    Callback(Callback),
     Work(Span),
     Set(Vec<(Variable, Bound)>),
     /// With the number of its refusal.
@@ -175,11 +187,9 @@ pub enum Action {
     Rethrow,
     Try(Try),
     Retry(Retry),
-    Async(Arc<Frame>),
-    Publish {
-        topic: SmolStr,
-        values: Vec<(SmolStr, Bound)>,
-    },
+    /// With the locks that it unlocks for its starter: that thread's pair, and its own.
+    Async(Arc<Frame>, Vec<(PairId, PairId)>),
+    Publish(Publish),
     Effect {
         name: SmolStr,
         subject: Option<Bound>,
@@ -203,6 +213,8 @@ pub struct SqlStep {
     pub rows: Option<(ListSlot, Variable)>,
     /// For a deferred write, the places of the parameters that name its entity.
     pub deferred: Option<Vec<usize>>,
+    /// What it does to Hibernate's entities, if that is known and can matter.
+    pub entity: Option<Box<EntityStep>>,
     /// Whether matching no row throws `optimistic`.
     pub is_versioned: bool,
     /// Whether it is a GET_LOCK, whose answer 0 is a lock time-out.
@@ -276,6 +288,28 @@ impl Begin {
             rules: Vec::new(),
         }
     }
+}
+
+/// Sends a message.
+pub struct Publish {
+    /// In lower case.
+    pub topic: SmolStr,
+    /// The messages of one key keep their order. NULL is no key.
+    pub key: Option<Bound>,
+    /// By name.
+    pub values: Vec<(SmolStr, Bound)>,
+    /// Whether the step ends only once the broker has it.
+    pub waits: bool,
+}
+
+/// Steps that run at the end of a transaction.
+pub struct Callback {
+    /// When.
+    pub moment: Moment,
+    /// Its steps.
+    pub frame: Frame,
+    /// Where it is told how the transaction has ended.
+    pub status: Option<Variable>,
 }
 
 /// When a transaction's callback runs.

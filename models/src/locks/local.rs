@@ -6,7 +6,7 @@ use locklab_sim::{Failure, Semaphore};
 use smol_str::SmolStr;
 
 use crate::custody::{Change, Custody};
-use crate::{App, Claim, Lock, Plan, PlanError, Profile, Result};
+use crate::{App, Claim, Error, Lock, Plan, PlanError, Profile, Result};
 
 /// Keeps out only the threads of one process that ask for the same key.
 pub struct LocalLock;
@@ -14,6 +14,15 @@ pub struct LocalLock;
 /// For each key, its queue and its owner.
 #[derive(Default, Hash)]
 struct Locks(BTreeMap<SmolStr, (Semaphore, Option<SmolStr>)>);
+
+impl LocalLock {
+    /// Only the thread that has the lock can unlock it.
+    pub(super) fn check_owner(&self, app: &App, claim: &Claim) -> Result<()> {
+        let me = Some(app.thread_name());
+        let is_mine = |Locks(locks): &mut Locks| locks[&claim.key].1 == me;
+        (app.host().ask_shared(is_mine).then_some(())).ok_or(Error::LockNotHeld)
+    }
+}
 
 impl Lock for LocalLock {
     /// The permit to give back, unless the thread had the lock already.
@@ -40,7 +49,12 @@ impl Lock for LocalLock {
         Ok(Some(Some(entry)))
     }
 
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(*guard)
+    }
+
     async fn release(&self, app: &App, claim: &Claim, guard: Self::Guard) -> Result<()> {
+        self.check_owner(app, claim)?;
         let (host, name) = (app.host(), claim.key.clone());
         if let Some(entry) = guard {
             host.shared(|Locks(locks)| locks.insert(name.clone(), (entry, None)));

@@ -51,6 +51,10 @@ impl Lock for LockTable {
         }
     }
 
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(*guard)
+    }
+
     async fn release(&self, app: &App, claim: &Claim, (): ()) -> Result<()> {
         let propagation = match self.release {
             Release::AfterTheTransaction => Propagation::RequiresNew,

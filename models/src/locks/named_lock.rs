@@ -31,7 +31,10 @@ impl Lock for NamedLock {
             Some(pool) => Some(app.borrow(pool).await?),
             None => None,
         };
-        let whole_seconds = claim.wait.as_millis().div_ceil(1000) as i64;
+        let whole_seconds = match claim.waits_for_ever() {
+            true => -1,
+            false => claim.wait.as_millis().div_ceil(1000) as i64,
+        };
         let query = Query::new(
             sql!("SELECT GET_LOCK(?, ?)"),
             [claim.key.clone().into(), whole_seconds.into()],

@@ -91,6 +91,10 @@ impl Lock for Redlock {
             .await
     }
 
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(guard.clone())
+    }
+
     async fn release(&self, app: &App, claim: &Claim, token: SmolStr) -> Result<()> {
         let delete = Command::eval(&COMPARE_AND_DELETE, [(&claim.key).into()], [token.into()]);
         ask_all(app, delete).await.map(drop)

@@ -9,7 +9,7 @@ use smol_str::{SmolStr, format_smolstr};
 use super::LocalLock;
 use crate::scripts::{ACQUIRE_FOR_PROCESS, COMPARE_AND_DELETE};
 use crate::servers::redis::{Command, Reply, Word};
-use crate::{App, Claim, Error, Lock, Result};
+use crate::{App, Claim, Error, Lock, Plan, PlanError, Result};
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
 
@@ -59,7 +59,12 @@ impl Lock for RedisLockRegistry {
         won.map(|_| None)
     }
 
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(*guard)
+    }
+
     async fn release(&self, app: &App, claim: &Claim, local: Self::Guard) -> Result<()> {
+        LocalLock.check_owner(app, claim)?;
         let is_re_entry = local.is_none();
         if is_re_entry {
             return Ok(());
@@ -75,6 +80,10 @@ impl Lock for RedisLockRegistry {
             Reply::Int(1) => Ok(()),
             _ => Err(Error::LockNotHeld),
         }
+    }
+
+    fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
+        plan.add_redis_client()
     }
 
     fn stored_as(&self, key: &SmolStr) -> SmolStr {

@@ -6,7 +6,7 @@ use std::pin::pin;
 
 use crate::scripts::COMPARE_AND_DELETE;
 use crate::servers::redis::{Command, Reply, command};
-use crate::{App, Claim, Lock, Result};
+use crate::{App, Claim, Lock, Plan, PlanError, Result};
 
 /// A spin lock by SET NX PX.
 pub struct Setnx {
@@ -69,12 +69,20 @@ impl Lock for Setnx {
             .await
     }
 
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(guard.clone())
+    }
+
     async fn release(&self, app: &App, Claim { key, .. }: &Claim, token: SmolStr) -> Result<()> {
         let delete = match self.flaw {
             Some(Flaw::BareDelete) => command!["DEL", key],
             _ => Command::eval(&COMPARE_AND_DELETE, [key.into()], [token.into()]),
         };
         app.lettuce(delete).await.map(drop)
+    }
+
+    fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
+        plan.add_redis_client()
     }
 
     fn is_impartial(&self) -> bool {

@@ -4,7 +4,7 @@ use locklab_sim::Semaphore;
 use smol_str::SmolStr;
 
 use crate::custody::{Change, Custody};
-use crate::{App, Claim, Lock, Plan, PlanError, Profile, Result};
+use crate::{App, Claim, Error, Lock, Plan, PlanError, Profile, Result};
 
 const NAME: SmolStr = SmolStr::new_static("the monitor");
 
@@ -48,8 +48,15 @@ impl Lock for Synchronized {
         Ok(Some(is_outermost))
     }
 
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(*guard)
+    }
+
     async fn release(&self, app: &App, _: &Claim, is_outermost: bool) -> Result<()> {
-        let host = app.host();
+        let (host, me) = (app.host(), Some(app.thread_name()));
+        if host.ask_shared(|state: &mut State| state.owner != me) {
+            return Err(Error::LockNotHeld);
+        }
         if is_outermost {
             host.note(Custody {
                 name: NAME,

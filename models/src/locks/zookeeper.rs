@@ -155,16 +155,20 @@ impl Lock for ZookeeperLock {
         won.map(|_| None)
     }
 
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(*guard)
+    }
+
     async fn release(&self, app: &App, claim: &Claim, _: Option<Zxid>) -> Result<()> {
         let (host, holder) = (app.host(), (claim.key.clone(), app.thread_name()));
         let last = host.ask_shared(|Holders(holders)| {
-            let (place, count) = holders.remove(&holder).expect("only a holder releases");
+            let (place, count) = holders.remove(&holder).ok_or(Error::LockNotHeld)?;
             if count == 1 {
-                return Some(place);
+                return Ok::<_, Error>(Some(place));
             }
             holders.insert(holder, (place, count - 1));
-            None
-        });
+            Ok(None)
+        })?;
         if let Some(place) = last {
             place.leave(host).await;
         }

@@ -168,6 +168,11 @@ settings! {
         "single, or sentinel: two replicas, and Redisson uses WAIT and resends an acquire";
     EVICTION: Eviction = "eviction", |text| one_of(text, &[("volatile", Eviction::Volatile), ("allkeys", Eviction::AllKeys)]),
         "What the fault evict may take from Redis: volatile, a key with a TTL (the default), or allkeys";
+    REDIS_CLIENT: bool = "redis-client", |text| one_of(text, &[("lettuce", true), ("plain", false)]),
+        "lettuce (the default), which sends a command again after a reconnect, or plain, which never does";
+    REDIS_CONNECTION: bool = "redis-connection", |text| one_of(text, &[("per-thread", false), ("shared", true)]),
+        "per-thread (the default), or shared: a process's redis and lua steps use one connection, WATCH and MULTI too";
+    OPEN_IN_VIEW: bool = "open-in-view", flag, "true (the default): loaded entities stay loaded until their request ends";
     MYSQL_REPLICA: Duration = "mysql-replica", positive_duration,
         "MySQL has a replica that is at most this far behind. Read-only transactions go there, and failover promotes it";
     INSTANCES: u32 = "instances", count::<1, 100>, "Application processes (2)";
@@ -176,7 +181,7 @@ settings! {
     PLACEMENT: Placement = "placement", |text| one_of(text, &Placement::ALL.map(|p| (p.name(), p))),
         "Where the lock stands against the transaction (outside)";
     ISOLATION: Isolation = "isolation", Isolation::parse, "read-committed, repeatable-read (the default) or serializable";
-    WAIT: Duration = "wait", duration, "How long a request tries to get a lock";
+    WAIT: Duration = "wait", values::wait, "How long a request tries to get a lock, or forever";
     LEASE: Duration = "lease", positive_duration, "How long a lock lives unless it is released";
     PERMITS: u32 = "permits", count::<1, REQUESTS_MAX>, "How many requests a semaphore admits at once (1)";
     UNLOCK: bool = "unlock", |text| one_of(text, &[("guarded", false), ("bare", true)]),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use locklab_sim::Span;
+use locklab_sim::{FOREVER, Span};
 
 use crate::nearest::suggest;
 
@@ -36,6 +36,14 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         Ok(duration) if duration <= DURATION_MAX => Ok(duration),
         Ok(_) => Err("expected at most 30 days".to_owned()),
         Err(_) => Err("expected a duration with its unit, such as 500ms or 1.5s".to_owned()),
+    }
+}
+
+/// A duration, or `forever`.
+pub(super) fn wait(text: &str) -> Result<Duration, String> {
+    match text {
+        "forever" => Ok(FOREVER),
+        _ => duration(text).map_err(|expected| format!("{expected}, or forever")),
     }
 }
 

@@ -73,6 +73,14 @@ impl Checker for MutualExclusion {
                     self.inside.remove(at);
                 }
             }
+            Fact::Life(heir, Life::TakesOver { key, from }) => {
+                let is_it =
+                    |(own, holder, _): &&mut (SmolStr, RequestId, _)| (own, holder) == (key, from);
+                if let Some((_, holder, _)) = self.inside.iter_mut().rfind(is_it) {
+                    *holder = heir;
+                }
+                self.inside.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+            }
             Fact::Life(gone, Life::LeavesLocks) => {
                 self.inside.retain(|(_, holder, _)| *holder != gone)
             }

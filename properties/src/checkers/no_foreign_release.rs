@@ -12,14 +12,14 @@ impl Checker for NoForeignRelease {
         &[Topic::Handover]
     }
 
-    fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
+    fn observe(&mut self, fact: Fact<'_>, scene: &Scene<'_>) -> Result<(), Breach> {
         match fact {
             Fact::Handover(Handover {
                 entry,
                 change: Change::Released(Some(by)),
                 from: Some(holder),
                 ..
-            }) if by != holder => Err(Breach(format!(
+            }) if !scene.ledger.acts_for(*by, *holder) => Err(Breach(format!(
                 "{by} has freed {entry}, which was {holder}'s"
             ))),
             _ => Ok(()),

@@ -22,7 +22,10 @@ impl Site {
             process: point.node,
             by: Some(point.by),
             shape: point.shape,
-            place: Place::Point,
+            place: match point.is_clean_up {
+                true => Place::CleanUp,
+                false => Place::Point,
+            },
         }
     }
 }
@@ -39,6 +42,8 @@ pub(crate) enum Place {
     Timer,
     /// Inside the work; see [`Host::point`](crate::Host::point).
     Point,
+    /// See [`Host::clean_up_point`](crate::Host::clean_up_point).
+    CleanUp,
     /// At no step in particular, for the faults that hold up none.
     Between,
 }
@@ -54,6 +59,7 @@ impl Place {
             Place::Unanswered(_) => Faults::of(&[Drop, Crash, Vanish, Cancel]),
             Place::Timer => Faults::of(&[Pause, Crash, Vanish, Cancel]),
             Place::Point => Faults::of(&[Slow, Throw]),
+            Place::CleanUp => Faults::of(&[Slow]),
             Place::Between => BETWEEN,
         }
     }

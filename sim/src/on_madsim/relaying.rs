@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::processes::Chore;
 use super::{OBSERVER, World};
 use crate::event::{AtRest, Event, EventKind};
-use crate::faults::{Place, Site};
+use crate::faults::Site;
 use crate::ids::{Call, ConnId, NodeId, RequestId};
 use crate::message::Message;
 use crate::process::{Inbound, Ticket};
@@ -46,13 +46,7 @@ impl Relay for World {
     }
 
     fn reach_point(&mut self, point: Point) {
-        let site = Site {
-            process: point.node,
-            by: Some(point.by),
-            shape: point.shape,
-            place: Place::Point,
-        };
-        self.pass_point(site, point.ticket);
+        self.pass_point(Site::at(point), point.ticket);
     }
 
     fn note_progress(&mut self) {

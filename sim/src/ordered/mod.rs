@@ -16,7 +16,7 @@ pub(crate) use self::enabled::{Enabled, Name, Transition};
 pub(crate) use self::routing::Routing;
 use crate::choices::{Branch, Choices, NOT_RETRACED, Series};
 use crate::event::{Ending, Observer};
-use crate::faults::{Fault, InjectedFault, Place, Site, Targets};
+use crate::faults::{Fault, InjectedFault, Site, Targets};
 use crate::footprint::{Footprint, Part};
 use crate::ids::{Call, NodeId, RequestId};
 use crate::kernel::{Kernel, KernelSnapshot, Mode, Pipe, QueuedEvent, Run, owner, with_kernel};
@@ -281,10 +281,7 @@ impl Kernel<'_> {
             return;
         }
         let site = Site::at(point);
-        let kinds = Place::Point
-            .offers()
-            .iter()
-            .filter(|kind| self.allows(*kind));
+        let kinds = site.place.offers().iter().filter(|kind| self.allows(*kind));
         let possible = kinds.flat_map(|kind| self.possible(kind, site));
         let fates: Vec<_> = std::iter::once(None).chain(possible.map(Some)).collect();
         match fates[self.pick("fault", point.by.0, fates.len())] {

@@ -16,7 +16,7 @@ use crate::given::{Given, Source, Supply};
 use crate::ids::{NodeId, RequestId};
 use crate::message::Note;
 use crate::relay::push_with;
-use crate::time::{Now, Span};
+use crate::time::{FOREVER, Now, Span};
 
 /// A task's process. It is all that a model may use: real time, threads, statics and other sources
 /// of randomness would make runs differ.
@@ -133,7 +133,8 @@ impl Host {
         }
     }
 
-    /// Gives `work` up, by dropping it, if it has not ended within `limit`.
+    /// Gives `work` up, by dropping it, if it has not ended within `limit`. What is left of
+    /// [`FOREVER`](crate::FOREVER) sets no timer.
     pub async fn timeout<T>(
         &self,
         limit: Duration,
@@ -145,6 +146,9 @@ impl Host {
             if let Poll::Ready(result) = work.as_mut().poll(cx) {
                 return Poll::Ready(result);
             }
+            if limit > FOREVER / 2 {
+                return Poll::Pending;
+            }
             let timer = timer.get_or_insert_with(|| self.timer(Kind::Limit, limit));
             Pin::new(timer).poll(cx).map(|_| Err(Failure::TimedOut))
         })
@@ -153,14 +157,29 @@ impl Host {
 
     /// A place inside the work where `slow` can hold the request and `throw` can fail it.
     /// Faults are spread evenly over the shapes of such places, as over those of messages.
-    pub async fn point(&self, shape: u32) -> Result<(), Failure> {
+    pub fn point(&self, shape: u32) -> impl Future<Output = Result<(), Failure>> {
+        self.stop_at(shape, false)
+    }
+
+    /// As [`Host::point`], in code that cleans up after the work. `throw` stands for the work's
+    /// failure, and does not strike here.
+    pub fn clean_up_point(&self, shape: u32) -> impl Future<Output = Result<(), Failure>> {
+        self.stop_at(shape, true)
+    }
+
+    async fn stop_at(&self, shape: u32, is_clean_up: bool) -> Result<(), Failure> {
         let (Some(by), true) = (self.by, self.core.options.points) else {
             return Ok(());
         };
         let ticket = {
             let mut state = self.core.state.borrow_mut();
             let ticket = state.begin(Kind::Point, self.by);
-            state.commands.push(Command::Point { ticket, by, shape });
+            state.commands.push(Command::Point {
+                ticket,
+                by,
+                shape,
+                is_clean_up,
+            });
             ticket
         };
         Waiting::new(&self.core, ticket).await.map(drop)

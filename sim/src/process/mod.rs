@@ -75,6 +75,8 @@ pub enum Command {
         by: RequestId,
         /// Tells the place from others in the code.
         shape: u32,
+        /// Only `slow` may strike there.
+        is_clean_up: bool,
     },
     /// Show a note to the observer.
     Note {
@@ -108,7 +110,17 @@ impl Command {
             },
             Command::Close(conn) => Command::Close(conn),
             Command::Timer { ticket, after } => Command::Timer { ticket, after },
-            Command::Point { ticket, by, shape } => Command::Point { ticket, by, shape },
+            Command::Point {
+                ticket,
+                by,
+                shape,
+                is_clean_up,
+            } => Command::Point {
+                ticket,
+                by,
+                shape,
+                is_clean_up,
+            },
             Command::Note { .. } => unreachable!("a note is shown, and not copied"),
             Command::Progress => Command::Progress,
             Command::Began(request) => Command::Began(request),

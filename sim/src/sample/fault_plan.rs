@@ -82,7 +82,7 @@ impl Target {
 pub(super) fn name_of(site: Site) -> SiteName {
     SiteName {
         shape: site.shape,
-        is_point: site.place == Place::Point,
+        is_point: matches!(site.place, Place::Point | Place::CleanUp),
     }
 }
 

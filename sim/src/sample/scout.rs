@@ -316,6 +316,10 @@ impl Scout<'_> {
             survey.sites.len() - 1
         });
         let site = &mut survey.sites[place];
+        // One statement may stand in the work and in its clean-up.
+        if name.is_point {
+            site.offers = site.offers.union(visit.site.place.offers());
+        }
         site.visitors
             .add(visit.site.by.and_then(|by| setup.kind_of(by)));
         site.visits = site.visits.max(count);

@@ -27,7 +27,7 @@ const LOWERED_MAX: i64 = 1000;
 struct Param {
     name: String,
     value: Value,
-    /// A step has it in a key, an argument or a duration. Lowering that would check another design.
+    /// It is a flag, or a step has it in a key, an argument or a duration. Lowering that would check another design.
     is_text: Cell<bool>,
 }
 
@@ -80,7 +80,7 @@ impl Params {
             params.0.push(Param {
                 name: (**name).clone(),
                 value,
-                is_text: Cell::new(false),
+                is_text: Cell::new(matches!(scalar, Scalar::Flag(_))),
             });
         }
         Ok(params)

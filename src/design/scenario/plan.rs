@@ -89,6 +89,10 @@ impl Planning<'_> {
             process_variables: &process_variables,
             strategy: self.strategy.clone(),
             is_built_in: self.built_in.is_some(),
+            versioned: (all_steps.iter().filter(|step| step.versioned == Some(true)))
+                .filter_map(|step| Statement::parse(step.sql.as_ref()?).ok())
+                .collect(),
+            defers: all_steps.iter().any(|step| step.deferred == Some(true)),
         };
         let mut needs = Needs::default();
         for request in &file.request {

@@ -94,7 +94,7 @@ pub(crate) struct Consumer {
     pub topic: Text,
     /// How often a message is tried before it is skipped (10).
     pub attempts: Option<At<Scalar>>,
-    /// `after` the last step (the default), or `before` the first.
+    /// `batch` (the default) after a whole poll, `record` after each message, or `before` each.
     pub ack: Option<Text>,
     pub steps: At<Steps>,
 }
@@ -166,6 +166,9 @@ macro_rules! step {
 step! {
     #[doc = "A SELECT, INSERT, UPDATE or DELETE."] "sql" sql: Text,
     #[doc = "A changed JPA entity: the write is sent at the flush."] "deferred" deferred: bool,
+    #[doc = "The read loads JPA entities. One that is loaded already keeps its old values."] "entity" entity: bool,
+    #[doc = "EntityManager.refresh: the entity gets the values that are read now."] "refresh" refresh: bool,
+    #[doc = "@DynamicUpdate: a flush writes only the entity's changed columns."] "dynamic_update" dynamic_update: bool,
     #[doc = "Throws `optimistic` if the write matches no row."] "versioned" versioned: bool,
     #[doc = "The real code does nothing with what this read gives."] "unused" unused: bool,
     #[doc = "Sends the deferred writes now."] "flush" flush: At<bool>,
@@ -175,8 +178,8 @@ step! {
     #[doc = "The script's KEYS."] "keys" script_keys: Vec<At<Scalar>>,
     #[doc = "The script's ARGV."] "args" script_args: Vec<At<Scalar>>,
     #[doc = "Takes a lock of `locklab list`."] "lock" lock: Text,
-    #[doc = "The lock's name."] "key" key: Text,
-    #[doc = "How long to try for the lock (2s)."] "wait" wait: At<Scalar>,
+    #[doc = "The lock's name, or a message's key as an SQL expression."] "key" key: Text,
+    #[doc = "How long to try for the lock (2s), or `forever`. On `publish`, false does not wait for the broker."] "wait" wait: At<Scalar>,
     #[doc = "How long the lock lives unless it is released."] "lease" lease: At<Scalar>,
     #[doc = "Releases the lock whose `key` is written the same way."] "unlock" unlock: Text,
     #[doc = "Enters a @Transactional method with this propagation."] "begin" begin: Text,
@@ -208,7 +211,7 @@ step! {
     #[doc = "The message's values, as SQL expressions."] "with" with: Table,
     #[doc = "A call to the outside, which nothing undoes."] "effect" effect: Text,
     #[doc = "What the effect is about, as an SQL expression."] "subject" subject: At<Scalar>,
-    #[doc = "The variable, or variables, for the reply."] "into" into: At<Names>,
+    #[doc = "The variable, or variables, for the reply. On `after_completion`, for the status."] "into" into: At<Names>,
     #[doc = "Keeps every row or element under this name."] "rows" rows: Text,
     #[doc = "The step is skipped unless this SQL expression is true."] "if" condition: Text,
     #[doc = "No run is meant to get to this step, or to those inside it."] "unreachable" unreachable: bool,
@@ -224,7 +227,7 @@ step! {
 /// The key that makes each kind of step, and the others that it takes beside `if` and `unreachable`.
 #[rustfmt::skip]
 const KINDS_OF_STEP: [(&str, &[&str]); 26] = [
-    ("sql", &["rows", "into", "deferred", "versioned", "unused"]),
+    ("sql", &["rows", "into", "deferred", "versioned", "unused", "entity", "refresh", "dynamic_update"]),
     ("redis", &["into", "rows", "unused"]),
     ("lua", &["keys", "args", "into", "rows"]),
     ("lua_file", &["keys", "args", "into", "rows"]),
@@ -234,7 +237,7 @@ const KINDS_OF_STEP: [(&str, &[&str]); 26] = [
     ("commit", &[]),
     ("flush", &[]),
     ("after_commit", &[]),
-    ("after_completion", &[]),
+    ("after_completion", &["into"]),
     ("work", &[]),
     ("set", &[]),
     ("refuse_if", &["because"]),
@@ -248,7 +251,7 @@ const KINDS_OF_STEP: [(&str, &[&str]); 26] = [
     ("try", &["catch", "finally"]),
     ("retry", &["on", "until", "backoff", "multiplier", "do"]),
     ("async", &[]),
-    ("publish", &["with"]),
+    ("publish", &["with", "key", "wait"]),
     ("effect", &["subject"]),
 ];
 

@@ -189,8 +189,15 @@ fn collapse_release(trace: Trace<'_>, began: usize, lines: &mut Vec<Line>) {
     let lost = since
         .filter_map(TraceEvent::custody)
         .any(|change| change.from == by && change.is_loss());
+    let starter = trace.events[..began]
+        .iter()
+        .find_map(|event| match &event.kind {
+            Kind::Introduced(introduced) if event.by == by => introduced.parent,
+            _ => None,
+        });
     let text = match (own, freed.iter().find_map(|(_, change)| change.from)) {
         (Some(_), _) => format!("releases {key}"),
+        (None, Some(other)) if starter == Some(other) => format!("releases {key} for {other}"),
         (None, Some(other)) => format!("releases {key}, which is now {other}'s"),
         (None, None) if !has_ended => return,
         (None, None) if lost => format!("goes to release {key}, which it no longer holds"),

@@ -91,6 +91,14 @@ fn sql_as_orms_and_dumps_write_it() {
 }
 
 #[test]
+fn spring_kafka_and_hibernate() {
+    assert_table(
+        "tests/data/frameworks/verdicts.csv",
+        "tests/data/frameworks",
+    );
+}
+
+#[test]
 fn client_libraries() {
     assert_table("tests/data/clients/verdicts.csv", "tests/data/clients");
 }

@@ -71,7 +71,7 @@ fn markers_key(key: &str) -> Word {
 }
 
 fn place_kept_ms(claim: &Claim) -> Word {
-    let wait = if claim.wait.is_zero() {
+    let wait = if claim.wait.is_zero() || claim.waits_for_ever() {
         FAIR_WAIT
     } else {
         claim.wait
@@ -226,7 +226,7 @@ impl Redisson {
             app,
             claim,
             waiting: self.waiting,
-            is_refused_by_a_time_out: true,
+            is_refused_by_a_time_out: !claim.waits_for_ever(),
             is_counted: matches!(self.kind, RedissonKind::Read | RedissonKind::Write),
         };
         app.thread_enters_a_lock();
@@ -287,6 +287,10 @@ impl Lock for Redisson {
             Attempt::Won(token) => Some(token),
             Attempt::Refused(_) => None,
         })
+    }
+
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(*guard)
     }
 
     async fn release(&self, app: &App, claim: &Claim, _: Option<i64>) -> Result<()> {

@@ -10,6 +10,9 @@ use crate::notes::{Locking, Phase};
 use crate::servers::redis::command;
 use crate::{App, Claim, Error, Lock, Plan, PlanError, Profile, Result};
 
+/// `lock()` is `tryLock` in a loop, with a wait of this for each member.
+const ROUND_PER_MEMBER: Duration = Duration::from_millis(1500);
+
 /// Takes the keys of a list such as `a,b`, in that order, each as this lock.
 #[derive(Clone, Copy, Debug)]
 pub struct RedissonMulti(pub Redisson);
@@ -54,6 +57,16 @@ impl Lock for RedissonMulti {
 
     async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<()>> {
         let (host, members) = (app.host(), self.members(claim));
+        if claim.waits_for_ever() {
+            let (key, wait) = (claim.key.clone(), ROUND_PER_MEMBER * members.len() as u32);
+            let round = Claim {
+                key,
+                wait,
+                ..*claim
+            };
+            while Box::pin(self.acquire(app, &round)).await?.is_none() {}
+            return Ok(Some(()));
+        }
         let deadline = host.now().wall + claim.wait;
         // Until all are held, each has a lease of twice the wait.
         let lease = if claim.wait.is_zero() {
@@ -84,6 +97,10 @@ impl Lock for RedissonMulti {
             }
         }
         Ok(Some(()))
+    }
+
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(*guard)
     }
 
     /// If one member is lost, the guarded form frees none, and the bare form none after it.

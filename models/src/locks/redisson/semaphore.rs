@@ -90,6 +90,10 @@ impl Lock for RedissonSemaphore {
         Ok(matches!(attempt, Attempt::Won(_)).then(|| token.clone()))
     }
 
+    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
+        Some(guard.clone())
+    }
+
     async fn release(&self, app: &App, Claim { key, .. }: &Claim, token: SmolStr) -> Result<()> {
         let (script, resend) = if self.expirable {
             let args = [channel(key).into(), token.into(), now_ms(app)];

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use locklab_models::flow::{
-    Action, Bound, Destination, ListSlot, Piece, Script, SqlStep, Template, Variable,
+    Action, Bound, Destination, EntityStep, ListSlot, Loading, Piece, Script, SqlStep, Template,
+    Variable,
 };
 use locklab_models::lua::LuaScript;
 use locklab_models::servers::mysql::{ErrorCode, Statement, Value, Verb};
@@ -74,6 +75,7 @@ impl Compiler<'_, '_> {
             results: Vec::new(),
             rows: None,
             deferred: None,
+            entity: self.entity(written, statement)?.map(Box::new),
             is_versioned: written.versioned == Some(true),
             takes_named_lock: statement.takes_named_lock(),
             site: self.counted_site(),
@@ -126,6 +128,34 @@ impl Compiler<'_, '_> {
             );
         }
         Ok(Action::Sql(step))
+    }
+
+    fn entity(
+        &mut self,
+        written: &At<Step>,
+        statement: Statement,
+    ) -> Result<Option<EntityStep>, Flaw> {
+        let mysql = self.source.mysql;
+        let loading = Loading {
+            refreshes: written.refresh == Some(true),
+            is_dynamic: written.dynamic_update == Some(true),
+        };
+        if written.entity == Some(true) {
+            self.plan.load_entities()?;
+            let versioned = self.source.versioned.iter().copied();
+            let load = EntityStep::loading(statement, mysql, loading, versioned);
+            return load.map(Some).map_err(|complaint| written.flaw(complaint));
+        }
+        if loading.refreshes || loading.is_dynamic {
+            return Err(
+                written.flaw("`refresh` and `dynamic_update` are for a read with `entity = true`")
+            );
+        }
+        let matters = match statement.writes() {
+            true => written.deferred == Some(true),
+            false => self.source.defers,
+        };
+        Ok(matters.then(|| EntityStep::of(statement, mysql)).flatten())
     }
 
     fn query(&mut self, text: &str) -> Result<(Bound, &'static [SmolStr]), String> {
@@ -222,7 +252,7 @@ impl Compiler<'_, '_> {
     ) -> Result<Action, Flaw> {
         let words = self.templates(text)?;
         let command = tried(&words).map_err(|complaint| text.flaw(complaint))?;
-        self.plan.add_redis()?;
+        self.plan.add_redis_steps()?;
         self.plan
             .allow_for(command.blocks_for().unwrap_or_default());
         self.access(
@@ -264,7 +294,7 @@ impl Compiler<'_, '_> {
             keys: self.templates(written.script_keys.as_deref().unwrap_or_default())?,
             args: self.templates(written.script_args.as_deref().unwrap_or_default())?,
         };
-        self.plan.add_redis()?;
+        self.plan.add_redis_steps()?;
         self.access(written, Access::WritesRedis)?;
         self.site().is_opaque = true;
         Ok(Action::Lua(script, self.destination(written)?))

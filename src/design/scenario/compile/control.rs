@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use locklab_models::flow::{Action, Block, ErrorKind, Frame, Moment, Retry, Step, TURNS_MAX, Try};
+use locklab_models::flow::{
+    Action, Block, Callback, ErrorKind, Frame, Moment, Publish, Retry, Step, TURNS_MAX, Try,
+};
 use locklab_models::nearest::suggest;
 use locklab_models::{Refusal, settings};
 use locklab_sim::{Span, shape_of};
@@ -454,29 +456,31 @@ impl<'a> Compiler<'a, '_> {
         // Its transaction is over by then, though its `begin` is still open.
         let transactions = self.pairs.open.transactions.clone();
         self.pairs.open.transactions.fill(None);
+        let status = self.only_variable(written, "a callback sets one variable: the status")?;
         let frame = self.list_site(&key, |own| own.frame(steps, path))?;
         self.pairs.open.transactions = transactions;
         self.is_in_a_catch = was_in_a_catch;
-        Ok(Action::Callback(moment, frame))
+        Ok(Action::Callback(Callback {
+            moment,
+            frame,
+            status,
+        }))
     }
 
     fn fork(&mut self, steps: &'a Steps, path: &str) -> Result<Action, Flaw> {
         use std::mem::take;
+        let own = self.pairs.fork();
+        let mut pairs = std::mem::replace(&mut self.pairs, own);
         let outer = (
-            take(&mut self.pairs),
             take(&mut self.released_inside),
             take(&mut self.is_in_a_catch),
             take(&mut self.has_a_caller),
         );
         let frame = self.list_site("async", |own| own.frame(steps, path))?;
-        take(&mut self.pairs).finish()?;
-        (
-            self.pairs,
-            self.released_inside,
-            self.is_in_a_catch,
-            self.has_a_caller,
-        ) = outer;
-        Ok(Action::Async(Arc::new(frame)))
+        let handed_over = pairs.join(take(&mut self.pairs))?;
+        self.pairs = pairs;
+        (self.released_inside, self.is_in_a_catch, self.has_a_caller) = outer;
+        Ok(Action::Async(Arc::new(frame), handed_over))
     }
 
     fn publish(&mut self, written: &syntax::Step, topic: &Text) -> Result<Action, Flaw> {
@@ -486,6 +490,14 @@ impl<'a> Compiler<'a, '_> {
         for (name, text) in written.with.as_ref().map(in_order).unwrap_or_default() {
             values.push((name.to_lowercase().into(), self.expression(text)?));
         }
-        Ok(Action::Publish { topic, values })
+        let key = written.key.as_ref().map(|text| self.expression(text));
+        Ok(Action::Publish(Publish {
+            topic,
+            key: key.transpose()?,
+            values,
+            waits: self
+                .optional(&written.wait, settings::flag)?
+                .unwrap_or(true),
+        }))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use locklab_models::clients::{Isolation, Propagation};
-use locklab_models::flow::{Action, Begin, LockStep};
+use locklab_models::flow::{Action, Begin, LockStep, Variable};
 use locklab_models::settings::{self, Setting};
 
 use super::super::flaw::{At, Flaw};
@@ -76,16 +76,7 @@ impl<'a> Compiler<'a, '_> {
                 && self.source.strategy.is_none(),
             into: None,
         };
-        if let Some(into) = &written.into {
-            let Names::One(name) = &**into else {
-                return Err(into.flaw("a lock sets one variable: whether it was got"));
-            };
-            step.into = Some(
-                self.names
-                    .declare(name)
-                    .map_err(|complaint| into.flaw(complaint))?,
-            );
-        }
+        step.into = self.only_variable(written, "a lock sets one variable: whether it was got")?;
         if let Some(profile) = step.locker.map(|nth| self.needs.locks[nth].1.profile()) {
             let given = |setting| {
                 if self.source.is_built_in {
@@ -109,6 +100,19 @@ impl<'a> Compiler<'a, '_> {
         Ok(Action::Lock(step))
     }
 
+    /// That of `into`, for a step that sets no more than one.
+    pub(super) fn only_variable(
+        &mut self,
+        written: &Step,
+        complaint: &str,
+    ) -> Result<Option<Variable>, Flaw> {
+        let declare = |into: &At<Names>| match &**into {
+            Names::One(name) => self.names.declare(name).map_err(|why| into.flaw(why)),
+            Names::Several(_) => Err(into.flaw(complaint)),
+        };
+        written.into.as_ref().map(declare).transpose()
+    }
+
     fn locker(&mut self, named: &'static LockEntry) -> Result<Option<usize>, Flaw> {
         let locks = &mut self.needs.locks;
         if let Some(known) = locks.iter().position(|(name, _)| *name == named.name) {
@@ -126,10 +130,12 @@ impl<'a> Compiler<'a, '_> {
         Ok(Some(locks.len() - 1))
     }
 
-    pub(super) fn unlock(&mut self, key: &Text) -> Result<Action, Flaw> {
+    pub(super) fn unlock(&mut self, key: &'a Text) -> Result<Action, Flaw> {
         let pair = self.pairs.unlock(key)?;
         self.unlocks.push(pair);
-        self.close(self.pairs.opener(pair));
+        if let Some(opener) = self.pairs.opener(pair) {
+            self.close(opener);
+        }
         let key = self
             .names
             .template(key)

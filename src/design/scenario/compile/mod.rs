@@ -9,9 +9,9 @@ mod sites;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use locklab_models::flow::{self, Draw, PairId, Routine, SiteId, Trigger};
+use locklab_models::flow::{self, Ack, Draw, PairId, Routine, SiteId, Trigger};
 use locklab_models::nearest::suggest;
-use locklab_models::servers::mysql::Mysql;
+use locklab_models::servers::mysql::{Mysql, Statement};
 use locklab_models::settings::{self, one_of};
 use locklab_models::{AnyLock, Plan};
 use locklab_sim::{Span, shape_of};
@@ -41,6 +41,10 @@ pub(super) struct Source<'a> {
     pub strategy: Option<Strategy>,
     /// A built-in workload's steps have had their settings applied already.
     pub is_built_in: bool,
+    /// Whether any step is `deferred`, so that the order of loading matters.
+    pub defers: bool,
+    /// The writes that say `versioned`.
+    pub versioned: Vec<Statement>,
 }
 
 /// What all routines have asked for.
@@ -180,14 +184,25 @@ impl<'a, 'p> Compiler<'a, 'p> {
                 fields.push((key, slot));
             }
         }
-        let ack = |text: &str| one_of(text, &[("before", true), ("after", false)]);
+        let ack = |text: &str| match text {
+            // The default's earlier name.
+            "after" => Ok(Ack::Batch),
+            _ => one_of(
+                text,
+                &[
+                    ("batch", Ack::Batch),
+                    ("record", Ack::Record),
+                    ("before", Ack::Before),
+                ],
+            ),
+        };
         let consumer = flow::Consumer {
             group,
             fields,
             attempts: self
                 .optional(&written.attempts, settings::count::<1, 100>)?
                 .unwrap_or(10),
-            acknowledges_first: self.optional(&written.ack, ack)?.unwrap_or(false),
+            ack: self.optional(&written.ack, ack)?.unwrap_or(Ack::Batch),
         };
         self.routine(&written.name, Trigger::Consumer(consumer), &written.steps)
     }

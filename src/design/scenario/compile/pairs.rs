@@ -16,8 +16,8 @@ struct Opener<'a> {
     level: Option<usize>,
     is_conditional: bool,
     is_closed: bool,
-    /// The last step that opened it.
-    site: SiteId,
+    /// The last step that opened it, unless another thread did.
+    site: Option<SiteId>,
 }
 
 /// What may be open at one step, as places among the openers.
@@ -49,6 +49,10 @@ impl Open {
 pub(super) struct Pairs<'a> {
     openers: Vec<Opener<'a>>,
     pub open: Open,
+    /// For async work, the keys of the locks that its starter may hold.
+    outer: Vec<&'a Text>,
+    /// The openers that stand for such locks.
+    taken_over: Vec<usize>,
 }
 
 impl<'a> Pairs<'a> {
@@ -72,7 +76,7 @@ impl<'a> Pairs<'a> {
     }
 
     /// The step that opened a pair.
-    pub fn opener(&self, PairId(nth): PairId) -> SiteId {
+    pub fn opener(&self, PairId(nth): PairId) -> Option<SiteId> {
         self.openers[nth as usize].site
     }
 
@@ -98,7 +102,7 @@ impl<'a> Pairs<'a> {
             level: None,
             is_conditional,
             is_closed: false,
-            site,
+            site: Some(site),
         });
         self.check_depth(text)?;
         Ok(self.open.scopes.len() - 1)
@@ -113,7 +117,7 @@ impl<'a> Pairs<'a> {
             self.open.scopes.pop();
             self.open.transactions.pop();
         }
-        Some((opener.site, depth))
+        Some((opener.site?, depth))
     }
 
     /// Two branches that take the same key make one pair, so that one `unlock` serves both.
@@ -138,22 +142,33 @@ impl<'a> Pairs<'a> {
                 level,
                 is_conditional: false,
                 is_closed: false,
-                site,
+                site: None,
             });
         }
-        self.openers[nth].site = site;
+        self.openers[nth].site = Some(site);
         self.open.locks.push(nth);
         self.check_depth(key)?;
         Ok(PairId(nth as u32))
     }
 
     /// A lock may have several unlocks, as one in a `catch` and one in a callback.
-    pub fn unlock(&mut self, key: &Text) -> Result<PairId, Flaw> {
+    pub fn unlock(&mut self, key: &'a Text) -> Result<PairId, Flaw> {
         let has_key = |nth: &usize| {
             self.openers[*nth].level.is_some() && self.openers[*nth].text.eq_ignore_ascii_case(key)
         };
         let held = self.open.locks.iter().copied().rfind(has_key);
         let Some(nth) = held.or_else(|| (0..self.openers.len()).find(has_key)) else {
+            if self.outer.iter().any(|own| own.eq_ignore_ascii_case(key)) {
+                self.openers.push(Opener {
+                    text: key,
+                    level: Some(0),
+                    is_conditional: false,
+                    is_closed: true,
+                    site: None,
+                });
+                self.taken_over.push(self.openers.len() - 1);
+                return Ok(PairId(self.openers.len() as u32 - 1));
+            }
             let held: Vec<_> = self
                 .open
                 .locks
@@ -172,6 +187,26 @@ impl<'a> Pairs<'a> {
         self.open.locks.retain(|open| *open != nth);
         self.openers[nth].is_closed = true;
         Ok(PairId(nth as u32))
+    }
+
+    /// Those of async work that starts here.
+    pub fn fork(&self) -> Pairs<'a> {
+        let held = self.open.locks.iter().map(|nth| self.openers[*nth].text);
+        Pairs {
+            outer: held.chain(self.outer.iter().copied()).collect(),
+            ..Pairs::default()
+        }
+    }
+
+    /// Finishes what [`Pairs::fork`] gave. For each lock that it unlocks for this thread, it returns this
+    /// thread's pair and its own.
+    pub fn join(&mut self, forked: Pairs<'a>) -> Result<Vec<(PairId, PairId)>, Flaw> {
+        let mut pairs = Vec::new();
+        for &nth in &forked.taken_over {
+            let pair = self.unlock(forked.openers[nth].text)?;
+            pairs.push((pair, PairId(nth as u32)));
+        }
+        forked.finish().and(Ok(pairs))
     }
 
     pub fn finish(self) -> Result<(), Flaw> {

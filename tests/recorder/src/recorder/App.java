@@ -10,6 +10,7 @@ import io.lettuce.core.output.ArrayOutput;
 import io.lettuce.core.protocol.CommandArgs;
 import io.lettuce.core.protocol.CommandType;
 import jakarta.persistence.EntityManager;
+import jakarta.persistence.EntityManagerFactory;
 import java.io.IOException;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -44,6 +45,7 @@ final class App {
   LettuceConnectionFactory springRedis;
   CuratorFramework curator;
   JdbcTemplate jdbc;
+  EntityManagerFactory sessions;
   EntityManager entities;
   PlatformTransactionManager transactions;
 
@@ -151,8 +153,9 @@ final class App {
       factory.setJpaPropertyMap(Map.of("jakarta.persistence.validation.mode", "none"));
       factory.afterPropertiesSet();
       open.push(factory::destroy);
-      transactions = new JpaTransactionManager(factory.getObject());
-      entities = SharedEntityManagerCreator.createSharedEntityManager(factory.getObject());
+      sessions = factory.getObject();
+      transactions = new JpaTransactionManager(sessions);
+      entities = SharedEntityManagerCreator.createSharedEntityManager(sessions);
     }
   }
 

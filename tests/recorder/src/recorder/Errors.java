@@ -77,7 +77,9 @@ final class Errors {
       return "lock-not-held";
     } else if (e instanceof SQLException sql) {
       return switch (sql.getErrorCode()) {
-        case 0 -> sql.getSQLState().startsWith("08") ? "no-reply" : "sql";
+        // HikariCP gives no state for a connection that it has closed.
+        case 0 ->
+            sql.getSQLState() == null || sql.getSQLState().startsWith("08") ? "no-reply" : "sql";
         case 1062 -> "duplicate-key";
         case 1213 -> "deadlock";
         default -> "sql";

@@ -1,8 +1,10 @@
 package recorder;
 
+import com.fasterxml.jackson.databind.JsonNode;
 import jakarta.persistence.Entity;
 import jakarta.persistence.EntityManager;
 import jakarta.persistence.Id;
+import jakarta.persistence.LockModeType;
 import jakarta.persistence.Version;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -16,6 +18,7 @@ final class Jpa {
   static class Item {
     @Id int id;
     int stock;
+    String note;
     @Version int version;
   }
 
@@ -27,16 +30,28 @@ final class Jpa {
 
   private Jpa() {}
 
-  static void run(EntityManager entities, String sql, boolean deferred) {
+  static void run(EntityManager entities, String sql, JsonNode step) {
     int id = number(ID, sql);
     String verb = sql.split(" ")[0];
-    if (verb.equals("SELECT")) {
-      String table = sql.contains("FROM item") ? "item" : "log";
-      entities.createQuery("FROM " + table + " WHERE id = " + id, Object.class).getResultList();
-    } else if (!deferred) {
+    boolean isItem = sql.contains(" item ");
+    LockModeType lock =
+        sql.endsWith("FOR UPDATE") ? LockModeType.PESSIMISTIC_WRITE : LockModeType.NONE;
+    if (step.has("refresh")) {
+      entities.refresh(entities.find(Item.class, id), lock);
+    } else if (verb.equals("SELECT")) {
+      String query = "FROM " + (isItem ? "item" : "log") + " WHERE id = " + id;
+      entities.createQuery(query, Object.class).setLockMode(lock).getResultList();
+    } else if (!step.has("deferred")) {
       entities.createQuery(sql).executeUpdate();
+    } else if (verb.equals("UPDATE") && !isItem) {
+      entities.find(Log.class, id).name = sql.split("'")[1];
     } else if (verb.equals("UPDATE")) {
-      entities.find(Item.class, id).stock = number(STOCK, sql);
+      Item item = entities.find(Item.class, id);
+      if (sql.contains("note = ")) {
+        item.note = sql.split("'")[1];
+      } else {
+        item.stock = sql.contains(":stock - 1") ? item.stock - 1 : number(STOCK, sql);
+      }
     } else if (verb.equals("DELETE")) {
       entities.remove(entities.find(Log.class, id));
     } else {

@@ -1,6 +1,7 @@
 package recorder;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import jakarta.persistence.EntityManager;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -10,6 +11,7 @@ import java.util.function.Consumer;
 import java.util.regex.Pattern;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.springframework.aop.framework.ProxyFactory;
+import org.springframework.orm.jpa.EntityManagerHolder;
 import org.springframework.transaction.TransactionManager;
 import org.springframework.transaction.annotation.Isolation;
 import org.springframework.transaction.annotation.Propagation;
@@ -41,6 +43,9 @@ final class Request {
   /** The locks that no `unlock` follows in their own list of steps. */
   private final Map<String, Locks.Unlock> loose = new HashMap<>();
 
+  /** What `afterCompletion` was last told. */
+  private String status = "";
+
   Request(Run run, App app, Consumer<String> saw) {
     this.run = run;
     this.app = app;
@@ -52,7 +57,22 @@ final class Request {
     return duration.endsWith("ms") ? number : 1000 * number;
   }
 
-  void run(JsonNode steps) throws Exception {
+  /** With `open-in-view`, it binds a session to the thread as Spring's interceptor does. */
+  void serve(JsonNode steps) throws Exception {
+    if (!run.setting("open-in-view").asBoolean()) {
+      run(steps);
+      return;
+    }
+    try (EntityManager session = app.sessions.createEntityManager()) {
+      TransactionSynchronizationManager.bindResource(
+          app.sessions, new EntityManagerHolder(session));
+      run(steps);
+    } finally {
+      TransactionSynchronizationManager.unbindResource(app.sessions);
+    }
+  }
+
+  private void run(JsonNode steps) throws Exception {
     // The only condition is FALSE, by which a flow says that it never unlocks.
     run(steps.valueStream().filter(step -> !step.has("if")).toList());
   }
@@ -123,7 +143,7 @@ final class Request {
     String kind = step.fieldNames().next();
     JsonNode value = step.get(kind);
     switch (kind) {
-      case "sql" -> sql(value.asText(), step.has("deferred"));
+      case "sql" -> sql(value.asText(), step);
       case "flush" -> app.entities.flush();
       case "redis" -> redis(value);
       case "lock" -> loose.put(step.get("key").asText(), lock(step));
@@ -143,9 +163,9 @@ final class Request {
     }
   }
 
-  private void sql(String text, boolean deferred) {
+  private void sql(String text, JsonNode step) {
     if (app.entities != null) {
-      Jpa.run(app.entities, text, deferred);
+      Jpa.run(app.entities, text, step);
       return;
     }
     String sql = VARIABLE.matcher(text).replaceAll(name -> variables.get(name.group(1)).toString());
@@ -162,7 +182,7 @@ final class Request {
       case "MULTI" -> app.lettuce.sync().multi();
       case "EXEC" -> app.lettuce.sync().exec();
       default -> {
-        words.set(1, run.key(words.get(1)));
+        words.set(1, run.key(words.get(1).replace("{status}", status)));
         App.call(app.lettuce, words);
       }
     }
@@ -208,6 +228,7 @@ final class Request {
           @Override
           public void afterCompletion(int status) {
             if (!onlyAfterCommit) {
+              Request.this.status = List.of("committed", "rolled-back", "unknown").get(status);
               runUnchecked(steps);
             }
           }

@@ -125,7 +125,8 @@ final class Run {
     threads.put(name, Thread.currentThread());
     ArrayNode saw = seen.putArray("saw");
     try {
-      new Request(this, apps.get(request.path("app").asInt(1)), saw::add).run(request.get("steps"));
+      new Request(this, apps.get(request.path("app").asInt(1)), saw::add)
+          .serve(request.get("steps"));
       saw.add("succeeds");
     } catch (Throwable e) {
       saw.add("fails: " + Errors.kind(e));
