@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, BinaryOperator, Expr, SelectItem};
 use sqlparser::dialect::MySqlDialect;
-use sqlparser::parser::Parser;
+use sqlparser::parser::{Parser, ParserOptions};
 
 use super::sql_text::{find_clause, replace_placeholders};
 use crate::servers::mysql::{Mysql, Statement, TableInfo, Value};
@@ -213,7 +213,15 @@ impl EntityStep {
         // A locking clause says nothing of entities, and the parser does not know all its forms.
         let text = statement.text();
         let text = &text[..find_clause(text, LOCKING).unwrap_or(text.len())];
-        let tree = Parser::parse_sql(&MySqlDialect {}, text).ok()?.pop()?;
+        // Its parts are printed again, so strings must keep their escapes.
+        let parser =
+            Parser::new(&MySqlDialect {}).with_options(ParserOptions::new().with_unescape(false));
+        let tree = parser
+            .try_with_sql(text)
+            .ok()?
+            .parse_statements()
+            .ok()?
+            .pop()?;
         let name = table_of(&tree, statement)?;
         let table = mysql
             .tables()

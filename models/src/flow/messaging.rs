@@ -217,6 +217,7 @@ impl Worker<'_> {
                     break result;
                 }
                 host.note(Life::Catches(error.clone()));
+                host.progress();
             };
             if nth + 1 == records.len() && consumer.ack != Ack::Before && !is_revoked {
                 member.call(host, Request::Acknowledge(poll)).await;

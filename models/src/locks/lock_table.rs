@@ -51,8 +51,8 @@ impl Lock for LockTable {
         }
     }
 
-    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
-        Some(*guard)
+    fn copy(&self, (): &()) -> Option<()> {
+        Some(())
     }
 
     async fn release(&self, app: &App, claim: &Claim, (): ()) -> Result<()> {

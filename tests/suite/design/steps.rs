@@ -185,6 +185,14 @@ fn a_consumer_is_retried_and_each_group_gets_the_message() {
 }
 
 #[test]
+fn an_entitys_changes_are_joined_with_their_values_as_written() {
+    let steps = r#"INSERT, { begin = 'required' }, { sql = 'SELECT v FROM t WHERE id = 1', entity = true },
+        { sql = 'UPDATE t SET v = 0 WHERE id = 1', deferred = true },
+        { sql = "UPDATE t SET v = :v + LENGTH('a\\\\b''c') WHERE id = 1", deferred = true }, { commit = true }"#;
+    assert_ends(&format!("<a>, {steps}"), "", "a", "(SELECT v FROM t) = 6");
+}
+
+#[test]
 fn a_job_fires_in_one_process_or_in_each() {
     let job = |on: &str| {
         format!(

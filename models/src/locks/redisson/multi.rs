@@ -99,8 +99,8 @@ impl Lock for RedissonMulti {
         Ok(Some(()))
     }
 
-    fn copy(&self, guard: &Self::Guard) -> Option<Self::Guard> {
-        Some(*guard)
+    fn copy(&self, (): &()) -> Option<()> {
+        Some(())
     }
 
     /// If one member is lost, the guarded form frees none, and the bare form none after it.
