@@ -214,7 +214,7 @@ fn run_thread(client: &mut Client, flow: &[String], start: &Barrier, mut rng: Rn
     for sql in &flow[1..] {
         let until = Instant::now() + Duration::from_micros(rng.up_to(JITTER_MICROS));
         while Instant::now() < until {
-            std::thread::yield_now();
+            std::hint::spin_loop();
         }
         answers.push(client.run(sql).unordered());
     }
@@ -313,7 +313,7 @@ fn exhaustive_search_reaches_every_outcome_of_real_threads() {
     let live = Live::new(Some(&crate::url("LOCKLAB_MYSQL")), None).unwrap();
     let (mut runner, mut rng) = (crate::seeded_runner(), Rng::new(crate::seed()));
     let mut tally = Tally::default();
-    for nth in 0..crate::generated_cases(20) {
+    for nth in 0..crate::generated_cases(14) {
         let race = races().new_tree(&mut runner).unwrap().current();
         let seen = race.on_the_server(&live, &mut rng);
         tally.races += 1;

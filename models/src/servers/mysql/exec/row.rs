@@ -8,7 +8,7 @@ use crate::servers::mysql::sql::eval::{Outcome, Scope};
 use crate::servers::mysql::sql::fit::Misfit;
 use crate::servers::mysql::sql::functions::Function;
 use crate::servers::mysql::sql::tree::{Column, Expr};
-use crate::servers::mysql::sql::types::{Style, Type};
+use crate::servers::mysql::sql::types::Type;
 use crate::servers::mysql::sql::watch;
 use crate::servers::mysql::{ErrorCode, Row, Value};
 
@@ -39,9 +39,7 @@ pub fn stored(column: &Column, expr: &Expr, scope: &Scope<'_>, may_be_null: bool
 fn report_dropped_parts(kind: &Type, expr: &Expr, value: &Value) {
     let name = match kind {
         Type::Time { .. } => "TIME",
-        Type::Int {
-            style: Style::Year, ..
-        } => "YEAR",
+
         Type::DateTime {
             resolution: MICROS_PER_DAY,
             ..

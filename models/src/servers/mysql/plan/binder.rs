@@ -344,17 +344,25 @@ impl<'a> Binder<'a> {
             return Err(wrong_width(args.len()));
         }
         let mut collations = Vec::new();
-        for (subject, column) in args.iter().zip(columns) {
+        for ((subject, column), item) in args
+            .iter()
+            .zip(columns)
+            .zip(&self.nested[id].parts[0].items)
+        {
             let shapes = [self.shape(subject), column.shape.clone()];
-            let has_members = matches!(self.kind(subject), Some(Type::Enum(_)))
+            let is_no_plain_number = shapes.iter().any(|shape| {
+                shape.is(|sample| matches!(sample, Value::DateTime(_) | Value::Time(_)))
+            }) || self.has_no_sure_number(subject)
+                || self.has_no_sure_number(item)
+                || matches!(self.kind(subject), Some(Type::Enum(_)))
                 || matches!(column.kind, Some(Type::Enum(_)));
             if shapes
                 .iter()
                 .any(|shape| shape.is(|sample| matches!(sample, Value::Json(_))))
-                || has_members && shapes.iter().any(|shape| shape.is(Value::is_number))
+                || is_no_plain_number && shapes.iter().any(|shape| shape.is(Value::is_number))
             {
                 return Err(SqlError::unsupported(
-                    "comparing JSON, or an ENUM with numbers, through a subquery",
+                    "comparing JSON, or an ENUM or a date with numbers, through a subquery",
                 ));
             }
             if shapes

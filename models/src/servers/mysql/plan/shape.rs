@@ -19,6 +19,8 @@ pub struct Shape {
     /// `None` if the type depends on a parameter.
     pub sample: Option<Value>,
     pub unsigned: bool,
+    /// It is of a column that a BIGINT could stand for.
+    pub is_narrow: bool,
     pub collation: Collation,
     pub claim: Claim,
 }
@@ -73,6 +75,7 @@ impl Shape {
         Shape {
             sample: Some(sample),
             unsigned,
+            is_narrow: false,
             collation,
             claim,
         }
@@ -85,6 +88,7 @@ impl Shape {
                 kind,
                 Type::Int { min: 0, .. } | Type::Bit { .. } | Type::Decimal { unsigned: true, .. }
             ),
+            is_narrow: matches!(kind, Type::Int { max, .. } | Type::Bit { max } if *max <= i128::from(i64::MAX)),
             collation: kind.collation(),
             claim: if shape.claim == Claim::None {
                 Claim::None
@@ -139,7 +143,16 @@ impl Shape {
         let unsigned = shapes
             .iter()
             .all(|shape| shape.unsigned || shape.is(Value::is_null));
+        // Only a DECIMAL holds both a BIGINT UNSIGNED and what is signed.
+        let is_wide = |shape: &Shape| shape.unsigned && !shape.is_narrow;
+        let sample = match sample {
+            Some(Value::Int(_)) if !unsigned && shapes.iter().any(is_wide) => {
+                Some(Value::Decimal(1.into()))
+            }
+            other => other,
+        };
         Shape {
+            is_narrow: !shapes.iter().any(is_wide),
             unsigned: unsigned && sample != Some(Value::Null),
             sample,
             collation,
@@ -190,7 +203,7 @@ impl Binder<'_> {
                 };
                 Shape {
                     sample,
-                    unsigned: op == Op::Unsigned(how),
+                    unsigned: op == Op::Unsigned(how) && how != Arithmetic::Negate,
                     ..Shape::default()
                 }
             }
@@ -302,7 +315,9 @@ fn shape_of_call(function: Function, args: &[Expr], shapes: &[Shape]) -> Shape {
                 .filter(|sample| !sample.is_null())
                 .map_or_else(Shape::unknown, |sample| Shape::of(typical(&sample)));
             Shape {
-                unsigned: result == b'n' && shapes[0].unsigned,
+                unsigned: result == b'n'
+                    && shapes[0].unsigned
+                    && !shapes[0].is(|sample| sample.integer().is_none()),
                 ..shape
             }
         }

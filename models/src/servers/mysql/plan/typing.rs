@@ -7,7 +7,7 @@ use crate::servers::mysql::sql::collation::Collation;
 use crate::servers::mysql::sql::convert::common_type;
 use crate::servers::mysql::sql::datetime::{MICROS_PER_DAY, has_offset};
 use crate::servers::mysql::sql::functions::{Function, binary};
-use crate::servers::mysql::sql::tree::{Arithmetic, Comparison, Expr, Op};
+use crate::servers::mysql::sql::tree::{Arithmetic, Comparison, Expr, Op, Usage};
 use crate::servers::mysql::sql::types::{Limit, Members, Style, Type};
 use crate::servers::mysql::{ErrorCode, SqlError, Value};
 
@@ -81,6 +81,9 @@ impl Binder<'_> {
         let chosen = branches(op, args.len());
         let others = Vec::from_iter((0..args.len()).filter(|at| !chosen.contains(at)));
         match op {
+            Op::Arithmetic(Arithmetic::Negate) if hex_literal(&args[1]).is_some() => {
+                return Err(odd("a negative hexadecimal literal"));
+            }
             Op::Arithmetic(how) => {
                 let args = args
                     .into_iter()
@@ -105,6 +108,15 @@ impl Binder<'_> {
             Op::Like => {
                 collation = comparing_collation(&shapes[..2])?;
                 self.convert(&mut args, &[0, 1], Binder::as_text)?;
+            }
+            Op::Extreme(_)
+                if shapes.iter().any(|shape| shape.is(is_text))
+                    && args.iter().zip(&shapes).any(|(arg, shape)| {
+                        shape.is(Value::is_number)
+                            && matches!(arg, Expr::Apply(Op::Unify { .. }, ..))
+                    }) =>
+            {
+                return Err(odd("GREATEST or LEAST of text and a choice of numbers"));
             }
             Op::Extreme(_) => {
                 collation = comparing_collation(&shapes)
@@ -183,19 +195,49 @@ impl Binder<'_> {
         let is_computed_int = |(expr, shape): (&&Expr, &Shape)| {
             !matches!(expr, Expr::Value(_)) && shape.is(|sample| matches!(sample, Value::Int(_)))
         };
-        if has_a_float && exprs.iter().zip(&shapes).any(is_computed_int) {
+        let is_no_number =
+            |shape: &Shape| shape.is(|sample| !sample.is_null() && !sample.is_number());
+        if has_a_float
+            && (exprs.iter().zip(&shapes).any(is_computed_int)
+                || shapes
+                    .iter()
+                    .any(|shape| shape.unsigned || is_no_number(shape)))
+        {
             return Err(odd(
-                "a choice between a FLOAT and an integer that is no literal",
+                "a choice between a FLOAT and text, or an integer that is no literal,",
             ));
         }
         let has_a_bit = exprs.iter().any(|expr| {
             matches!(self.kind(expr), Some(Type::Bit { .. })) || hex_literal(expr).is_some()
         });
         if has_a_bit
-            && shapes.iter().any(|shape| shape.is(is_text))
+            && shapes
+                .iter()
+                .any(|shape| shape.is(|sample| !sample.is_null() && sample.integer().is_none()))
             && shapes.iter().any(|shape| shape.is(Value::is_number))
         {
             return Err(odd("a choice between bits and another type"));
+        }
+        let is_padded = |expr: &&Expr| match self.kind(expr) {
+            Some(Type::Int {
+                style: Style::Zerofill(_),
+                ..
+            }) => is_text(&common),
+            Some(Type::Text {
+                limit: Limit::Padded(_),
+                collation,
+            }) => {
+                collation.is_binary()
+                    && shapes.iter().any(|shape| {
+                        shape.is(|sample| !sample.is_null()) && !shape.collation.is_binary()
+                    })
+            }
+            _ => false,
+        };
+        if exprs.iter().any(is_padded) {
+            return Err(odd(
+                "a choice between ZEROFILL or BINARY(n) and another type",
+            ));
         }
         let spelled = |value: &Value| format!("{:?}", typical(value));
         let are_alike = shapes.iter().all(|shape| {
@@ -230,6 +272,9 @@ impl Binder<'_> {
         let takes_json =
             function.name().to_uppercase().starts_with("JSON") || function.name() == "member-of";
         let is_bits = |at: &usize| matches!(self.kind(&args[*at]), Some(Type::Bit { .. }));
+        if places(b"cdm").iter().any(is_bits) {
+            return Err(odd("BIT as a date or a time"));
+        }
         if takes_json && places(b"atjv").iter().any(|at| is_bytes(at) || is_bits(at)) {
             return Err(odd("bytes in JSON"));
         }
@@ -251,11 +296,101 @@ impl Binder<'_> {
                 shapes[0].collation,
             );
         }
+        let is_cast = |part: &Expr| called(part, "double").or(called(part, "float")).is_some();
+        let is_unlike = |at: &usize| {
+            shapes[*at].claim < Claim::Literal && shapes[*at].collation != shapes[0].collation
+        };
         let is_odd = match function.name() {
+            _ if places(b"n")
+                .iter()
+                .any(|at| hex_literal(&args[*at]).is_some()) =>
+            {
+                true
+            }
+            "JSON_VALID" | "JSON_QUOTE"
+                if args[0].any(&|part| matches!(self.kind(part), Some(Type::Enum(_)))) =>
+            {
+                true
+            }
+            // It would tell what the model does not keep in a document.
+            "JSON_TYPE" => args[0].any(&|part| {
+                self.shape(part).unsigned
+                    || matches!(
+                        self.kind(part),
+                        Some(Type::DateTime {
+                            is_timestamp: true,
+                            ..
+                        })
+                    )
+            }),
+            "JSON_OBJECT"
+                if places(b"t")
+                    .iter()
+                    .any(|at| shapes[*at].is(|name| !name.is_null() && !is_text(name))) =>
+            {
+                true
+            }
+            "MD5" | "SHA1" | "SHA2"
+                if matches!(args[0], Expr::Apply(Op::Extreme(_) | Op::NullIf, ..)) =>
+            {
+                true
+            }
+            "INSTR" | "LOCATE" | "SUBSTRING_INDEX" | "trim-start" | "trim-end" | "trim-both"
+                if places(b"t")
+                    .iter()
+                    .any(|at| shapes[*at].collation != shapes[0].collation)
+                    && shapes.iter().any(|shape| !shape.collation.holds(char::MAX))
+                    && shapes
+                        .iter()
+                        .filter(|shape| shape.claim < Claim::Literal)
+                        .count()
+                        > 1 =>
+            {
+                true
+            }
+            _ if places(b"m").iter().any(|at| {
+                shapes[*at]
+                    .is(|sample| matches!(sample, Value::DateTime(at) if at.places().is_none()))
+            }) =>
+            {
+                true
+            }
+            // MySQL rounds some of these and cuts others.
+            _ if places(b"iu").iter().any(|at| {
+                args[*at].any(&is_cast)
+                    && shapes[*at].is(|sample| matches!(sample, Value::Double(_)))
+            }) =>
+            {
+                true
+            }
+            _ if places(b"j").iter().chain(&[0]).take(args.len()).any(|at| {
+                (function.parameter(*at) == b'j' || function.name() == "json")
+                    && matches!(self.kind(&args[*at]), Some(Type::Enum(_)))
+            }) =>
+            {
+                true
+            }
+            _ if places(b"t").iter().any(is_bytes)
+                && shapes.iter().any(|shape| {
+                    shape.claim == Claim::Explicit && !shape.collation.is_binary()
+                }) =>
+            {
+                true
+            }
+            "LPAD" | "RPAD" | "REPLACE" if !is_bytes(&0) && places(b"t").iter().any(is_unlike) => {
+                true
+            }
+            "FIND_IN_SET" | "STRCMP"
+                if is_bytes(&0) != is_bytes(&1)
+                    || shapes.iter().any(|shape| shape.claim == Claim::None)
+                        && function.name() == "STRCMP" =>
+            {
+                true
+            }
             "LOCATE" => is_bytes(&0) && !is_bytes(&1),
             "INSTR" | "REPLACE" | "SUBSTRING_INDEX" | "LPAD" | "RPAD" | "trim-start"
             | "trim-end" | "trim-both" => !is_bytes(&0) && places(b"t").iter().any(is_bytes),
-            "STRCMP" => shapes.iter().any(|shape| shape.is(is_temporal)),
+
             "JSON_VALID" => shapes[0].is(|sample| sample.is_number() || is_temporal(sample)),
             "FIELD" => shapes
                 .iter()
@@ -275,10 +410,11 @@ impl Binder<'_> {
             {
                 true
             }
+
             "CONVERT_TZ" => shapes[0]
                 .is(|sample| matches!(sample, Value::DateTime(at) if at.places().is_none())),
             "JSON_SEARCH" => {
-                shapes[2].collation != Collation::default() || shapes[2].claim == Claim::None
+                shapes[2].collation != Collation::default() || shapes[2].claim != Claim::Literal
             }
             _ => places(b"n").iter().any(|at| shapes[*at].is(is_temporal)),
         };
@@ -290,6 +426,15 @@ impl Binder<'_> {
         }
         self.convert(args, &places(b"t"), Binder::as_text)?;
         self.convert(args, &places(b"iunf"), Binder::as_number)?;
+        for at in places(if function.name() == "HEX" { b"a" } else { b"u" })
+            .into_iter()
+            .filter(|at| {
+                shapes[*at]
+                    .is(|sample| matches!(sample, Value::Decimal(_)) && sample.integer().is_none())
+            })
+        {
+            args[at] = call("bigint", [args[at].clone()]);
+        }
         let texts = Vec::from_iter(places(b"t").into_iter().map(|at| shapes[at].clone()));
         match function.name() {
             "decimal" | "SEC_TO_TIME" | "FROM_UNIXTIME" => {
@@ -330,7 +475,14 @@ impl Binder<'_> {
                     && is_constant(&args[at])
                     && kinds[1 - at].is_some_and(|kind| *kind != Type::Json)
             });
-            let is_plain = !meets_a_column
+            let has_a_subquery = (0..2).any(|at| {
+                args[at].has_subquery()
+                    && is_constant(&args[at])
+                    && kinds[at].is_none()
+                    && shapes[at].is(Value::is_number)
+            });
+            let is_plain = !has_a_subquery
+                && !meets_a_column
                 && kinds
                     .iter()
                     .all(|kind| !matches!(kind, Some(Type::Bit { .. })))
@@ -351,6 +503,44 @@ impl Binder<'_> {
         };
         if places.iter().zip(&shapes).any(is_bytes) && !Shape::collation_of(&shapes).0.is_binary() {
             return Err(odd("comparing computed bytes with text"));
+        }
+        if op == Op::In
+            && any(|sample| matches!(sample, Value::Time(_)))
+            && args[1..].iter().any(|arg| matches!(arg, Expr::Apply(..)))
+        {
+            return Err(odd("IN with a computed time"));
+        }
+        let has_a_year = kinds.iter().any(|kind| {
+            matches!(
+                kind,
+                Some(Type::Int {
+                    style: Style::Year,
+                    ..
+                })
+            )
+        });
+        if has_a_year && (any(is_temporal) || op == Op::NullIf) {
+            return Err(odd("a YEAR beside a date, or in NULLIF,"));
+        }
+        let has_bits = kinds
+            .iter()
+            .any(|kind| matches!(kind, Some(Type::Bit { .. })));
+        if has_bits && any(|sample| sample.is_number() && sample.integer().is_none()) {
+            return Err(odd("comparing BIT with a fraction"));
+        }
+        // MySQL takes them for one value, whatever the collation of the column.
+        if let (
+            Op::Between,
+            [
+                _,
+                Expr::Value(Value::Text(low)),
+                Expr::Value(Value::Text(high)),
+            ],
+        ) = (op, &*args)
+            && Collation::default().compare(low, high).is_eq()
+            && shapes[0].collation.compare(low, high).is_ne()
+        {
+            return Err(odd("BETWEEN two texts that differ only in case or accents"));
         }
         let is_equality = !matches!(
             op,
@@ -391,8 +581,9 @@ impl Binder<'_> {
                         style: Style::Year, ..
                     },
                 )) if !is_pair
-                    && !shape
-                        .is(|sample| self.kind(&arg).is_some() || sample.as_int() >= Some(100)) =>
+                    && !shape.is(|sample| {
+                        self.kind(&arg).is_some() || matches!(sample.as_int(), Some(1901..=2155))
+                    }) =>
                 {
                     return Err(odd("a list of years that are not written in full"));
                 }
@@ -403,11 +594,7 @@ impl Binder<'_> {
                         style: Style::Year, ..
                     },
                 )) if own != *at => call("year", [arg]),
-                _ if is_bare_text
-                    && kinds
-                        .iter()
-                        .any(|kind| matches!(kind, Some(Type::Bit { .. }))) =>
-                {
+                _ if is_bare_text && has_bits => {
                     return Err(odd("comparing BIT with text"));
                 }
                 // MySQL does not give a constant the type of an aggregate, as it does that of a column.
@@ -435,6 +622,7 @@ impl Binder<'_> {
                     return Err(odd("NULLIF or BETWEEN with both text and numbers"));
                 }
                 _ if is_mixed && shape.is(is_text) => self.as_number(arg)?,
+                _ if op == Op::NullIf => arg,
                 _ => hex_literal(&arg).map_or(arg.clone(), |bytes| Expr::Value(bytes.clone())),
             };
         }
@@ -565,16 +753,18 @@ impl Binder<'_> {
         }
         if self.has_no_sure_number(&expr) {
             return Err(odd(
-                "as a number, a computed date or a choice of an ENUM or of bytes",
+                "as a number, a date that is computed or has a fraction, or a choice of an ENUM,",
             ));
         }
         Ok(expr)
     }
 
     /// MySQL makes a number of these now from their text, and now from what that stands for.
-    fn has_no_sure_number(&self, expr: &Expr) -> bool {
+    pub fn has_no_sure_number(&self, expr: &Expr) -> bool {
+        let has_a_fraction =
+            |sample: &Value| is_temporal(sample) && !matches!(sample.number(), Value::Int(_));
         let Expr::Apply(op, args, _) = expr else {
-            return false;
+            return self.shape(expr).is(has_a_fraction);
         };
         let is_more_than_text = |branch: &Expr| {
             hex_literal(branch).is_some()
@@ -583,8 +773,20 @@ impl Binder<'_> {
                 || self.has_no_sure_number(branch)
         };
         match op {
-            Op::Now { .. } => false,
-            Op::Call(function) if matches!(function.name(), "DATE" | "datetime") => false,
+            Op::Now { .. } => self.shape(expr).is(has_a_fraction),
+            Op::Subquery { .. } if self.collation(expr).is_binary() => true,
+            Op::Subquery {
+                id,
+                usage: Usage::Scalar,
+                ..
+            } if self.has_no_sure_number(&self.nested[usize::from(*id)].parts[0].items[0]) => true,
+            Op::Coalesce if self.shape(expr).is(is_text) => args.iter().any(|arg| {
+                self.shape(arg)
+                    .is(|sample| is_temporal(sample) || matches!(sample, Value::Double(_)))
+            }),
+            Op::Call(function) if matches!(function.name(), "DATE" | "datetime") => {
+                self.shape(expr).is(has_a_fraction)
+            }
             Op::Call(function)
                 if matches!(
                     function.name(),
@@ -597,6 +799,14 @@ impl Binder<'_> {
                 self.has_no_sure_number(&args[0]) || self.shape(expr).is(is_temporal)
             }
             Op::NullIf => is_more_than_text(&args[0]),
+            Op::Extreme(_)
+                if self.shape(expr).is(is_text)
+                    && args
+                        .iter()
+                        .any(|arg| matches!(arg, Expr::Apply(Op::Unify { .. }, ..))) =>
+            {
+                true
+            }
             Op::Case { .. } | Op::Extreme(_) => branches(*op, args.len())
                 .into_iter()
                 .any(|at| is_more_than_text(&args[at])),
@@ -633,21 +843,27 @@ impl Binder<'_> {
             {
                 Ok(Expr::Value(bytes.clone()))
             }
-            Type::Text { .. } if self.kind(&expr).is_some() => self.as_text(expr),
+            Type::Text { .. } if matches!(self.kind(&expr), Some(Type::Bit { .. })) => {
+                self.as_text(expr)
+            }
             Type::Int {
                 style: Style::Year, ..
             } if matches!(expr, Expr::Apply(Op::Call(_), ..)) => Ok(expr),
+            _ if kind.is_number()
+                && matches!(
+                    self.kind(&expr),
+                    Some(Type::DateTime {
+                        resolution: MICROS_PER_DAY,
+                        ..
+                    })
+                ) =>
+            {
+                Err(odd("storing a DATE in a column of numbers"))
+            }
+            Type::Json if self.collation(&expr).is_binary() => Err(odd("bytes in JSON")),
             _ if kind.is_number() => self
                 .as_number(expr)
                 .map(|expr| called(&expr, "numeric-text").cloned().unwrap_or(expr)),
-            Type::Text { .. }
-                if called(&expr, "UNIX_TIMESTAMP").is_some()
-                    && self
-                        .shape(&expr)
-                        .is(|sample| matches!(sample, Value::Decimal(_))) =>
-            {
-                Err(odd("UNIX_TIMESTAMP with a fraction, stored as text,"))
-            }
             _ => Ok(expr),
         }
     }
@@ -667,6 +883,7 @@ pub fn comparing_collation(shapes: &[Shape]) -> Result<Collation> {
                 "MySQL refuses to compare texts of these collations (error 1267); write COLLATE after one",
             ))
         }
+        (_, Claim::Conflict) => Err(odd("comparing a text that is made of unlike collations")),
         (collation, _) => Ok(collation),
     }
 }

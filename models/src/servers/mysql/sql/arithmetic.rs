@@ -93,7 +93,8 @@ impl Context {
         let (a, b) = (left.exact()?, right.exact()?);
         let result = match how {
             Add => a.add(&b),
-            Subtract | Negate => a.subtract(&b),
+            Subtract => a.subtract(&b),
+            Negate => Some(b.negated()),
             Multiply => a.multiply(&b),
             Divide | Quotient => a.divide(&b),
             Remainder => a.remainder(&b),

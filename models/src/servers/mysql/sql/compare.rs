@@ -109,7 +109,11 @@ impl Context {
                 let other = other.ok_or(ErrorCode::ODD_DATE)?;
                 let by_time = time.cmp(&other);
                 match low {
-                    _ if low_takes_the_type() => either(by_time, time.cmp(&other.like(*time))),
+                    _ if low_takes_the_type()
+                        && matches!(low_expr, Some(Expr::Value(_) | Expr::Param(_))) =>
+                    {
+                        either(by_time, time.cmp(&other.like(*time)))
+                    }
                     Value::Text(text) => {
                         either(by_time, self.collation.compare(&time.to_string(), text))
                     }
@@ -117,6 +121,9 @@ impl Context {
                 }
             }
             (Value::Text(_), _) => {
+                if self.strict && matches!(low, Value::Decimal(_)) && high.text_bytes() == 0 {
+                    return Err(ErrorCode::ODD_MIXTURE);
+                }
                 self.check_numeric(high)?;
                 let roughly = as_doubles(high, low);
                 if roughly.is_ne() || matches!(low, Value::Double(_)) || !is_constant(high_expr) {

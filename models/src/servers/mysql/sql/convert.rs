@@ -70,7 +70,11 @@ impl Context {
             Value::Text(text) => {
                 let (number, goes_on) = leading_number(text);
                 let digits = number.and_then(|number| number.split(['.', 'e', 'E']).next());
-                if goes_on || number.is_none() || digits != number {
+                // Whether MySQL minds a fraction depends on where the text comes from.
+                if self.strict && digits != number {
+                    return Err(ErrorCode::ODD_MIXTURE);
+                }
+                if goes_on || number.is_none() {
                     self.warn(ErrorCode::WRONG_VALUE, ())?;
                 }
                 digits
@@ -166,6 +170,7 @@ pub fn common_type(left: &Value, right: &Value, to_compare: bool) -> Outcome {
     Ok(match (left, right) {
         (V::Null, other) | (other, V::Null) => other.clone(),
         (V::Int(_), V::Int(_)) | (V::Text(_), V::Text(_)) => left.clone(),
+        _ if left.integer().is_some() && right.integer().is_some() => V::Int(1),
         (V::Int(_) | V::Decimal(_), V::Int(_) | V::Decimal(_)) => {
             V::Decimal(Decimal::new(1, places(left).max(places(right))))
         }
@@ -178,6 +183,7 @@ pub fn common_type(left: &Value, right: &Value, to_compare: bool) -> Outcome {
         (V::Time(one), V::Time(other)) => {
             V::Time(Time::clamped(0, one.places().max(other.places())))
         }
+        (V::Time(_), _) | (_, V::Time(_)) if to_compare => return Err(ErrorCode::ODD_MIXTURE),
         (V::DateTime(_), V::Time(_)) | (V::Time(_), V::DateTime(_)) => {
             return Err(ErrorCode::ODD_MIXTURE);
         }

@@ -254,12 +254,8 @@ impl Decimal {
     }
 
     pub(crate) fn remainder(&self, other: &Decimal) -> Option<Decimal> {
-        let rest = self.combine(other, I256::checked_rem)?;
-        Some(if self.sign() == 0 {
-            rest.without_digits_if_zero()
-        } else {
-            rest
-        })
+        self.combine(other, I256::checked_rem)
+            .map(Decimal::without_digits_if_zero)
     }
 
     pub(crate) fn multiply(&self, other: &Decimal) -> Option<Decimal> {
@@ -271,30 +267,22 @@ impl Decimal {
             places: left.places + right.places,
         }
         .checked()?;
-        Some(if left.units < 0 || right.units < 0 {
-            product.without_digits_if_zero()
-        } else {
-            product
-        })
+        Some(product.without_digits_if_zero())
     }
 
     pub(crate) fn divide(&self, other: &Decimal) -> Option<Decimal> {
         let (left, right) = (self.parts(), other.parts());
         let filled = left.scale.next_multiple_of(WORD) + right.scale.next_multiple_of(WORD);
         let wanted = (left.scale + right.scale + DIVISION_PLACES).next_multiple_of(WORD);
-        let scale = if left.units == 0 {
-            0
-        } else {
-            filled.max(wanted).min(SCALE_MAX)
-        };
+        let scale = filled.max(wanted).min(SCALE_MAX);
         let units =
             (left.units_at(scale + right.scale, Rounding::ToZero)?).checked_div(right.units)?;
-        Parts {
+        let quotient = Parts {
             units,
             scale,
             places: left.places + DIVISION_PLACES,
-        }
-        .checked()
+        };
+        quotient.checked().map(Decimal::without_digits_if_zero)
     }
 
     /// The nearest binary floating-point number.

@@ -57,7 +57,7 @@ impl Double {
 
 impl Ord for Double {
     fn cmp(&self, other: &Double) -> Ordering {
-        self.key().cmp(&other.key())
+        self.value.total_cmp(&other.value)
     }
 }
 
@@ -69,7 +69,7 @@ impl PartialOrd for Double {
 
 impl PartialEq for Double {
     fn eq(&self, other: &Double) -> bool {
-        self.value == other.value
+        self.cmp(other).is_eq()
     }
 }
 

@@ -154,7 +154,8 @@ impl<'a> Scope<'a> {
             Op::Between => {
                 let value = arg(0)?;
                 let bounds = [(Comparison::AT_LEAST, 1), (Comparison::AT_MOST, 2)];
-                decide(false, bounds.map(|(how, at)| compare(&value, how, at)))?
+                let [low, high] = bounds.map(|(how, at)| compare(&value, how, at));
+                decide(false, [Ok(low?), Ok(high?)])?
             }
             Op::In => {
                 let value = arg(0)?;

@@ -75,7 +75,8 @@ impl Type {
             (Type::Json, _) => Err(ErrorCode::WRONG_JSON_TEXT.into()),
             (_, Value::Json(json)) => match &**json {
                 Json::Scalar(number)
-                    if number.is_number()
+                    if number.double().abs() < 9e18
+                        && number.is_number()
                         && self.is_number()
                         && !matches!(
                             self,
@@ -114,6 +115,9 @@ impl Type {
                 at.map(Value::DateTime)
                     .ok_or_else(|| self.misfit(ErrorCode::WRONG_VALUE))
             }
+            (Type::Time { .. }, Value::DateTime(at)) if at.places().is_none() => {
+                Err(ErrorCode::ODD_MIXTURE.into())
+            }
             (Type::Time { resolution }, _) => {
                 let time = value
                     .read_time()?
@@ -138,7 +142,17 @@ impl Type {
                     (None, _) if is_real => Err(self.misfit(ErrorCode::TRUNCATED)),
                     (None, _) => Err(self.misfit(ErrorCode::NOT_A_NUMBER)),
                     (Some(_), false) => self.fit_number(&value),
+                    // MySQL takes some of these for a number with an empty exponent.
+                    (Some(number), true)
+                        if text
+                            .trim()
+                            .strip_prefix(number)
+                            .is_some_and(|rest| rest.starts_with(['e', 'E'])) =>
+                    {
+                        Err(ErrorCode::ODD_MIXTURE.into())
+                    }
                     (Some(_), true) if matches!(self, Type::Decimal { .. }) => {
+                        value.exact()?;
                         let nearest = self
                             .fit_number(&value)
                             .map_or_else(|Misfit(_, nearest)| nearest, Some);
@@ -160,7 +174,7 @@ impl Type {
     fn fit_year(&self, value: &Value) -> Fitted {
         let year = match value {
             Value::Int(0) => return Ok(Value::Int(0)),
-            Value::DateTime(at) => at.civil().year().into(),
+
             Value::Text(text) if let Ok(year @ 1..) = text.parse() => year,
             Value::Int(year) => *year,
             _ => return Err(ErrorCode::ODD_MIXTURE.into()),

@@ -63,7 +63,7 @@ impl Time {
             _ => return Err(odd),
         };
         if minutes >= 60 || seconds >= 60 {
-            return Ok(None);
+            return if hours > 838 { Err(odd) } else { Ok(None) };
         }
         let (micros, places) = read_fraction(fraction).ok_or(odd)?;
         let seconds = ((number(days)? * 24 + hours) * 60 + minutes) * 60 + seconds;

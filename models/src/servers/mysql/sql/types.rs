@@ -182,7 +182,19 @@ impl Type {
                 key.push(0);
             }
             (Type::Enum(members), Value::Text(text)) => {
-                key.extend_from_slice(&int(members.number(text).unwrap_or(-1)))
+                {
+                    // The members of a SET are stored in their order, and equal no text that has another.
+                    let is_stored_so = |number: &i64| {
+                        !members.is_set
+                            || members
+                                .text(*number)
+                                .is_some_and(|own| members.collation.compare(&own, text).is_eq())
+                    };
+                    key.extend_from_slice(&int(members
+                        .number(text)
+                        .filter(is_stored_so)
+                        .unwrap_or(-1)))
+                }
             }
             (Type::Text { .. } | Type::Enum(_) | Type::Json, _) | (_, Value::Json(_)) => {
                 return None;

@@ -8,7 +8,7 @@ use smol_str::{SmolStr, ToSmolStr};
 
 use super::collation::{Collation, Key};
 use super::datetime::DateTime;
-use super::decimal::{Decimal, Rounding};
+use super::decimal::Decimal;
 use super::double::Double;
 use super::json::Json;
 use super::time::Time;
@@ -135,14 +135,8 @@ impl Value {
                 let text = self.to_text().unwrap_or_default();
                 let sign = if text.starts_with('-') { "-" } else { "" };
                 let digits = sign.to_owned() + &text.replace(['-', ':', ' '], "");
-                // It has all six places, and shows those of its type.
-                let fraction = |number: Decimal| {
-                    Some(Value::Decimal(
-                        number.round(6, Rounding::ToZero)?.showing(number.places()),
-                    ))
-                };
                 digits.parse().map_or_else(
-                    |_| digits.parse().ok().and_then(fraction).into(),
+                    |_| digits.parse().map_or(Value::Null, Value::Decimal),
                     Value::Int,
                 )
             }
@@ -255,7 +249,8 @@ impl Value {
             (Value::Json(left), Value::Json(right)) => left.compare(right),
             _ if self.is_number() && other.is_number() => self
                 .double()
-                .total_cmp(&other.double())
+                .partial_cmp(&other.double())
+                .unwrap_or(Ordering::Equal)
                 .then_with(|| self.exact().cmp(&other.exact())),
             // Other mixtures go by type, since converting them would not give a total order.
             _ => other

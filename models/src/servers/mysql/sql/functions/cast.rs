@@ -12,6 +12,8 @@ use crate::servers::mysql::{ErrorCode, Value};
 
 pub(super) const ALL: &[Entry] = &[
     entry("signed", "u i", |args, _| Ok(args[0].clone())),
+    // A DECIMAL on its way to bits. Beyond a BIGINT, MySQL may clamp it.
+    entry("bigint", "i i", |args, _| Ok(args[0].clone())),
     entry("unsigned", "u u", |args, _| number::bits(args[0].rounded())),
     entry("decimal", "aii a", |args, cx| {
         let (digits, places) = (args[1].rounded() as u32, args[2].rounded());

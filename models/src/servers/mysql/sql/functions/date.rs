@@ -39,7 +39,7 @@ pub(super) const ALL: &[Entry] = &[
                 .ok_or(ErrorCode::ODD_DATE)?,
         ))
     }),
-    entry("YEAR", "d i", |args, _| field(args, |at| at.year().into())),
+    entry("YEAR", "d u", |args, _| field(args, |at| at.year().into())),
     entry("QUARTER", "d i", |args, _| {
         field(args, |at| (i64::from(at.month()) + 2) / 3)
     }),
@@ -106,10 +106,11 @@ pub(super) const ALL: &[Entry] = &[
             .unwrap_or(0);
         Ok(match at.places() {
             None | Some(0) => Value::Int(micros / MICROS_PER_SECOND),
+            Some(places) if micros % MICROS_PER_SECOND == 0 => {
+                Value::Decimal(Decimal::from(micros / MICROS_PER_SECOND).showing(places.into()))
+            }
             Some(places) => Value::Decimal(
-                Decimal::new(micros.into(), PLACES_MAX.into())
-                    .showing(places.into())
-                    .settled(),
+                Decimal::new(micros.into(), PLACES_MAX.into()).showing(places.into()),
             ),
         })
     }),
@@ -221,6 +222,9 @@ pub(super) fn seconds(
 ) -> Result<(i64, u8), ErrorCode> {
     let places = match value.number() {
         Value::Int(_) => 0,
+        Value::Decimal(decimal) if decimal != decimal.settled() => {
+            return Err(ErrorCode::ODD_MIXTURE);
+        }
         Value::Decimal(decimal) => decimal.places().min(PLACES_MAX.into()) as u8,
         _ => PLACES_MAX,
     };

@@ -128,10 +128,11 @@ fn to_places(args: &[Value], rounding: Rounding) -> Outcome {
         .round(places.min(number.places().into()), rounding)
         .ok_or(ErrorCode::TOO_MANY_DIGITS)?;
     match args[0] {
-        Value::Int(_) => Value::Decimal(rounded)
+        _ if args[0].integer().is_some() && places < 0 => Value::Decimal(rounded)
             .as_int()
             .map(Value::Int)
             .ok_or(ErrorCode::TOO_MANY_DIGITS),
+        Value::Int(_) => Ok(args[0].clone()),
         _ => Ok(Value::Decimal(rounded)),
     }
 }

@@ -159,9 +159,9 @@ pub(super) const ALL: &[Entry] = &[
     }),
     entry("FIND_IN_SET", "tt i", |args, Context { collation, .. }| {
         let (wanted, set) = (text_of(&args[0]), text_of(&args[1]));
-        let found = set
-            .split(',')
-            .position(|member| collation.unpadded().compare(member, &wanted).is_eq());
+        let found = set.split(',').position(|member| {
+            member.len() == wanted.len() && collation.unpadded().compare(member, &wanted).is_eq()
+        });
         place(found.filter(|_| !set.is_empty()))
     }),
 ];

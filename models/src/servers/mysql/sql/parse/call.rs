@@ -296,10 +296,11 @@ impl Reader {
                 if unit(&field).is_ok()
                     && let Some(part) = Function::named(&field.to_string()) =>
             {
-                Ok(Expr::apply(
+                let part = Expr::apply(
                     Op::Call(part),
                     [self.apply(builtin("not-negative"), [*expr])?],
-                ))
+                );
+                Ok(Expr::apply(builtin("signed"), [part]))
             }
             E::Cast {
                 kind: ast::CastKind::Cast,
