@@ -39,6 +39,9 @@ pub(crate) enum Mark {
 /// No line stands for things that lie this far apart, other than repeats.
 pub(super) const MOMENT: Duration = Duration::from_millis(100);
 
+/// Only so many of the last are told, since each pass looks back from each line.
+const EVENTS_MAX: usize = 6000;
+
 /// One line of a story.
 pub(super) struct Line {
     /// The event that gives it its time and its place among the lines.
@@ -135,7 +138,8 @@ impl<'a> Trace<'a> {
 
 /// The lines that tell how a property broke, but for the violation itself, and the cause that they mark.
 pub(super) fn lines(trace: Trace<'_>, stale_reads: &StaleReads) -> (Vec<Line>, Option<String>) {
-    let lines = phrase::all(trace);
+    let first = trace.events.len().saturating_sub(EVENTS_MAX);
+    let lines = phrase::all(trace, first);
     let lines = calls::join_waits(trace, lines);
     let lines = calls::join_broadcasts(trace, lines);
     let lines = calls::join_transactions(trace, lines);
@@ -145,7 +149,16 @@ pub(super) fn lines(trace: Trace<'_>, stale_reads: &StaleReads) -> (Vec<Line>, O
     let mut lines = prune::abridge_work(trace, lines);
     let cause = cause::mark(trace, stale_reads, &mut lines);
     let lines = joins::join_neighbours(trace, lines);
-    (scene::fold(trace, lines), cause)
+    let untold = first.checked_sub(1).map(|last| Line {
+        place: last,
+        subject: last,
+        tells: Vec::new(),
+        text: format!("the first {first} events of this long run are left out"),
+        mark: Mark::Scene,
+        peers: Vec::new(),
+        label: String::new(),
+    });
+    (untold.into_iter().chain(scene::fold(trace, lines)).collect(), cause)
 }
 
 /// For each line and then for the violation, the event after which the state is shown beside it.

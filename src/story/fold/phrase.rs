@@ -14,7 +14,8 @@ use crate::story::exchange::Exchange;
 use crate::story::trace::{CustodyChange, Grant, Kind, TraceEvent};
 use crate::story::words;
 
-pub(super) fn all(trace: Trace<'_>) -> Vec<Line> {
+/// A line for each event from `first` on that is worth one.
+pub(super) fn all(trace: Trace<'_>, first: usize) -> Vec<Line> {
     let line = |(nth, event): (usize, &TraceEvent)| {
         let (peers, label) = match (&event.kind, event.exchange()) {
             (_, Some(exchange)) => match exchange.construct {
@@ -44,7 +45,7 @@ pub(super) fn all(trace: Trace<'_>) -> Vec<Line> {
             label: label.to_owned(),
         })
     };
-    trace.events.iter().enumerate().filter_map(line).collect()
+    trace.events.iter().enumerate().skip(first).filter_map(line).collect()
 }
 
 fn sentence(trace: Trace<'_>, nth: usize) -> Option<String> {
