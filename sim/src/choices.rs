@@ -90,6 +90,9 @@ enum Source {
     },
 }
 
+/// For some requests, which values they draw: a number with one digit for each draw, the lowest first.
+pub(crate) type Values = smallvec::SmallVec<[(crate::ids::RequestId, u32); 4]>;
+
 /// Answers every choice of one run. 0 is always the plain case.
 pub struct Choices {
     source: Source,
@@ -98,7 +101,10 @@ pub struct Choices {
     record: Option<Record>,
     /// If set, sampling answers [`Choices::draw_value`] with this, so that all requests want one thing.
     pub(crate) bias: Option<u8>,
-    pub(crate) has_drawn_values: bool,
+    /// These come before the bias.
+    pub(crate) values: Values,
+    /// For a scout: how many combinations each request has drawn its values from.
+    pub(crate) combinations: FxHashMap<u32, u32>,
     /// Whether sampling answers every second [`Choices::stall`] with one.
     pub(crate) stalls_often: bool,
     /// How many requests have begun inside processes. All of a run's processes share this counter.
@@ -121,7 +127,8 @@ impl Choices {
             coarse: false,
             record: None,
             bias: None,
-            has_drawn_values: false,
+            values: Values::new(),
+            combinations: FxHashMap::default(),
             stalls_often: false,
             requests_begun: 0,
             notes_ids: false,
@@ -277,9 +284,15 @@ impl Choices {
 
     /// As [`Choices::pick`], for a value of the application's, such as which room a request asks for.
     pub(crate) fn draw_value(&mut self, series: Series, count: usize) -> usize {
-        let (max, bias) = (count.saturating_sub(1) as u64, self.bias);
-        self.has_drawn_values |= max > 0;
-        let draw = |rng: &mut Rng| bias.map_or_else(|| rng.up_to(max), u64::from);
+        let (max, base) = (count.saturating_sub(1) as u64, count.max(1) as u32);
+        if self.coarse && max > 0 && self.rng().is_some() {
+            let all = self.combinations.entry(series.owner).or_insert(1);
+            *all = all.saturating_mul(base);
+        }
+        let own = self.values.iter_mut().find(|(by, _)| by.0 == series.owner);
+        let given = own.map(|(_, digits)| std::mem::replace(digits, *digits / base) % base);
+        let given = given.or(self.bias.map(u32::from));
+        let draw = |rng: &mut Rng| given.map_or_else(|| rng.up_to(max), u64::from);
         self.choose(series, max, draw) as usize
     }
 

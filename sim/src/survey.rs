@@ -1,4 +1,4 @@
-//! What a few fault-free runs show of a system, for the searches to aim at.
+//! What a scout's runs show of a system, for the searches to aim at.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -6,7 +6,8 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use crate::faults::Faults;
+use crate::choices::Values;
+use crate::faults::{Fault, Faults};
 use crate::ids::RequestId;
 
 /// Made by [`scout`](crate::scout). It is a function of the system, so a seed still names one run.
@@ -24,6 +25,7 @@ pub struct Survey {
     pub(crate) requests: Vec<Vec<RequestId>>,
     pub(crate) boundaries: Vec<Boundary>,
     pub(crate) preludes: Vec<Prelude>,
+    pub(crate) handlers: Vec<Handler>,
     /// Whether the models draw values, such as which room a request asks for.
     pub(crate) has_draws: bool,
     /// The messages of a run in which all requests come at once, in those of a race of a few.
@@ -101,12 +103,25 @@ pub(crate) struct Boundary {
 
 /// A few requests, after which one more takes a path that it takes after no shorter sequence: an order
 /// must be approved, and then paid, before a refund gets past its check.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Prelude {
     /// They come one by one, in this order.
     pub requests: Requests,
+    pub values: Values,
     /// Of the one that follows, as a place in [`Survey::requests`].
     pub kind: usize,
+    /// The values of that one.
+    pub combination: u32,
+}
+
+/// A fault that leads a request to code which no fault-free run reaches.
+#[derive(Clone, Debug)]
+pub(crate) struct Handler {
+    pub prelude: Prelude,
+    pub fault: Fault,
+    pub site: SiteName,
+    /// The sites of that code, each with the kinds of fault that can strike there.
+    pub beyond: Vec<(SiteName, Faults)>,
 }
 
 pub(crate) type Requests = SmallVec<[RequestId; 6]>;

@@ -1,7 +1,8 @@
 //! The smallest sets of faults under which a property breaks.
 
 use locklab_properties::{Monitor, Property};
-use locklab_sim::{Choices, Fault, Faults, Schedule, Variant};
+use locklab_sim::{Choices, Fault, Faults, Schedule, System, Variant};
+use rayon::prelude::*;
 
 use super::guarded::unless_it_panics;
 use crate::design::Built;
@@ -62,6 +63,35 @@ impl Causes {
                 // That seed has other faults too, so it cannot show that none is needed.
                 self.add(needed, None);
             }
+        }
+    }
+
+    /// Where data hold deadlines, mere latency can cross one. A fault crosses it far more often, so it would
+    /// be blamed unless as many `seeds` were run without.
+    pub fn seek_without_faults(&mut self, built: &Built, property: &Property, seeds: u64) {
+        let blueprint = &built.blueprint;
+        if self.0.is_empty()
+            || self.faultless().is_some()
+            || blueprint.survey().deadlines().is_empty()
+        {
+            return;
+        }
+        let system = Variant::new(blueprint, |setup| setup.faults = Faults::NONE);
+        let breaks = |seed| {
+            let mut monitor = Monitor::new(blueprint, [property]);
+            locklab_sim::run(
+                &system,
+                Schedule::Timed,
+                &mut Choices::seeded(seed),
+                &mut monitor,
+            );
+            monitor.breaches().any(|breach| breach.is_some())
+        };
+        let all = (0..seeds)
+            .into_par_iter()
+            .take_any_while(|_| !blueprint.setup.stop.is_set());
+        if all.any(|seed| unless_it_panics(|| breaks(seed)) == Ok(true)) {
+            self.add(Faults::NONE, None);
         }
     }
 }

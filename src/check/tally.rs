@@ -310,6 +310,13 @@ impl Tally {
             for (count, property) in self.counts.iter_mut().zip(&built.properties) {
                 count.causes.narrow(built, property);
             }
+            for (nth, count) in self.counts.iter_mut().enumerate() {
+                if built.decides[nth] {
+                    count
+                        .causes
+                        .seek_without_faults(built, &built.properties[nth], self.runs);
+                }
+            }
         }
         let mut properties: Vec<_> = (0..self.counts.len())
             .map(|nth| self.property(design, built, nth))

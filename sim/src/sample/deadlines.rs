@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
+use super::fault_plan::FaultPlan;
 use super::scout::observe;
 use super::staging::Staging;
 use super::visits::Scouting;
@@ -76,13 +77,8 @@ pub(super) fn find(
         };
         pairs(survey, scene.position).into_iter().map(staging)
     });
-    let after_preludes = survey.preludes.iter().map(|prelude| Staging {
-        racers: survey
-            .others_of(prelude.kind, &prelude.requests)
-            .take(2)
-            .collect(),
-        ..Staging::after(prelude.requests.clone())
-    });
+    let after_preludes =
+        (survey.preludes.iter()).map(|prelude| Staging::alike_after(survey, prelude, 2));
     let mut stagings = at_boundaries.chain(after_preludes);
     let searched = stagings.try_for_each(|staging| {
         finder.search(&Staging {
@@ -178,7 +174,16 @@ impl<'a> Finder<'a> {
             leap: leap.map(|(step, millis)| (step, Duration::from_millis(millis))),
             ..Scouting::default()
         };
-        let run = || observe(self.system, Some(staging.clone()), &mut scouting, 0).0;
+        let run = || {
+            observe(
+                self.system,
+                Some(staging.clone()),
+                FaultPlan::default(),
+                &mut scouting,
+                0,
+            )
+            .0
+        };
         let (messages, seen) = watch::during(run);
         self.work += messages + seen.truths.len() as u64 / 10;
         let sites = scouting.visits.iter().map(|visit| visit.site);

@@ -1,12 +1,14 @@
 //! Which faults a seed aims at which sites, and at which visit to each.
 
+use std::time::Duration;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::recipe::{Course, Recipe};
 use crate::faults::{Fault, Faults, Place, Site};
 use crate::rng::Rng;
-use crate::survey::{KindSet, SiteName, Survey, shape_of_unanswered};
+use crate::survey::{Handler, KindSet, SiteName, Survey, shape_of_unanswered};
 use crate::system::{Aim, Setup};
 
 /// Roughly; it makes for about one evenly placed fault in a run.
@@ -28,6 +30,13 @@ pub(super) struct Target {
 }
 
 impl Target {
+    pub fn first_visit(site: SiteName) -> Target {
+        Target {
+            site,
+            visits_left: 1,
+        }
+    }
+
     /// Draws a site at which `kind` can strike. Long flows are mostly steps that race with nothing, so
     /// two draws in three go to the sites just after a check or just before an effect.
     pub fn draw(rng: &mut Rng, survey: &Survey, racers: Racers, kind: Fault) -> Option<Target> {
@@ -92,6 +101,8 @@ pub(crate) struct FaultPlan {
     pub mix: Faults,
     /// If set, the run has only its fault.
     pub recipe: Option<Recipe>,
+    /// If set, faults of this kind last so long.
+    pub length: Option<(Fault, Duration)>,
     targets: SmallVec<[(Fault, Target); 4]>,
     /// How many more faults may strike at sites that the survey lacks, such as those of clean-up code.
     strays: u64,
@@ -155,6 +166,35 @@ impl FaultPlan {
             recipe: Some(recipe),
             ..FaultPlan::default()
         }
+    }
+
+    /// The fault that leads to a handler, at each of the first `visits` to its site.
+    pub fn toward(handler: &Handler, setup: &Setup, visits: u64) -> FaultPlan {
+        let (kind, site) = (handler.fault, handler.site);
+        FaultPlan {
+            mix: Faults::of(&[kind]),
+            // A stall must outlast a call's time-out.
+            length: Faults::STALLS
+                .contains(kind)
+                .then(|| (kind, setup.long_delay())),
+            targets: (1..=visits)
+                .map(|visits_left| (kind, Target { site, visits_left }))
+                .collect(),
+            ..FaultPlan::default()
+        }
+    }
+
+    /// That fault, and mostly another one inside the handler. Or else two requests both get there.
+    pub fn beyond(rng: &mut Rng, handler: &Handler, setup: &Setup) -> FaultPlan {
+        let (site, offers) = rng.among(&handler.beyond);
+        let kinds = offers.intersection(setup.faults);
+        if kinds.is_empty() || rng.one_in(2) {
+            return FaultPlan::toward(handler, setup, 1 + rng.up_to(1));
+        }
+        let (mut plan, kind) = (FaultPlan::toward(handler, setup, 1), kinds.draw(rng));
+        plan.mix = plan.mix.with(kind);
+        plan.targets.push((kind, Target::first_visit(site)));
+        plan
     }
 
     #[inline]

@@ -54,7 +54,8 @@ pub(crate) fn choose_faults(
     let Some(kind) = kind.filter(|kind| offered.contains(*kind)) else {
         return SmallVec::new();
     };
-    let length = wanted.map(|(_, length)| micros(length));
+    let given = wanted.or(plan.length.filter(|(own, _)| *own == kind));
+    let length = given.map(|(_, length)| micros(length));
     Choosing {
         engine,
         plan,
@@ -70,7 +71,7 @@ struct Choosing<'a, E> {
     plan: &'a FaultPlan,
     survey: &'a Survey,
     site: Site,
-    /// What an observer has asked for.
+    /// What an observer or the plan has asked for.
     length: Option<u64>,
 }
 

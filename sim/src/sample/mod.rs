@@ -10,9 +10,11 @@
 mod arrivals;
 mod deadlines;
 mod fault_plan;
+mod handlers;
 mod inject;
 mod lengths;
 mod plan;
+mod preludes;
 mod recipe;
 mod retries;
 mod scenes;

@@ -9,8 +9,8 @@ use crate::choices::Choices;
 use crate::event::Observer;
 use crate::kernel::{Mode, Pace, Run, with_kernel};
 use crate::rng::Rng;
-use crate::survey::{Boundary, KindSet, Survey};
-use crate::system::{Aim, Arrivals, System};
+use crate::survey::{Boundary, Handler, KindSet, Survey};
+use crate::system::{Aim, Arrivals, Setup, System};
 
 pub(super) struct Plan<'a> {
     pub survey: &'a Survey,
@@ -45,9 +45,14 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub fn of_scout(staging: Option<Staging>, scouting: &'a mut Scouting) -> Plan<'a> {
+    pub fn of_scout(
+        staging: Option<Staging>,
+        faults: FaultPlan,
+        scouting: &'a mut Scouting,
+    ) -> Plan<'a> {
         Plan {
             staging,
+            faults,
             scouting: Some(scouting),
             ..Plan::empty()
         }
@@ -57,6 +62,17 @@ impl<'a> Plan<'a> {
         let (setup, mut plan) = (system.setup(), Plan::empty());
         if setup.arrivals != Arrivals::OneByOne && setup.aim != Aim::ByObserver {
             plan.survey = system.survey();
+        }
+        if let Some(handler) = plan.draw_handler(rng, setup) {
+            let (staging, faults) = (
+                Staging::toward(rng, plan.survey, handler),
+                FaultPlan::beyond(rng, handler, setup),
+            );
+            return Plan {
+                staging: Some(staging),
+                faults,
+                ..plan
+            };
         }
         let (staging, recipe) = Staging::draw(rng, setup, plan.survey).unzip();
         let crowd = Racers {
@@ -72,6 +88,17 @@ impl<'a> Plan<'a> {
             plan.pace = Pace::Stragglers(rng.bits() & (rng.bits() | rng.bits()));
         }
         Plan { staging, ..plan }
+    }
+
+    /// Each gets one seed in 64, and all together at most one in 8.
+    fn draw_handler(&self, rng: &mut Rng, setup: &Setup) -> Option<&'a Handler> {
+        let all = &self.survey.handlers;
+        let can_stage = setup.arrivals == Arrivals::Aimed && setup.aim == Aim::Surveyed;
+        if all.is_empty() || !can_stage || setup.max_faults == 0 {
+            return None;
+        }
+        let drawn = all.get(rng.up_to(63.max(8 * all.len() as u64)) as usize);
+        drawn.filter(|handler| setup.faults.contains(handler.fault))
     }
 
     /// `None` unless many seeds have the same scene.
@@ -104,6 +131,8 @@ impl<'a> Plan<'a> {
         observer: &mut dyn Observer,
     ) -> Run {
         choices.bias = self.staging.as_ref().and_then(|plan| plan.scene.bias);
+        choices.values =
+            (self.staging.as_ref()).map_or_else(Default::default, |plan| plan.values.clone());
         let key = self.scene_key();
         let own_rng = choices.swap_rng(key.as_ref().map(|key| Rng::new(key.seed)));
         let place = scenes.zip(key);

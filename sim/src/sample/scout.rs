@@ -1,13 +1,12 @@
-//! A few fault-free runs that show where a system's sites, boundaries and deadlines are.
+//! A few runs that show where a system's sites, boundaries and deadlines are.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::deadlines;
-use super::fault_plan::name_of;
+use super::fault_plan::{FaultPlan, name_of};
 use super::plan::Plan;
 use super::staging::{Staging, USUAL_RACERS};
 use super::visits::{Scouting, Visit};
@@ -16,13 +15,12 @@ use crate::event::{Event, Observer, View};
 use crate::faults::{Faults, Place};
 use crate::fingerprint::fingerprint;
 use crate::ids::RequestId;
-use crate::survey::{Boundary, KindSet, Prelude, Requests, SiteName, Survey, SurveyedSite};
+use crate::survey::{Boundary, KindSet, SiteName, Survey, SurveyedSite};
 use crate::system::{Arrivals, Setup, System, Variant};
 
 /// More would each get too few seeds. Past these, a path is kept only if it takes a turn that none has
 /// taken before, and not if it only goes round a loop more often.
 const USUAL_BOUNDARIES: usize = 16;
-const USUAL_PRELUDES: usize = 24;
 /// How many of the values that a model draws are each tried for all requests at once.
 const BIASES: u8 = 4;
 const RACES: u64 = 8;
@@ -42,6 +40,7 @@ pub fn scout(system: &dyn System) -> Survey {
         replies: FxHashMap::default(),
         paths: FxHashSet::default(),
         turns: FxHashSet::default(),
+        combinations: Vec::new(),
         runs: Vec::new(),
     };
     let requests = setup.requests - setup.spare_requests;
@@ -59,7 +58,7 @@ pub fn scout(system: &dyn System) -> Survey {
             scout.one_by_one(bias, Duration::ZERO);
         }
     }
-    if scout.survey.requests.len() > 1 {
+    if scout.survey.requests.len() > 1 || scout.survey.has_draws {
         scout.preludes();
     }
     let mut survey = std::mem::take(&mut scout.survey);
@@ -88,6 +87,7 @@ pub fn scout(system: &dyn System) -> Survey {
     let few = USUAL_RACERS * messages / u64::from(requests.max(1));
     scout.survey.crowd_cost = crowded / few.max(1);
     scout.classify(setup);
+    scout.handlers(setup.faults);
     scout.survey
 }
 
@@ -95,12 +95,13 @@ pub fn scout(system: &dyn System) -> Survey {
 pub(super) fn observe(
     system: &dyn System,
     staging: Option<Staging>,
+    faults: FaultPlan,
     scouting: &mut Scouting,
     seed: u64,
 ) -> (u64, Choices) {
     let mut choices = Choices::seeded(seed);
     choices.coarsen();
-    let plan = Plan::of_scout(staging, scouting);
+    let plan = Plan::of_scout(staging, faults, scouting);
     let run = plan.run(system, None, &mut choices, &mut Content);
     (run.messages, choices)
 }
@@ -116,9 +117,9 @@ impl Observer for Content {
     }
 }
 
-struct Scout<'a> {
-    system: &'a dyn System,
-    survey: Survey,
+pub(super) struct Scout<'a> {
+    pub system: &'a dyn System,
+    pub survey: Survey,
     /// Where each site is in the survey.
     places: FxHashMap<SiteName, usize>,
     /// For the shape of each call, its reply; `None` once two have differed.
@@ -127,15 +128,27 @@ struct Scout<'a> {
     paths: FxHashSet<u128>,
     /// Each message that has followed another in a request of some kind, or has been its last.
     turns: FxHashSet<(Option<u16>, u32, Option<u32>)>,
-    runs: Vec<Vec<Visit>>,
+    /// For each kind, from how many combinations it draws its values.
+    pub combinations: Vec<u32>,
+    pub runs: Vec<Vec<Visit>>,
 }
 
 impl Scout<'_> {
     /// Returns the number of messages.
-    fn run(&mut self, system: &dyn System, staging: Option<Staging>, seed: u64) -> u64 {
+    pub fn run(&mut self, system: &dyn System, staging: Option<Staging>, seed: u64) -> u64 {
         let mut scouting = Scouting::default();
-        let (messages, choices) = observe(system, staging, &mut scouting, seed);
-        self.survey.has_draws |= choices.has_drawn_values;
+        let (messages, choices) =
+            observe(system, staging, FaultPlan::default(), &mut scouting, seed);
+        self.survey.has_draws |= !choices.combinations.is_empty();
+        if self.combinations.is_empty() {
+            let all = |of_kind: &Vec<RequestId>| {
+                choices
+                    .combinations
+                    .get(&of_kind[0].0)
+                    .map_or(1, |all| *all)
+            };
+            self.combinations = self.survey.requests.iter().map(all).collect();
+        }
         self.survey.longest = self.survey.longest.max(scouting.longest);
         self.runs.push(scouting.visits);
         messages
@@ -177,7 +190,7 @@ impl Scout<'_> {
     }
 
     /// For each request, a hash of its messages in the last run, and whether it took a new turn.
-    fn last_paths(&mut self) -> Vec<(u128, bool)> {
+    pub fn last_paths(&mut self) -> Vec<(u128, bool)> {
         let setup = self.system.setup();
         let mut paths = vec![Vec::new(); (setup.requests - setup.spare_requests) as usize];
         for Visit { site, .. } in self.runs.last().into_iter().flatten() {
@@ -194,32 +207,6 @@ impl Scout<'_> {
             (fingerprint(path), self.turns.len() > known)
         };
         (0..).zip(&paths).map(judge).collect()
-    }
-
-    /// Tries the kinds after one another in any order, breadth first. A sequence is extended only if its
-    /// last request took a new path.
-    fn preludes(&mut self) {
-        let (mut sequences, mut seen) = (VecDeque::from([Requests::new()]), FxHashSet::default());
-        while let Some(before) = sequences.pop_front() {
-            for kind in 0..self.survey.requests.len() {
-                let Some(next) = self.survey.others_of(kind, &before).next() else {
-                    continue;
-                };
-                let mut prelude = before.clone();
-                prelude.push(next);
-                self.run(self.system, Some(Staging::after(prelude.clone())), 0);
-                let (path, is_new) = self.last_paths()[next.index()];
-                let has_room = is_new || self.survey.preludes.len() < USUAL_PRELUDES;
-                if !has_room || !seen.insert((kind, path)) {
-                    continue;
-                }
-                sequences.push_back(prelude);
-                if !before.is_empty() {
-                    let requests = before.clone();
-                    self.survey.preludes.push(Prelude { requests, kind });
-                }
-            }
-        }
     }
 
     /// Races a few requests, to see the paths of those that wait, lose or retry.

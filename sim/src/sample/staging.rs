@@ -7,11 +7,12 @@ use smallvec::SmallVec;
 use super::arrivals::Entry;
 use super::fault_plan::{Racers, Target};
 use super::recipe::{Course, Recipe};
+use crate::choices::Values;
 use crate::faults::{Fault, Site};
 use crate::ids::RequestId;
 use crate::message::Message;
 use crate::rng::Rng;
-use crate::survey::{Boundary, KindSet, Requests, Survey};
+use crate::survey::{Boundary, Handler, KindSet, Prelude, Requests, Survey};
 use crate::system::{Aim, Arrivals, Setup};
 
 /// About how many requests race in a staged run, for weighing what other runs cost.
@@ -30,6 +31,7 @@ pub(crate) struct Staging {
     /// These come first too, in this order.
     pub prelude: Requests,
     pub racers: Requests,
+    pub values: Values,
     /// Whether they come in this order. Only scouts ask for that, since no choice records it.
     pub is_in_order: bool,
     /// Whether the rest wait until all has come to rest, when the run may end without them.
@@ -43,22 +45,60 @@ pub(crate) struct Staging {
     pub(super) preemptions: SmallVec<[Target; 4]>,
     /// Beside those, each message is preempted with one chance in so many.
     pub preempts_one_in: Option<u64>,
+    /// If set, the racers go in step: all are preempted at the sites whose shapes have none of these bits,
+    /// and go on in the order in which they came.
+    pub in_step: Option<u32>,
     /// If set, every second call that acts on a read is preempted. These are the requests whose last
     /// call was a read.
     pub(super) have_read: Option<Requests>,
 }
 
 impl Staging {
-    /// Only these requests come, one by one. They draw alike, so that each meets what the others left.
-    pub fn after(prelude: Requests) -> Staging {
+    /// Only these requests come, one by one. Those with no `values` draw alike, so that each meets what the
+    /// others left.
+    pub fn after(prelude: Requests, values: Values) -> Staging {
         Staging {
             scene: Boundary {
                 bias: Some(0),
                 ..Boundary::default()
             },
             prelude,
+            values,
             may_end_early: true,
             ..Staging::default()
+        }
+    }
+
+    /// Up to `count` requests like the one that a prelude leads to race after it.
+    pub fn alike_after(survey: &Survey, prelude: &Prelude, count: usize) -> Staging {
+        let racers: Requests = (survey
+            .others_of(prelude.kind, &prelude.requests)
+            .take(count))
+        .collect();
+        let own = racers.iter().map(|racer| (*racer, prelude.combination));
+        let values = prelude.values.iter().copied().chain(own).collect();
+        Staging {
+            racers,
+            ..Staging::after(prelude.requests.clone(), values)
+        }
+    }
+
+    /// One request gets into a handler, and may be preempted there by another, of any kind.
+    pub fn toward(rng: &mut Rng, survey: &Survey, handler: &Handler) -> Staging {
+        let mut staging = Staging::alike_after(survey, &handler.prelude, 2);
+        let kind = rng.up_to(survey.requests.len() as u64 - 1) as usize;
+        let taken = [&staging.prelude[..], &staging.racers].concat();
+        (staging.racers).extend(
+            survey
+                .others_of(kind, &taken)
+                .next()
+                .filter(|_| rng.one_in(2)),
+        );
+        (staging.preemptions).push(Target::first_visit(rng.among(&handler.beyond).0));
+        Staging {
+            is_patient: rng.one_in(2),
+            in_step: rng.one_in(3).then_some(0),
+            ..staging
         }
     }
 
@@ -77,7 +117,13 @@ impl Staging {
         let requests = setup.requests - setup.spare_requests;
         let recipe = Recipe::draw(rng, setup, survey);
         let course = recipe.map(|recipe| recipe.course);
-        let count = rng.among(&[2, 2, 2, 2, 3, 3, 3, 4]).min(requests);
+        let is_many = requests > 4 && recipe.is_none() && rng.one_in(24);
+        let counts: &[u32] = if is_many {
+            &[5, 5, 6, 7, 8]
+        } else {
+            &[2, 2, 2, 2, 3, 3, 3, 4]
+        };
+        let count = rng.among(counts).min(requests);
         let opening = if !survey.preludes.is_empty() && rng.one_in(4) {
             Staging::draw_prelude(rng, survey, count)
         } else {
@@ -105,6 +151,12 @@ impl Staging {
             ..opening
         };
         match rng.up_to(7) {
+            // Many get nowhere that a few do not, unless all pass a check before any acts on it.
+            _ if is_many || recipe.is_none() && rng.one_in(32) => {
+                let bits = (0..rng.up_to(2)).map(|_| 1 << rng.up_to(31));
+                staging.in_step = Some(bits.fold(0, |all, bit| all | bit));
+                (staging.is_patient, staging.races_after_fault) = (false, false);
+            }
             0 => {}
             // The late call lands where the next racer is preempted.
             _ if course == Some(Course::LateCall) => {
@@ -133,8 +185,8 @@ impl Staging {
         let (kinds, all) = (survey.requests.len() as u64, &survey.preludes);
         let prelude = &all[rng.up_to(all.len() as u64 - 1) as usize];
         let mut taken = prelude.requests.clone();
-        let scene_length = taken.len() - usize::from(rng.one_in(4));
-        let are_alike = rng.one_in(2);
+        let scene_length = taken.len().saturating_sub(usize::from(rng.one_in(4)));
+        let (are_alike, mut values) = (rng.one_in(2), prelude.values.clone());
         for nth in 0..2 * count {
             let kind = if nth == 0 || are_alike && nth < count {
                 prelude.kind
@@ -144,11 +196,17 @@ impl Staging {
             let next = survey.others_of(kind, &taken).next();
             if taken.len() < scene_length + count as usize {
                 taken.extend(next);
+                // Another kind's variables are likely to be the same ones.
+                let is_given = nth == 0 || !rng.one_in(if kind == prelude.kind { 4 } else { 2 });
+                values.extend(
+                    next.filter(|_| is_given)
+                        .map(|next| (next, prelude.combination)),
+                );
             }
         }
         Staging {
             racers: taken.drain(scene_length..).collect(),
-            ..Staging::after(taken)
+            ..Staging::after(taken, values)
         }
     }
 
@@ -179,11 +237,17 @@ impl Staging {
 
     #[inline]
     pub fn may_preempt(&self) -> bool {
-        self.preempts_one_in.is_some() || self.have_read.is_some() || !self.preemptions.is_empty()
+        self.in_step.is_some()
+            || self.preempts_one_in.is_some()
+            || self.have_read.is_some()
+            || !self.preemptions.is_empty()
     }
 
     #[inline]
     pub fn preempts_at(&mut self, rng: &mut Rng, site: Site, call: Option<&dyn Message>) -> bool {
+        if self.in_step.is_some_and(|bits| site.shape & bits == 0) {
+            return true;
+        }
         if let (Some(have_read), Some(call), Some(by)) = (&mut self.have_read, call, site.by) {
             let has_read = have_read.contains(&by);
             have_read.retain(|other| *other != by);
@@ -238,13 +302,14 @@ fn draw_near_boundary<'s>(
     Some((scene, Some(&like[..]).filter(|_| !rng.one_in(3))))
 }
 
-/// Mostly at the start.
+/// Mostly at the start. Or at the very end, where no later request can mend what the race leaves.
 fn draw_anywhere<'s>(rng: &mut Rng, setup: &Setup, survey: &'s Survey) -> Opening<'s> {
     let requests = setup.requests - setup.spare_requests;
     let is_biased = survey.has_draws && rng.one_in(2);
     let scene = Boundary {
         position: if rng.one_in((u64::from(requests) / USUAL_RACERS).clamp(6, rarest(setup, 96))) {
-            rng.scale(1, requests.into()) as u32
+            let anywhere = rng.scale(1, requests.into()) as u32;
+            rng.among(&[anywhere, requests])
         } else {
             0
         },

@@ -256,7 +256,8 @@ impl Scheduler<'_, '_> {
             // The step that was preempted last would only go on as if it had not been.
             let others = last - u64::from(preempted > 0);
             let awaits_racer = self.faults.follows(Course::LateCall) && self.kernel.running == 0;
-            if self.scouting.is_some() || awaits_racer || preempted == 0 && rng.one_in(2) {
+            let is_in_order = self.scouting.is_some() || self.staging.in_step.is_some();
+            if is_in_order || awaits_racer || preempted == 0 && rng.one_in(2) {
                 0
             } else {
                 rng.up_to(others)

@@ -158,7 +158,13 @@ pub(super) fn lines(trace: Trace<'_>, stale_reads: &StaleReads) -> (Vec<Line>, O
         peers: Vec::new(),
         label: String::new(),
     });
-    (untold.into_iter().chain(scene::fold(trace, lines)).collect(), cause)
+    (
+        untold
+            .into_iter()
+            .chain(scene::fold(trace, lines))
+            .collect(),
+        cause,
+    )
 }
 
 /// For each line and then for the violation, the event after which the state is shown beside it.

@@ -45,7 +45,13 @@ pub(super) fn all(trace: Trace<'_>, first: usize) -> Vec<Line> {
             label: label.to_owned(),
         })
     };
-    trace.events.iter().enumerate().skip(first).filter_map(line).collect()
+    trace
+        .events
+        .iter()
+        .enumerate()
+        .skip(first)
+        .filter_map(line)
+        .collect()
 }
 
 fn sentence(trace: Trace<'_>, nth: usize) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Searches and their verdicts.
 
 mod assertions;
+mod bug_families;
 mod coverage;
 mod exploring;
 mod file_verdicts;
