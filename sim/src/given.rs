@@ -60,12 +60,16 @@ impl fmt::Display for Given {
 
 /// The values that are to be handed out again.
 #[derive(Default)]
-pub(crate) struct Supply(pub VecDeque<(Source, u64)>);
+pub(crate) struct Supply {
+    pub values: VecDeque<(Source, u64)>,
+    /// The servers whose clocks are set back until their next call.
+    pub held_back: Vec<NodeId>,
+}
 
 impl Supply {
     #[inline]
     pub fn take(&mut self, source: Source) -> Option<u64> {
-        let nth = self.0.iter().position(|(own, _)| *own == source)?;
-        self.0.remove(nth).map(|(_, value)| value)
+        let nth = self.values.iter().position(|(own, _)| *own == source)?;
+        self.values.remove(nth).map(|(_, value)| value)
     }
 }

@@ -114,6 +114,16 @@ pub(crate) struct Prelude {
     pub combination: u32,
 }
 
+impl Prelude {
+    /// No request comes before that kind's.
+    pub fn of_kind(kind: usize) -> Prelude {
+        Prelude {
+            kind,
+            ..Prelude::default()
+        }
+    }
+}
+
 /// A fault that leads a request to code which no fault-free run reaches.
 #[derive(Clone, Debug)]
 pub(crate) struct Handler {

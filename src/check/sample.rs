@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use locklab_properties::Monitor;
-use locklab_sim::{Choices, Ending, Sampler, Schedule, Stop, sweep};
+use locklab_sim::{Choices, Ending, Sampler, Schedule, sweep};
 use rayon::prelude::*;
 
 use super::Progress;
@@ -93,7 +93,7 @@ impl Design {
             let wanted = sampling.stories && matters && !sampling.progress.is_stopped();
             match (property.seed, sampling.engine.reruns()) {
                 (Some(seed), Reruns::ByChoices) if wanted => {
-                    self.explain_seed(&built, property, seed, &|| sampling.progress.is_stopped())
+                    design.explain_seed(&built, property, seed, &|| sampling.progress.is_stopped())
                 }
                 (Some(seed), Reruns::BySeed) if wanted => {
                     property.story = sampling.narrate(&built, seed)?.1.swap_remove(nth)
@@ -147,17 +147,9 @@ impl Design {
         failing: FailingRun,
         must_stop: MustStop<'_>,
     ) {
-        // A run that is cut short would seem not to repeat.
-        let shrink = || {
-            smallest(
-                &self.stopped_by(&Stop::default()),
-                built,
-                property,
-                failing,
-                must_stop,
-            )
-        };
-        match unless_it_panics(shrink) {
+        match unless_it_panics(|| smallest(self, built, property, failing, must_stop)) {
+            // A run that is cut short would seem not to repeat.
+            _ if self.stop.is_set() => {}
             Ok(Some(counterexample)) => {
                 let mut causes = Causes::of(&property.needs);
                 causes.add(counterexample.story.faults.iter().copied().collect(), None);

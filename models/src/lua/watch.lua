@@ -46,7 +46,22 @@ local dividend = {
   end,
 }
 
+-- As time goes on these can turn back, which would hide a window between two equal results.
+---@param apply function
+---@return function
+local function turning(apply)
+  return function(first, second, ...)
+    local left, right = tonumber(first) or 0, tonumber(second) or 0
+    compared(exactly(left) .. " " .. exactly(right), left < right and -1 or 1, false)
+    if second == nil then return apply(first) end
+    return apply(first, second, ...)
+  end
+end
+
 return {
+  abs = turning(math.abs),
+  max = turning(math.max),
+  min = turning(math.min),
   lt = comparison(function(left, right) return left < right end),
   le = comparison(function(left, right) return left <= right end),
   gt = comparison(function(left, right) return left > right end),

@@ -15,6 +15,7 @@ const COMPARISONS: [(&str, &str); 6] = [
     ("<", "lt"),
     (">", "gt"),
 ];
+const TURNING: [&str; 3] = [".abs(", ".max(", ".min("];
 /// After these a new operand of a comparison begins.
 const SEPARATORS: [&str; 9] = [
     "and", "or", "if", "elseif", "while", "until", "return", ",", "=",
@@ -50,6 +51,14 @@ pub(super) fn reporting(mut source: &[u8]) -> Vec<u8> {
         match COMPARISONS.iter().find(|(sign, _)| is(sign)) {
             Some((_, name)) if !std::mem::replace(has_join, true) => {
                 text.extend(format!(" .. __watched.{name} .. ").bytes());
+                continue;
+            }
+            _ if is("math")
+                && TURNING
+                    .iter()
+                    .any(|name| source.starts_with(name.as_bytes())) =>
+            {
+                text.extend(b"__watched");
                 continue;
             }
             _ if is("%") => text.extend(b"% __watched.mod "),
@@ -106,6 +115,7 @@ mod tests {
             ("nil == false or 'a' <= 'b' .. 'c'", 2),
             ("'a' .. 'b' == 'ab' and #('a' .. 'b') > 1", 1),
             ("1 < 2 == true", 1),
+            ("math.max(1, math.abs(-3), 2) + math.floor(1.5)", 2),
             ("'<\\'%' --[=[ < ]] ]=] .. [[>]] -- it's\n", 0),
         ] {
             let plain = format!("return tostring({expression})");

@@ -91,6 +91,9 @@ impl View for Servers {
     }
 }
 
+/// A year, in microseconds: longer than any request takes.
+const HELD_BACK: i64 = crate::time::YEAR.as_micros() as i64;
+
 impl Kernel<'_> {
     #[inline]
     pub(crate) fn deliver_to_server(&mut self, link: u32, packet: Packet) {
@@ -106,9 +109,8 @@ impl Kernel<'_> {
         }
         match packet {
             Packet::Call(call, request) => {
-                if let Some(by) = call.by.filter(|_| self.setup.noted_clocks.contains(&node)) {
-                    self.give_time(by, node, &*request);
-                }
+                let noted = call.by.filter(|_| self.setup.noted_clocks.contains(&node));
+                let is_supplied = noted.is_some_and(|by| self.give_time(by, node, &*request));
                 if self.traffic {
                     self.emit(node, call.by, EventKind::Served(call, &*request));
                 }
@@ -117,13 +119,25 @@ impl Kernel<'_> {
                 if self.traffic {
                     self.observer.call_handled(&self.world);
                 }
+                // The next time to be supplied may be no later, so nothing must expire meanwhile.
+                if is_supplied && self.network.first(super::Pipe::to_client(link)).is_some() {
+                    self.shift_clock(node, -HELD_BACK);
+                    self.choices.borrow_mut().supply.held_back.push(node);
+                }
             }
             Packet::Push(_) | Packet::End => self.disconnect(link),
         }
     }
 
     /// Notes the time at which a server takes a call, after setting its clock to one that is supplied.
-    fn give_time(&mut self, to: RequestId, node: NodeId, call: &dyn Message) {
+    /// Returns whether one is.
+    fn give_time(&mut self, to: RequestId, node: NodeId, call: &dyn Message) -> bool {
+        let was_held = (self.choices.borrow_mut().supply.held_back)
+            .extract_if(.., |held| *held == node)
+            .count();
+        if was_held > 0 {
+            self.shift_clock(node, HELD_BACK);
+        }
         let mut given = Given::time_of(to, node, call, self.world.clocks_of(node).wall);
         let supplied = self.choices.borrow_mut().supply.take(given.source);
         if let Some(micros) = supplied {
@@ -131,6 +145,7 @@ impl Kernel<'_> {
             given.value = micros;
         }
         self.emit(node, Some(to), EventKind::Noted(&given));
+        supplied.is_some()
     }
 
     /// Tells a server that a connection has ended.

@@ -12,7 +12,7 @@ use super::waits::{Kind, Retry, Waiting};
 use super::{Command, Core, Failure};
 use crate::choices::{Choices, Series};
 use crate::footprint::Part;
-use crate::given::{Given, Source, Supply};
+use crate::given::{Given, Source};
 use crate::ids::{NodeId, RequestId};
 use crate::message::Note;
 use crate::relay::push_with;
@@ -101,7 +101,7 @@ impl Host {
 
     /// From now on, whoever in the run asks at one of these sources gets the next of its values.
     pub fn supply(&self, values: impl IntoIterator<Item = (Source, u64)>) {
-        self.core.choices.borrow_mut().supply = Supply(values.into_iter().collect());
+        self.core.choices.borrow_mut().supply.values = values.into_iter().collect();
     }
 
     #[inline]

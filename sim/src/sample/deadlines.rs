@@ -17,7 +17,7 @@ use super::staging::Staging;
 use super::visits::Scouting;
 use crate::faults::Place;
 use crate::fingerprint::fingerprint;
-use crate::survey::{Boundary, Cap, Requests, Survey};
+use crate::survey::{Boundary, Cap, Prelude, Requests, Survey};
 use crate::system::System;
 use crate::time::Time;
 use crate::watch::{self, Cycle, Seen};
@@ -40,6 +40,10 @@ const STRIDES: [u64; 8] = [
 const LEAP_MAX: u64 = 3 * STRIDES[0];
 /// From 2038 on, times no longer fit their columns. A path that changes so late shows no deadline.
 const PATH_LEAP_MAX: u64 = 3650 * DAY;
+/// A part of the calendar may become a key or be matched as text, and then no comparison tells where its
+/// path changes. So each is tried: the seconds of a minute, the minutes of a day, the hours of a week and
+/// the days of four years.
+const SWEEPS: [(u64, u64); 4] = [(1000, 60), (60_000, 1440), (3_600_000, 168), (DAY, 1461)];
 const DEADLINES_MAX: usize = 64;
 /// So many leaps, spread over a race, show whether it compares times at all.
 const FIRST_STEPS: usize = 64;
@@ -86,6 +90,13 @@ pub(super) fn find(
             is_patient: true,
             is_in_order: true,
             ..staging
+        })
+    });
+    let kinds = (0..survey.requests.len()).map(Prelude::of_kind);
+    let mut swept = FxHashSet::default();
+    let searched = searched.and_then(|()| {
+        (kinds.chain(survey.preludes.iter().cloned())).try_for_each(|prelude| {
+            finder.sweep(&Staging::alike_after(survey, &prelude, 1), &mut swept)
         })
     });
     finder.found.sort_unstable();
@@ -223,9 +234,51 @@ impl<'a> Finder<'a> {
 
     /// Returns whether a leap at this step moves anything that is compared.
     fn search_at(&mut self, staging: &Staging, step: usize) -> Result<bool, Cap> {
+        let (mut leaps, start) = self.leaps_at(staging, step)?;
+        let moves = leaps.follow(&start)?;
+        if step == 0 && leaps.finder.is_opaque() {
+            leaps.climb(start)?;
+        }
+        leaps.follow_the_rest()?;
+        Ok(moves)
+    }
+
+    /// Makes the [`SWEEPS`], if time turns a cycle that has not been `swept`.
+    fn sweep(&mut self, staging: &Staging, swept: &mut FxHashSet<Cycle>) -> Result<(), Cap> {
+        let (mut leaps, start) = self.leaps_at(staging, 0)?;
+        if start.seen.cycles.is_empty() {
+            return Ok(());
+        }
+        let far = leaps.probe(leaps.finder.far.min(PATH_LEAP_MAX))?;
+        let turning = (start.seen.cycles.iter())
+            .filter(|(cycle, turn)| far.seen.turn_of(*cycle) != Some(*turn));
+        if turning.filter(|(cycle, _)| swept.insert(*cycle)).count() == 0 {
+            return Ok(());
+        }
+        for (stride, count) in SWEEPS {
+            let mut short = start.clone();
+            for nth in 1..=count.min(leaps.finder.far / stride) {
+                let long = leaps.probe(nth * stride)?;
+                let change = (short.course(), long.course());
+                if change.0 != change.1 && !leaps.changes.contains(&change) {
+                    leaps.bisect(&short, &long, None)?;
+                    leaps.changes.insert(change);
+                }
+                short = long;
+            }
+        }
+        leaps.follow_the_rest()
+    }
+
+    /// With the run that has no leap.
+    fn leaps_at<'f>(
+        &'f mut self,
+        staging: &'f Staging,
+        step: usize,
+    ) -> Result<(Leaps<'f, 'a>, Probe), Cap> {
         let (start, scouting) = self.run(staging, Some((step, 0)))?;
         let reported = scouting.reported.iter();
-        let mut leaps = Leaps {
+        let leaps = Leaps {
             reported: reported.map(|away| away.as_millis() as u64).collect(),
             elapsed: (scouting.ended_at - Time::default()).as_millis() as u64,
             changes: FxHashSet::default(),
@@ -235,14 +288,7 @@ impl<'a> Finder<'a> {
             staging,
             step,
         };
-        let moves = leaps.follow(&start)?;
-        if step == 0 && leaps.finder.is_opaque() {
-            leaps.climb(start)?;
-        }
-        while let Some(next) = leaps.pending.pop() {
-            leaps.follow(&next)?;
-        }
-        Ok(moves)
+        Ok((leaps, start))
     }
 }
 
@@ -269,6 +315,13 @@ impl Leaps<'_, '_> {
         }
         self.bisect(from, &far, None)?;
         Ok((from.seen.operands, &from.seen.cycles) != (far.seen.operands, &far.seen.cycles))
+    }
+
+    fn follow_the_rest(&mut self) -> Result<(), Cap> {
+        while let Some(next) = self.pending.pop() {
+            self.follow(&next)?;
+        }
+        Ok(())
     }
 
     /// Tries ever longer leaps, each a quarter more than the last, to meet a window that nobody reports.

@@ -25,10 +25,7 @@ impl Scout<'_> {
     /// Call it once all fault-free sites are known.
     pub(super) fn handlers(&mut self, faults: Faults) {
         let system = Variant::new(self.system, |setup| setup.max_faults = 1);
-        let plain = (0..self.survey.requests.len()).map(|kind| Prelude {
-            kind,
-            ..Prelude::default()
-        });
+        let plain = (0..self.survey.requests.len()).map(Prelude::of_kind);
         let openings: Vec<_> = plain.chain(self.survey.preludes.iter().cloned()).collect();
         let (mut tried, mut seen, mut messages) = (FxHashSet::default(), FxHashSet::default(), 0);
         for prelude in openings {

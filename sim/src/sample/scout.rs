@@ -15,7 +15,7 @@ use crate::event::{Event, Observer, View};
 use crate::faults::{Faults, Place};
 use crate::fingerprint::fingerprint;
 use crate::ids::RequestId;
-use crate::survey::{Boundary, KindSet, SiteName, Survey, SurveyedSite};
+use crate::survey::{Boundary, KindSet, Prelude, SiteName, Survey, SurveyedSite};
 use crate::system::{Arrivals, Setup, System, Variant};
 
 /// More would each get too few seeds. Past these, a path is kept only if it takes a turn that none has
@@ -80,6 +80,7 @@ pub fn scout(system: &dyn System) -> Survey {
         scout.one_by_one(Some(0), gap);
     }
     scout.races(requests);
+    scout.past_deadlines();
     let crowd = Variant::new(&calm, |setup| {
         setup.arrivals = Arrivals::Window(Duration::ZERO)
     });
@@ -228,6 +229,27 @@ impl Scout<'_> {
                 ..Staging::default()
             };
             self.run(self.system, Some(staging), seed);
+        }
+    }
+
+    /// Shows the sites that requests reach only in a window of time.
+    fn past_deadlines(&mut self) {
+        for kind in (0..self.survey.requests.len()).map(Prelude::of_kind) {
+            for deadline in &self.survey.deadlines {
+                let mut scouting = Scouting {
+                    leap: Some((0, *deadline)),
+                    ..Scouting::default()
+                };
+                let staging = Staging::alike_after(&self.survey, &kind, 2);
+                observe(
+                    self.system,
+                    Some(staging),
+                    FaultPlan::default(),
+                    &mut scouting,
+                    0,
+                );
+                self.runs.push(scouting.visits);
+            }
         }
     }
 

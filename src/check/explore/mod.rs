@@ -16,7 +16,7 @@ use super::shrink::FailingRun;
 use super::tally::Tally;
 use super::{Progress, Sampling};
 use crate::base::Error;
-use crate::check::{Exploration, Report};
+use crate::check::{Exploration, PropertyReport, Report};
 use crate::design::{Built, Design, Simulator, Target};
 
 /// A table that grows takes half as much again for a moment, and all must fit in 2 GB.
@@ -42,7 +42,7 @@ const WHOLE_TO_NARROW: u64 = 8;
 /// With the verdict settled, the other properties are not worth a long wait.
 const SCHEDULES_ONCE_VIOLATED: u64 = 50_000;
 
-/// How long after the time-out a story may still be made smaller.
+/// How long after the time-out a story may still be made smaller. It then has as long again to be told.
 const TIME_FOR_STORIES: Duration = Duration::from_millis(400);
 
 /// The bounds of an exhaustive search.
@@ -157,11 +157,16 @@ impl Design {
             .par_iter_mut()
             .zip(search.failing)
             .filter(|_| bounds.stories && !progress.is_stopped());
-        properties.for_each(|(property, failing)| match (property.seed, failing) {
+        let tell = |(property, failing): (&mut PropertyReport, _)| match (property.seed, failing) {
             (Some(seed), _) => design.explain_seed(&built, property, seed, must_stop),
             (None, Some(failing)) => design.explain(&built, property, failing, must_stop),
             (None, None) => {}
-        });
+        };
+        stopping_once(
+            &design.stop,
+            || is_past(2 * TIME_FOR_STORIES),
+            || properties.for_each(tell),
+        );
         Ok(report)
     }
 

@@ -148,12 +148,9 @@ impl Outline {
 
     /// For each site, whether a value that it sets gets to one of these stores of some step. It may go
     /// through other steps on its way.
-    fn feeding(&self, stores: fn(&Dataflow) -> &[Store]) -> Vec<bool> {
+    fn feeding(&self, stores: fn(&Site) -> &[Store]) -> Vec<bool> {
         let mut feeds = vec![false; self.sites.len()];
-        let mut pending: Vec<_> = self
-            .all()
-            .map(|(id, site)| (id, stores(&site.dataflow)))
-            .collect();
+        let mut pending: Vec<_> = self.all().map(|(id, site)| (id, stores(site))).collect();
         while let Some((user, stores)) = pending.pop() {
             for setter in stores.iter().flat_map(|store| self.setters(user, *store)) {
                 if !std::mem::replace(&mut feeds[setter.0], true) {
@@ -166,10 +163,17 @@ impl Outline {
 
     /// The reads whose results no step uses, unless the file says that it means that.
     pub fn unused_reads(&self) -> Vec<SiteId> {
-        let are_used = self.feeding(|dataflow| &dataflow.uses);
-        let is_shared = |store: &Store| matches!(store, Store::Variable(Variable::Process(_)));
+        fn sets_shared(site: &Site) -> bool {
+            let is_shared = |store: &Store| matches!(store, Store::Variable(Variable::Process(_)));
+            site.dataflow.sets.iter().any(is_shared)
+        }
+        // A `set` only passes values on.
+        let are_used = self.feeding(|site| match site.key == "set" && !sets_shared(site) {
+            true => &[],
+            false => &site.dataflow.uses,
+        });
         let is_unused = |(id, site): &(SiteId, &Site)| {
-            let is_used = are_used[id.0] || site.dataflow.sets.iter().any(is_shared);
+            let is_used = are_used[id.0] || sets_shared(site);
             site.reads() && !is_used && !site.is_said_unused
         };
         self.all().filter(is_unused).map(|(id, _)| id).collect()
@@ -177,7 +181,7 @@ impl Outline {
 
     /// Whether it decides anything by what it has read of the data that it changes.
     pub fn checks_its_data(&self) -> bool {
-        let are_tested = self.feeding(|dataflow| &dataflow.tests);
+        let are_tested = self.feeding(|site| &site.dataflow.tests);
         let mut tested = self.all().filter(|(id, _)| are_tested[id.0]);
         tested.any(|(_, read)| match (read.access, read.statement) {
             (Access::ReadsSql, Some(read)) => {

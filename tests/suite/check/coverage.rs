@@ -73,6 +73,10 @@ fn a_stale_read_must_be_used_or_be_said_to_be_unused() {
         verdict(steps("", ", { respond = ':v' }")),
         Verdict::Violated
     );
+    assert_eq!(
+        verdict(steps("", ", { set = { ticket = ':v + 100' } }")),
+        Verdict::Undecided
+    );
     // A read under the write's own lock cannot be stale.
     let inside = format!(
         "{{ begin = 'required' }}, {}",

@@ -178,3 +178,26 @@ fn on_the_catalogue_it_tells_sound_designs_from_broken_ones() {
     );
     assert_eq!(check("duplicate-join", "lock-table", "none"), Verdict::Held);
 }
+
+#[test]
+fn random_picks_days_as_keys_and_the_last_moment_of_a_ttl_raise_no_alarm() {
+    let count = "if redis.call('INCR', 'k') == 1 then redis.call('PEXPIRE', 'k', 900) end return redis.call('PTTL', 'k')";
+    for steps in [
+        "{ lua = \"redis.call('SADD', KEYS[1], 1, 2, 3) return redis.call('SPOP', KEYS[1])\", keys = ['own{n}'], into = 'got' }".to_owned(),
+        format!("{{ lua = \"{count}\", into = 'got' }}, {{ work = '400ms' }}"),
+        "{ sql = 'INSERT INTO sale (id, buyer) VALUES (TO_DAYS(NOW()), 1) ON DUPLICATE KEY UPDATE buyer = buyer + 1' }, { set = { got = '1' } }".to_owned(),
+    ] {
+        let report = design(&format!("{steps}, {{ respond = ':got' }}")).faults("none").seeds(2000).check().unwrap();
+        assert_eq!(report.verdict, Verdict::Held, "{steps}\n{report}");
+    }
+}
+
+#[test]
+fn a_day_in_a_key_is_found() {
+    let steps = format!(
+        r#"{{ set = {{ day = "DATE_FORMAT(NOW(), '%m%d')" }} }}, {{ redis = ['SET', 'sale:1111', 1] }},
+        {{ redis = ['EXISTS', 'sale:{{day}}'], into = 'is_on' }}, {{ return = true, if = 'NOT :is_on' }}, {LOST_UPDATE}"#
+    );
+    let report = design(&steps).faults("none").seeds(2000).check().unwrap();
+    assert_eq!(report.verdict, Verdict::Violated, "{report}");
+}

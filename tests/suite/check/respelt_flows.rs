@@ -11,7 +11,7 @@ enum When {
     Always,
     InAWindow,
     OnceOld,
-    AtAnHour,
+    AtAnOddTime,
     InAWindowOfMillis,
     InAWindowOfAScript,
 }
@@ -41,7 +41,7 @@ impl Meaning {
                 Always,
                 InAWindow,
                 OnceOld,
-                AtAnHour,
+                AtAnOddTime,
                 InAWindowOfMillis,
                 InAWindowOfAScript,
             ]),
@@ -87,7 +87,10 @@ impl Meaning {
                 ])
                 .replace('#', now),
             When::OnceOld => format!("{now} > opened + INTERVAL {start} SECOND"),
-            When::AtAnHour => match rng.up_to(2) {
+            When::AtAnOddTime => match rng.up_to(5) {
+                3 => format!("DATE_FORMAT({now}, '%H:%i') LIKE '{hour:02}:1%'"),
+                4 => format!("MONTH({now}) = 2 AND DAY({now}) = 29"),
+                5 => format!("ABS(TIMESTAMPDIFF(SECOND, starts, {now})) < 2"),
                 0 => format!("HOUR({now}) = {hour}"),
                 1 => format!("DATE_FORMAT({now}, '%H') = '{hour:02}'"),
                 _ => format!("FLOOR(:now / 3600000) % 24 = {hour}"),

@@ -189,8 +189,8 @@ impl Exec<'_> {
         let report = |db: &InnoDb| {
             for Range { low, high, .. } in ranges {
                 let ends = [low, high].map(|key| db.seek(path.index, key));
-                let keys = ends.map(|end| &db[end].key);
-                watch::compared(Place::of(path), (low, high), keys, ends[0] != ends[1]);
+                let slots = ends.map(|end| end.slot());
+                watch::compared(Place::of(path), (low, high), slots, ends[0] != ends[1]);
             }
         };
         match &self.store {

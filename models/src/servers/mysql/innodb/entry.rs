@@ -16,6 +16,13 @@ use crate::servers::mysql::{Row, Value};
 pub struct EntryId(pub(super) u32);
 
 impl EntryId {
+    /// For a scout, whose runs have one past. Unlike a key, it stays the same as the clock leaps.
+    pub fn slot(self) -> u32 {
+        self.0
+    }
+}
+
+impl EntryId {
     pub fn end_of(index: IndexId) -> EntryId {
         EntryId(index as u32)
     }

@@ -66,6 +66,11 @@ pub fn called(call: &Expr, function: Function, args: &[Value]) {
         ("FLOOR" | "CEIL" | "ROUND" | "TRUNCATE", Some(number)) => {
             return watch::wrapped(Place::of(call), 1, number.rounded(), 2);
         }
+        // As time goes on these can turn back, which would hide a window between two equal results.
+        ("ABS" | "GREATEST" | "LEAST", Some(first)) => {
+            let side = first.rounded().cmp(&args.get(1).map_or(0, Value::rounded));
+            return watch::compared(Place::of(call), args, side, false);
+        }
         ("FROM_UNIXTIME", Some(seconds)) => {
             DateTime::from_micros(seconds.rounded().saturating_mul(MICROS_PER_SECOND))
         }

@@ -1,5 +1,9 @@
 //! Commands that pick members at random. Each pick is a choice of the run, so a search tries them all.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::rankings::score_reply;
 use super::{integer, pop_count, sets};
 use crate::servers::redis::store::{Fields, Ranking, Set};
@@ -8,9 +12,21 @@ use crate::servers::redis::{Answer, Keyspace, Refusal, Reply, Word};
 /// The steps that a choice stands for: the run keeps each one.
 const CHOICE: usize = 2000;
 
-/// Places among `len`: one if there is no count, and with repeats if it is negative.
-fn draw(redis: &mut Keyspace, len: usize, count: Option<i64>) -> Result<Vec<usize>, Refusal> {
-    let count = count.unwrap_or(1);
+/// The [counter](locklab_sim::Source::Counter) under which picks are given, so that another run can repeat them.
+const PICKS: u32 = locklab_sim::shape_of("random member");
+
+fn hashes<'a>(members: impl IntoIterator<Item = &'a Word>) -> Vec<u64> {
+    let hash = |member| FxBuildHasher.hash_one(member);
+    members.into_iter().map(hash).collect()
+}
+
+/// Places among `members`: one if there is no count, and with repeats if it is negative.
+fn draw(
+    redis: &mut Keyspace,
+    members: Vec<u64>,
+    count: Option<i64>,
+) -> Result<Vec<usize>, Refusal> {
+    let (len, count) = (members.len(), count.unwrap_or(1));
     let wanted = count.unsigned_abs() as usize;
     redis.work.spend(4 * len)?;
     let mut places: Vec<_> = (0..len).collect();
@@ -18,8 +34,15 @@ fn draw(redis: &mut Keyspace, len: usize, count: Option<i64>) -> Result<Vec<usiz
         return Ok(places);
     }
     redis.work.spend(wanted.saturating_mul(CHOICE))?;
+    let by = redis.by;
     let draw_one = |_| {
         let nth = redis.cx.pick("random member", places.len());
+        let given = redis.cx.give(by, PICKS, members[places[nth]]);
+        let is_given = |place: &usize| members[*place] == given;
+        let nth = match is_given(&places[nth]) {
+            true => nth,
+            false => places.iter().position(is_given).unwrap_or(nth),
+        };
         if count < 0 {
             nth
         } else {
@@ -59,7 +82,7 @@ fn draw_from_set(
     key: &Word,
     count: Option<i64>,
 ) -> Result<Vec<Word>, Refusal> {
-    let places = draw(redis, redis.view().members::<Set>(key)?.len(), count)?;
+    let places = draw(redis, hashes(redis.view().members::<Set>(key)?), count)?;
     let members = Vec::from_iter(redis.view().members::<Set>(key)?);
     Ok(places.into_iter().map(|at| members[at].clone()).collect())
 }
@@ -91,7 +114,13 @@ pub(super) fn hrandfield(redis: &mut Keyspace, args: &[Word]) -> Answer {
     let (count, with_values) = count_and("WITHVALUES", args)?;
     let places = draw(
         redis,
-        redis.view().members::<Fields>(&args[0])?.len(),
+        hashes(
+            redis
+                .view()
+                .members::<Fields>(&args[0])?
+                .iter()
+                .map(|(name, _)| name),
+        ),
         count,
     )?;
     let fields = redis.view().members::<Fields>(&args[0])?;
@@ -106,7 +135,13 @@ pub(super) fn zrandmember(redis: &mut Keyspace, args: &[Word]) -> Answer {
     let (count, with_scores) = count_and("WITHSCORES", args)?;
     let places = draw(
         redis,
-        redis.view().members::<Ranking>(&args[0])?.len(),
+        hashes(
+            redis
+                .view()
+                .members::<Ranking>(&args[0])?
+                .iter()
+                .map(|(_, name)| name),
+        ),
         count,
     )?;
     let ranking = redis.view().members::<Ranking>(&args[0])?;
