@@ -29,8 +29,8 @@ pub(super) struct Unproven {
 }
 
 impl Unproven {
-    /// Searches both without the design's protection and with it. The last round is only for a search of at
-    /// least as many `runs`, and while something is left that decides.
+    /// Searches both without the design's protection and with it. The last round is only for a write, or
+    /// for what decides in a search of at least as many `runs`.
     pub fn search(&mut self, design: &Design, original: &Built, runs: u64) {
         // Some break only through what a protection does, as when a handler compensates twice.
         let variants = [true, false].map(|is_unprotected| Design {
@@ -44,12 +44,8 @@ impl Unproven {
                 let is_long = seeds.end > SHORT_SEEDS;
                 let lacks_a_write = (self.coverage.iter())
                     .any(|counts| counts.unreached(&original.outline).next().is_some());
-                let is_open = lacks_a_write
-                    || self
-                        .properties
-                        .iter()
-                        .any(|(_, decides)| *decides || !is_long);
-                if !is_open || is_long && seeds.end > runs || design.stop.is_set() {
+                let is_open = |(_, decides): &(_, bool)| !is_long || *decides && seeds.end <= runs;
+                if !(lacks_a_write || self.properties.iter().any(is_open)) || design.stop.is_set() {
                     return;
                 }
                 if let Ok(built) = built.get_or_insert_with(|| variant.assemble(Faults::ALL)) {

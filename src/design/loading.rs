@@ -90,7 +90,12 @@ impl Design {
         }
         let (built, mut results) = (design.assemble(Faults::NONE)?, Results::default());
         built.run_one_by_one(&mut results);
-        if let Some(defect) = &results.defect {
+        // A server's own complaint has no line, and the loop finds its statement.
+        if let Some(defect) = results
+            .defect
+            .as_ref()
+            .filter(|defect| !defect.bytes.is_empty())
+        {
             return Err(self.error_of(defect));
         }
         for Site {
@@ -106,7 +111,9 @@ impl Design {
                 return Err(file.error(bytes.clone(), complaint));
             }
         }
-        Ok(())
+        results
+            .defect
+            .map_or(Ok(()), |defect| Err(self.error_of(&defect)))
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use locklab_models::MYSQL;
 use locklab_models::notes::{Hazard, Life, Outcome, Pooling};
+use locklab_models::servers::mysql::Stalled;
 use locklab_models::servers::redis;
 use locklab_models::settings::Values;
 use locklab_sim::{
@@ -115,7 +116,7 @@ impl Meter {
     fn statement(&mut self, call: Call, at: Time, answered: bool) {
         let run = &mut self.run;
         if answered {
-            // The server takes no time over a statement unless it waits.
+            // The server takes no time over a statement unless it waits, or is held up.
             let began = run.statements_began.remove(&call.conn);
             run.usage.lock_waits += u64::from(began.is_some_and(|began| began < at));
         } else {
@@ -161,6 +162,8 @@ impl Meter {
                 Pooling::Waits | Pooling::StopsWaiting => {}
             }
             self.peak_connections = self.peak_connections.max(self.run.connections);
+        } else if let Some(Stalled { conn, length, .. }) = note.downcast() {
+            (self.run.statements_began.entry(*conn)).and_modify(|began| *began = *began + *length);
         } else if let Some(hazard) = note.downcast::<Hazard>() {
             match hazard {
                 Hazard::Deadlock => self.deadlocks += 1,

@@ -13,6 +13,10 @@ use super::server::Cx;
 pub struct Stalled {
     /// Whose statement it is.
     pub by: Option<RequestId>,
+    /// The connection of the statement.
+    pub conn: locklab_sim::ConnId,
+    /// For how long.
+    pub length: std::time::Duration,
 }
 
 impl Note for Stalled {}

@@ -331,7 +331,11 @@ impl Mysql {
             Err(Stop::Fail(code)) => self.end_statement(id, run, Reply::Error(code), cx),
             Err(Stop::Yield) => self.db.runnable.push_front(id),
             Err(Stop::Stall(length)) => {
-                cx.note(Stalled { by: run.call.by });
+                cx.note(Stalled {
+                    by: run.call.by,
+                    conn: run.call.conn,
+                    length,
+                });
                 self.set_timer(id, Some(length), cx);
             }
             Err(Stop::Wait) => {
