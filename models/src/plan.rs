@@ -134,9 +134,9 @@ impl<'a> Plan<'a> {
         self.probes_locks = probes_locks;
     }
 
-    /// See [`Setup::reads_clock`] and [`Setup::has_opaque_code`].
-    pub fn set_reads_clock(&mut self, reads_clock: Option<bool>, is_opaque: bool) {
-        (self.reads_clock, self.is_opaque) = (reads_clock, is_opaque);
+    /// For a flow, whose code [reports](locklab_sim::watch) all that it compares. See [`Setup::reads_clock`].
+    pub fn set_reads_clock(&mut self, reads_clock: Option<bool>) {
+        (self.reads_clock, self.is_opaque) = (reads_clock, false);
     }
 
     /// Says that a lock's owner is a thread, so that it matters which request ran on it before.

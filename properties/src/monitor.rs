@@ -161,6 +161,14 @@ impl<'a> Monitor<'a> {
         self
     }
 
+    /// Leaves the run unjudged by the properties that [compare orders](Property::compares_orders).
+    pub fn without_orders(self) -> Monitor<'a> {
+        Monitor {
+            history: None,
+            ..self
+        }
+    }
+
     /// Which of a flow's steps the run has got to.
     pub fn coverage(&self) -> &Coverage {
         &self.tracker.coverage

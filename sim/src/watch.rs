@@ -15,6 +15,7 @@ thread_local! {
     static IS_ON: Cell<bool> = const { Cell::new(false) };
     static SEEN: RefCell<Seen> = RefCell::default();
     static HAS_READ_A_CLOCK: Cell<bool> = const { Cell::new(false) };
+    static HAS_ASKED_THE_TIME: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Tells one place in the code from others, within this process.
@@ -65,9 +66,16 @@ pub fn read_clock() {
     HAS_READ_A_CLOCK.set(true);
 }
 
-/// Whether any clock was read on this thread since this was last asked.
-pub(crate) fn take_reading() -> bool {
-    HAS_READ_A_CLOCK.take()
+/// A process's code asks for the time. A built-in lock only sets its own timers by that.
+#[inline]
+pub(crate) fn ask_the_time() {
+    HAS_ASKED_THE_TIME.set(true);
+}
+
+/// Whether any clock was read on this thread since this was last asked. Opaque code reports no reading, so
+/// there it counts that the time was asked for.
+pub(crate) fn take_reading(is_opaque: bool) -> bool {
+    HAS_READ_A_CLOCK.take() | (HAS_ASKED_THE_TIME.take() && is_opaque)
 }
 
 /// Reports a comparison. As one side grows, `position` must never come back to a value that it has

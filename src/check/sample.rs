@@ -20,6 +20,11 @@ use crate::story::{Narrator, Story};
 const RERUN_FIRST: u64 = 4;
 const RERUN_EVERY: u64 = 512;
 
+/// Comparing a run with orders costs several runs. Where that decides nothing, it is done for the first
+/// seeds, and for one in so many after them.
+const ORDERS_FIRST: u64 = 256;
+const ORDERS_EVERY: u64 = 16;
+
 pub(super) const TIMED_OUT: &str = "the time-out ended the search";
 
 static UNWATCHED: Progress = Progress::new();
@@ -183,8 +188,9 @@ impl Sampling<'_> {
         tally: &mut Tally,
     ) -> Result<Vec<Option<Story>>, Error> {
         let breaks = |judged: &Judged| self.stop_early && judged.decides(built);
-        let sampler = Sampler::new(&built.blueprint);
-        let run = |seed| match self.one(built, &sampler, seed) {
+        // A scene's copy has a monitor in it, so each kind of monitor needs a sampler of its own.
+        let samplers = [(); 2].map(|()| Sampler::new(&built.blueprint));
+        let run = |seed| match self.one(built, &samplers, seed) {
             Sampled::Judged(judged, stories)
                 if judged.run.ending != Ending::CutShort
                     && judged.defect.is_none()
@@ -222,7 +228,12 @@ impl Sampling<'_> {
         told
     }
 
-    fn one<'b>(&self, built: &'b Built, sampler: &Sampler<'_, Monitor<'b>>, seed: u64) -> Sampled {
+    fn one<'b>(
+        &self,
+        built: &'b Built,
+        samplers: &[Sampler<'_, Monitor<'b>>; 2],
+        seed: u64,
+    ) -> Sampled {
         let is_stopped = || built.blueprint.setup.stop.is_set();
         if is_stopped() {
             return Sampled::Interrupted;
@@ -238,11 +249,15 @@ impl Sampling<'_> {
                 let run = self.engine.run(&built.blueprint, seed, &mut monitor);
                 run.map(|run| (run, monitor))
             };
+            let nth = seed - self.seeds.start;
+            let skips_orders = nth >= ORDERS_FIRST
+                && !nth.is_multiple_of(ORDERS_EVERY)
+                && built.has_orders_as_hazards();
             let (run, monitor) = match self.engine.is_simulator() {
-                true => sampler.run(seed, built.monitor()),
+                true if skips_orders => samplers[1].run(seed, built.monitor().without_orders()),
+                true => samplers[0].run(seed, built.monitor()),
                 false => on_engine()?,
             };
-            let nth = seed - self.seeds.start;
             // Later seeds may have begun from a copy of their scene, which must make no difference.
             let differs_from_copy = || Ok::<_, Error>(nth >= RERUN_FIRST && on_engine()?.0 != run);
             if (nth < RERUN_FIRST || nth.is_multiple_of(RERUN_EVERY))

@@ -45,6 +45,13 @@ impl Built {
         Monitor::new(&self.blueprint, &self.properties).finishing_for(&wanted.collect::<Vec<_>>())
     }
 
+    /// Whether some properties compare orders, and none of those decides.
+    pub(crate) fn has_orders_as_hazards(&self) -> bool {
+        let pairs = self.properties.iter().zip(&self.decides);
+        let of_orders = pairs.filter(|(property, _)| property.compares_orders());
+        of_orders.map(|(_, decides)| *decides).max() == Some(false)
+    }
+
     /// Runs the requests one after another, with no fault.
     pub(crate) fn run_one_by_one(&self, observer: &mut dyn Observer) {
         self.run_all_but(0, &mut Choices::seeded(0), observer);

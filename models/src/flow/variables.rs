@@ -70,6 +70,7 @@ pub(super) struct Variables {
 }
 
 fn read_clock(host: &Host, place: u32) -> Wall {
+    locklab_sim::watch::read_clock();
     Wall::from_micros(host.give(Source::ProcessClock(place), host.now().wall.as_micros()))
 }
 

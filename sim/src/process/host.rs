@@ -84,7 +84,7 @@ impl Host {
         let mut state = self.core.state.borrow_mut();
         let now = state.now;
         state.parts().read(Part::Wall);
-        crate::watch::read_clock();
+        crate::watch::ask_the_time();
         state.learn(now);
         now
     }

@@ -3,8 +3,7 @@
 //!
 //! No timer and no server reports those. So two requests run, and at one step all wall clocks leap.
 //! Evaluators [report](crate::watch) each comparison, and bisection finds the millisecond at which one
-//! flips. Of Rust code only the path can be seen, and a script reports only its operators, so those are also
-//! tried at many leaps.
+//! flips. Of Rust code only the path can be seen, so that is also tried at many leaps.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -208,7 +207,11 @@ impl<'a> Finder<'a> {
     /// Leaps at both ends of each stretch in which no clock is read, and where a server has just changed.
     fn search(&mut self, staging: &Staging) -> Result<(), Cap> {
         let (_, mut plain) = self.run(staging, None)?;
-        plain.note_reading();
+        plain.note_reading(self.is_opaque());
+        let is_known_to = self.system.setup().reads_clock == Some(true);
+        if plain.readings.is_empty() && !is_known_to && !self.is_opaque() {
+            return Ok(());
+        }
         let effects = plain.visits.iter().filter(|visit| visit.has_effect);
         let after_effects = effects.flat_map(|visit| [visit.step + 1, visit.step + 2]);
         let at_readings = plain.readings.iter().flat_map(|step| [*step, step + 1]);

@@ -38,10 +38,10 @@ pub(super) struct Visit {
 
 impl Scouting {
     /// Called after each step.
-    pub fn note_reading(&mut self) {
+    pub fn note_reading(&mut self, is_opaque: bool) {
         let last = self.steps.checked_sub(1);
         self.readings
-            .extend(watch::take_reading().then_some(last).flatten());
+            .extend(watch::take_reading(is_opaque).then_some(last).flatten());
     }
 }
 
@@ -75,7 +75,7 @@ impl Scheduler<'_, '_> {
         let Some(scouting) = &mut self.scouting else {
             return false;
         };
-        scouting.note_reading();
+        scouting.note_reading(self.kernel.setup.has_opaque_code);
         scouting.steps += 1;
         let Some((_, size)) = scouting.leap.filter(|(step, _)| step + 1 == scouting.steps) else {
             return false;

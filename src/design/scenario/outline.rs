@@ -40,8 +40,8 @@ pub(crate) struct Site {
     pub dataflow: Dataflow,
     pub statement: Option<Statement>,
     pub access: Access,
-    /// Whether a server may compare times for it and not report that, as in a script.
-    pub is_opaque: bool,
+    /// Whether it runs a script, or a command whose reply depends on the time.
+    pub may_read_clock: bool,
     /// What the file says of it, or of a step around it.
     pub is_said_unreachable: bool,
     pub is_said_unused: bool,

@@ -141,15 +141,9 @@ impl Planning<'_> {
         plan.set_probes_locks(
             outline.has(|site| site.statement.is_some_and(Statement::probes_locks)),
         );
-        let (reads_clock, is_opaque) = (
-            outline.has(|site| site.dataflow.reads_clock),
-            outline.has(|site| site.is_opaque),
-        );
-        let may_read_it = is_opaque || outline.has_timestamps;
-        plan.set_reads_clock(
-            Some(reads_clock).filter(|reads| *reads || !may_read_it),
-            is_opaque,
-        );
+        let reads_clock = outline.has(|site| site.dataflow.reads_clock);
+        let may_read_it = outline.has_timestamps || outline.has(|site| site.may_read_clock);
+        plan.set_reads_clock(Some(reads_clock).filter(|reads| *reads || !may_read_it));
         outline.are_started = self.started(&flow);
 
         if let Some(settings) = given {

@@ -104,8 +104,13 @@ impl Keyspace<'_, '_> {
     }
 
     pub(super) fn now(&self) -> Millis {
-        locklab_sim::watch::read_clock();
         millis(self.cx.now().wall)
+    }
+
+    /// For a time that a reply will show, or that an argument is compared with.
+    pub(super) fn read_clock(&self) -> Millis {
+        locklab_sim::watch::read_clock();
+        self.now()
     }
 
     pub(super) fn view(&self) -> View<'_> {
@@ -120,7 +125,7 @@ impl Keyspace<'_, '_> {
             expires,
             taker,
         };
-        if expires.is_some() && !entry.is_alive(self.now()) {
+        if !entry.is_alive(self.now()) {
             self.remove(key, Change::Released(taker));
             return self.clients.touch(key);
         }

@@ -265,7 +265,7 @@ impl Compiler<'_, '_> {
                 _ => Access::WritesRedis,
             },
         )?;
-        self.site().is_opaque = command
+        self.site().may_read_clock = command
             .name()
             .is_some_and(|name| TIMED_COMMANDS.contains(&name));
         Ok(Action::Redis {
@@ -296,7 +296,7 @@ impl Compiler<'_, '_> {
         };
         self.plan.add_redis_steps()?;
         self.access(written, Access::WritesRedis)?;
-        self.site().is_opaque = true;
+        self.site().may_read_clock = true;
         Ok(Action::Lua(script, self.destination(written)?))
     }
 }

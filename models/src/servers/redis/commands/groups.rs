@@ -149,7 +149,7 @@ pub(super) fn xreadgroup(redis: &mut Keyspace, args: &[Word]) -> Answer {
             Some(EntryId::parse(id)?)
         });
     }
-    let (at, mut found) = (redis.now(), Vec::new());
+    let (at, mut found) = (redis.read_clock(), Vec::new());
     for (key, start) in reading.keys.iter().zip(starts) {
         let stream = redis.view().stream(key)?.expect("it has the group");
         let new = if start.is_none() { reading.count } else { 0 };
@@ -318,7 +318,7 @@ fn least_idle(word: &Word, command: &str) -> Result<Millis, Refusal> {
 }
 
 pub(super) fn xclaim(redis: &mut Keyspace, args: &[Word]) -> Answer {
-    let (key, name, consumer, now) = (&args[0], &args[1], &args[2], redis.now());
+    let (key, name, consumer, now) = (&args[0], &args[1], &args[2], redis.read_clock());
     group(redis.view(), key, name)?;
     let least_idle = least_idle(&args[3], "XCLAIM")?;
     let ids: Vec<_> = args[4..]
@@ -372,7 +372,7 @@ pub(super) fn xclaim(redis: &mut Keyspace, args: &[Word]) -> Answer {
 pub(super) fn xautoclaim(redis: &mut Keyspace, args: &[Word]) -> Answer {
     /// It looks at no more than this many pending entries for each that it may take.
     const LOOKS_EACH: usize = 10;
-    let (key, name, consumer, now) = (&args[0], &args[1], &args[2], redis.now());
+    let (key, name, consumer, now) = (&args[0], &args[1], &args[2], redis.read_clock());
     let (least_idle, start) = (
         least_idle(&args[3], "XAUTOCLAIM")?,
         EntryId::parse_start(&args[4])?,

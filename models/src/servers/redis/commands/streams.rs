@@ -121,7 +121,7 @@ impl Trim {
 pub(super) fn xadd(redis: &mut Keyspace, args: &[Word]) -> Answer {
     let (key, (trim, rest)) = (&args[0], Trim::parse(&args[1..], true)?);
     let (id, fields) = rest.split_first().ok_or(Refusal::arity("xadd"))?;
-    let (text, now) = (id.text(), redis.now() as u64);
+    let (text, now) = (id.text(), redis.read_clock() as u64);
     // The least and the greatest id that the entry may get.
     let (least, most) = if text == "*" {
         (EntryId::new(now, 0), EntryId::MAX)
