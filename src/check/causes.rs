@@ -1,7 +1,9 @@
 //! The smallest sets of faults under which a property breaks.
 
+use std::collections::BTreeSet;
+
 use locklab_properties::{Monitor, Property};
-use locklab_sim::{Choices, Fault, Faults, Schedule, System, Variant};
+use locklab_sim::{Choices, Fault, Faults, Sampler, Schedule, System, Variant};
 use rayon::prelude::*;
 
 use super::guarded::unless_it_panics;
@@ -65,34 +67,41 @@ impl Causes {
             }
         }
     }
+}
 
-    /// Where data hold deadlines, mere latency can cross one. A fault crosses it far more often, so it would
-    /// be blamed unless as many `seeds` were run without.
-    pub fn seek_without_faults(&mut self, built: &Built, property: &Property, seeds: u64) {
-        let blueprint = &built.blueprint;
-        if self.0.is_empty()
-            || self.faultless().is_some()
-            || blueprint.survey().deadlines().is_empty()
-        {
-            return;
-        }
-        let system = Variant::new(blueprint, |setup| setup.faults = Faults::NONE);
-        let breaks = |seed| {
-            let mut monitor = Monitor::new(blueprint, [property]);
-            locklab_sim::run(
-                &system,
-                Schedule::Timed,
-                &mut Choices::seeded(seed),
-                &mut monitor,
-            );
-            monitor.breaches().any(|breach| breach.is_some())
-        };
-        let all = (0..seeds)
-            .into_par_iter()
-            .take_any_while(|_| !blueprint.setup.stop.is_set());
-        if all.any(|seed| unless_it_panics(|| breaks(seed)) == Ok(true)) {
-            self.add(Faults::NONE, None);
-        }
+/// Where a flow compares the clock with its data, mere latency can cross a deadline. A fault crosses it far
+/// more often, and so would be blamed unless as many `seeds` were run without.
+pub(super) fn seek_without_faults(
+    built: &Built,
+    mut blamed: Vec<(&Property, &mut Causes)>,
+    seeds: u64,
+) {
+    let (blueprint, setup) = (&built.blueprint, &built.blueprint.setup);
+    blamed.retain(|(_, causes)| !causes.0.is_empty() && causes.faultless().is_none());
+    if blamed.is_empty()
+        || setup.reads_clock != Some(true)
+        || blueprint.survey().deadlines().is_empty()
+    {
+        return;
+    }
+    let system = Variant::new(blueprint, |setup| setup.faults = Faults::NONE);
+    let (sampler, properties) = (
+        Sampler::new(&system),
+        Vec::from_iter(blamed.iter().map(|(own, _)| *own)),
+    );
+    let broken = |seed| {
+        let (_, monitor) = sampler.run(seed, Monitor::new(blueprint, properties.iter().copied()));
+        let breaches = monitor.breaches().enumerate();
+        Vec::from_iter(breaches.filter_map(|(nth, breach)| breach.map(|_| nth)))
+    };
+    let seeds = (0..seeds)
+        .into_par_iter()
+        .take_any_while(|_| !setup.stop.is_set());
+    let broken: BTreeSet<_> = seeds
+        .flat_map_iter(|seed| unless_it_panics(|| broken(seed)).unwrap_or_default())
+        .collect();
+    for nth in broken.into_iter().filter(|_| !setup.stop.is_set()) {
+        blamed[nth].1.add(Faults::NONE, None);
     }
 }
 

@@ -9,7 +9,7 @@ use locklab_properties::{
 };
 use locklab_sim::{Cap, Ending, Faults, Run, System};
 
-use super::causes::Causes;
+use super::causes::{self, Causes};
 use super::coverage::Counts;
 use super::risk::{self, Unproven};
 use crate::base::Error;
@@ -68,6 +68,8 @@ pub(super) struct Count {
 pub(super) struct Tally {
     pub counts: Vec<Count>,
     pub runs: u64,
+    /// Those of the runs that were sampled.
+    seeds: u64,
     messages: u64,
     struck: Faults,
     any_succeeded: bool,
@@ -95,6 +97,7 @@ impl Tally {
     /// `seed` is `None` for a schedule of an exhaustive search.
     pub fn add(&mut self, seed: Option<u64>, judged: &Judged) {
         self.runs += 1;
+        self.seeds += u64::from(seed.is_some());
         self.messages += judged.run.messages;
         self.struck = self.struck.union(judged.run.struck);
         self.any_succeeded |= judged.any_succeeded;
@@ -310,13 +313,14 @@ impl Tally {
             for (count, property) in self.counts.iter_mut().zip(&built.properties) {
                 count.causes.narrow(built, property);
             }
-            for (nth, count) in self.counts.iter_mut().enumerate() {
-                if built.decides[nth] {
-                    count
-                        .causes
-                        .seek_without_faults(built, &built.properties[nth], self.runs);
-                }
-            }
+            let all = built
+                .properties
+                .iter()
+                .zip(&mut self.counts)
+                .zip(&built.decides);
+            let deciding = all
+                .filter_map(|((own, count), decides)| decides.then_some((own, &mut count.causes)));
+            causes::seek_without_faults(built, deciding.collect(), self.seeds);
         }
         let mut properties: Vec<_> = (0..self.counts.len())
             .map(|nth| self.property(design, built, nth))

@@ -167,3 +167,18 @@ fn shrinking_keeps_the_cause() {
         );
     }
 }
+
+#[test]
+fn no_fault_is_blamed_for_what_mere_latency_does() {
+    let text = include_str!("../../data/hidden/bucket-stamp-goes-back.toml");
+    let sampling = locklab::Sampling {
+        stories: false,
+        ..locklab::Sampling::of(0..10_000)
+    };
+    let report = Design::scenario("bucket", text).sample(&sampling).unwrap();
+    assert_eq!(
+        report.property("one-a-second").unwrap().needs,
+        [[]],
+        "{report}"
+    );
+}
