@@ -52,6 +52,7 @@ pub struct Plan<'a> {
     kinds: (Vec<SmolStr>, Vec<u16>),
     spare_requests: u32,
     reads_clock: Option<bool>,
+    may_wait_for_ever: bool,
     probes_locks: bool,
     is_opaque: bool,
     are_interchangeable: bool,
@@ -99,6 +100,7 @@ impl<'a> Plan<'a> {
             kinds: (vec![SmolStr::new_static("request")], Vec::new()),
             spare_requests: 0,
             reads_clock: None,
+            may_wait_for_ever: false,
             probes_locks: true,
             is_opaque: true,
             are_interchangeable: false,
@@ -286,6 +288,7 @@ impl<'a> Plan<'a> {
 
     /// Says that a request may rightly spend this long on one thing. A wait with no limit does not count.
     pub fn allow_for(&mut self, duration: Duration) {
+        self.may_wait_for_ever |= duration == FOREVER;
         if duration != FOREVER {
             self.longest_wait = self.longest_wait.max(duration);
         }
@@ -427,6 +430,8 @@ impl<'a> Plan<'a> {
         (setup.reads_clock, setup.are_interchangeable) =
             (self.reads_clock, self.are_interchangeable);
         setup.has_opaque_code = self.is_opaque;
+        // Each other wait and each loop of a flow has a limit.
+        setup.requests_give_up = !self.is_opaque && !self.may_wait_for_ever;
         setup.longest_delay = given.optional(&settings::LONGEST_DELAY)?;
         setup.latency = given.get(&settings::LATENCY, "200us..2ms")?;
         setup.arrivals = self.arrivals()?;

@@ -271,8 +271,6 @@ impl Design {
         };
         let mut blueprint = plan.finish(workload, faults)?;
         blueprint.setup.stop = self.stop.clone();
-        // Each wait and each loop of a flow has a limit.
-        blueprint.setup.requests_give_up = !outline.sites.is_empty();
         Ok((blueprint, outline))
     }
 

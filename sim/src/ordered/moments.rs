@@ -73,7 +73,11 @@ impl Execution<'_, '_> {
         let kernel = &*self.kernel;
         let enough = kernel.setup.long_delay().max(self.survey.longest * 2);
         let ends = kernel.active.iter().map(|fault| fault.earliest_end);
-        let since = ends.max().unwrap_or_default().max(kernel.progress_at);
+        // Code that never gives up makes progress of a kind for as long as a fault lasts.
+        let since = match ends.max() {
+            Some(end) if !kernel.setup.requests_give_up => end,
+            end => end.unwrap_or_default().max(kernel.progress_at),
+        };
         let is_of_a_request = |&(at, node, ticket): &(Time, NodeId, Ticket)| {
             let by = kernel.process(node).waiter(ticket);
             at > kernel.now() && by.is_some_and(|by| kernel.stages[by.index()] != Stage::Over)

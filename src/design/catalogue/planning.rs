@@ -85,6 +85,8 @@ impl WorkloadEntry {
         let workload = match wrapper {
             Some(wrap) => {
                 plan.set_interchangeable(false);
+                // Its consumer or its timer never gives up.
+                plan.allow_for(locklab_sim::FOREVER);
                 wrap(plan, Arc::new(flow))
             }
             None => Box::new(Arc::new(flow)),
