@@ -50,6 +50,7 @@ pub mod promise;
 pub mod scripts;
 pub mod servers;
 pub mod settings;
+mod sql;
 mod stack;
 mod workload;
 pub mod workloads;

@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use super::Mysql;
 use super::plan::index::Index;
 use super::plan::schema::same_name;
-use super::sql::types::{Members, Type};
+use crate::sql::types::{Members, Type};
 
 /// A table. Columns go by their place in its rows.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,10 +3,10 @@
 use smol_str::SmolStr;
 
 use super::plan::schema::same_name;
-use super::sql::tree::{
+use super::{Mysql, Statement};
+use crate::sql::tree::{
     Command, Control, Expr, NamedLockCall, Op, Search, Select, Setting, Source, Variable,
 };
-use super::{Mysql, Statement};
 
 /// Shows an expression and each of its parts, subqueries included.
 fn walk(expr: &Expr, see: &mut dyn FnMut(&Expr)) {

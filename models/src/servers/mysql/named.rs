@@ -9,9 +9,9 @@ use smol_str::{SmolStr, StrExt};
 use super::innodb::transaction::TrxId;
 use super::server::{Cx, Mysql};
 use super::session::Activity;
-use super::sql::tree::NamedLockCall;
 use super::{ErrorCode, Query, Value};
 use crate::custody::{Change, Custody};
+use crate::sql::tree::NamedLockCall;
 
 const NAME_CHARS_MAX: usize = 64;
 

@@ -8,8 +8,8 @@ use locklab_sim::{ConnId, Parts};
 use super::innodb::CommitNo;
 use super::innodb::transaction::TrxId;
 use super::session::Activity;
-use super::sql::tree::{Command, Control, Isolation};
 use super::{Mysql, Query};
+use crate::sql::tree::{Command, Control, Isolation};
 
 #[derive(Hash)]
 pub(super) enum Part {

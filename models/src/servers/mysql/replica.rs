@@ -13,10 +13,10 @@ use super::innodb::InnoDb;
 use super::innodb::transaction::TrxId;
 use super::plan::Plan;
 use super::server::Cx;
-use super::sql::tree::Isolation;
 use super::{Committed, Mysql, Query, Reply, RowChange, exec};
 use crate::custody::{Change, Custody};
 use crate::servers::lag::pick_missed;
+use crate::sql::tree::Isolation;
 
 /// The committed data at one moment.
 pub(super) struct Snapshot {

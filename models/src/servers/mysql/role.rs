@@ -2,8 +2,8 @@
 
 use locklab_sim::{CallResult, CallRole, CallSummary, Message};
 
-use super::sql::tree::{Command, Control, NamedLockCall};
 use super::{ErrorCode, Query, Reply, Value};
+use crate::sql::tree::{Command, Control, NamedLockCall};
 
 pub(super) fn summary(query: &Query) -> CallSummary {
     let command = query.statement.command();

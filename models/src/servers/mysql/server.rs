@@ -20,11 +20,11 @@ use super::plan::Plan;
 use super::plan::schema::IndexId;
 use super::replica::Replica;
 use super::session::{Activity, Session};
-use super::sql::limits;
-use super::sql::tree::{Command, Control, Variable};
 use super::{Committed, ErrorCode, Query, Reply, RowChange, RowChanges, Stalled, Statement, Value};
 use crate::custody::Change;
 use crate::flow::Defect;
+use crate::sql::limits;
+use crate::sql::tree::{Command, Control, Variable};
 
 pub(super) type Cx<'a> = Context<'a, Mysql>;
 

@@ -11,9 +11,9 @@ use super::innodb::transaction::{Effect, TrxId};
 use super::replica::Snapshot;
 use super::server::{Cx, Mysql};
 use super::settings::Settings;
-use super::sql::tree::{Control, Isolation};
 use super::{ErrorCode, Query, Value};
 use crate::custody::{Change, Custody};
+use crate::sql::tree::{Control, Isolation};
 
 #[derive(Clone, Default, Hash)]
 pub enum Activity {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use smol_str::SmolStr;
 
 use super::innodb::transaction::Mark;
-use super::sql::eval::{Host, Outcome, Scope};
-use super::sql::tree::{Expr, Isolation, Setting, Variable};
 use super::{DateTime, ErrorCode, Value};
+use crate::sql::eval::{Host, Outcome, Scope};
+use crate::sql::tree::{Expr, Isolation, Setting, Variable};
 
 const LOCK_WAIT_SECONDS: u64 = 50;
 const LOCK_WAIT_SECONDS_MAX: i64 = 1 << 30;

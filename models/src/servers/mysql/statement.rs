@@ -10,10 +10,10 @@ use smol_str::SmolStr;
 
 use super::plan::schema::{Schema, same_name};
 use super::plan::{self, Plan};
-use super::sql::eval::Scope;
-use super::sql::parse::{self, Form, Parsed};
-use super::sql::tree::{Command, Definition, Expr, Source, Variable};
 use super::{DateTime, ErrorCode, SqlError, Value};
+use crate::sql::eval::Scope;
+use crate::sql::parse::{self, Form, Parsed};
+use crate::sql::tree::{Command, Definition, Expr, Source, Variable};
 
 /// A [`Statement`] from a literal, parsed at its first use.
 ///

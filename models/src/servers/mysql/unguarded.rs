@@ -2,11 +2,11 @@
 //! then, the invariant has shown nothing about that protection.
 
 use super::plan::schema::same_name;
-use super::sql::tree::{
+use crate::sql::tree::{
     Command, Comparison, Constraint, Expr, KeyKind, Modify, Name, Op, Search, Select, Source,
     Subquery, TableDef, Usage,
 };
-use super::sql::types::Type;
+use crate::sql::types::Type;
 
 /// See [`super::Statement::unguarded`].
 pub fn command(command: &mut Command) {

@@ -11,8 +11,8 @@ use crate::servers::mysql::innodb::InnoDb;
 use crate::servers::mysql::plan::join::{Join, Lookup, Route, Source};
 use crate::servers::mysql::plan::path::Path;
 use crate::servers::mysql::plan::ranges::{RangeKind, Ranges};
-use crate::servers::mysql::sql::tree::Column;
-use crate::servers::mysql::sql::types::Type;
+use crate::sql::tree::Column;
+use crate::sql::types::Type;
 
 const PAGE: f64 = 0.25;
 const ROW: f64 = 0.1;

@@ -10,11 +10,11 @@ use super::select::{sort, sort_values};
 use super::{Exec, Flow, Result};
 use crate::servers::mysql::plan::join::Join;
 use crate::servers::mysql::plan::select::{Aggregation, Grouping};
-use crate::servers::mysql::sql::collation::{Collation, Key};
-use crate::servers::mysql::sql::eval::{Outcome, Scope, Values};
-use crate::servers::mysql::sql::limits;
-use crate::servers::mysql::sql::tree::{Arithmetic, Expr, Fold};
 use crate::servers::mysql::{ErrorCode, Json, Value};
+use crate::sql::collation::{Collation, Key};
+use crate::sql::eval::{Outcome, Scope, Values};
+use crate::sql::limits;
+use crate::sql::tree::{Arithmetic, Expr, Fold};
 
 struct Group {
     /// The frame of its first row. Without GROUP BY no column of that is read.

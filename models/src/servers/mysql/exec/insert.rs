@@ -9,10 +9,10 @@ use super::{Counter, Exec, Frame, IGNORED, Result};
 use crate::servers::mysql::innodb::entry::EntryId;
 use crate::servers::mysql::plan::schema::{IndexId, Table};
 use crate::servers::mysql::plan::write::Insert;
-use crate::servers::mysql::sql::eval::{Host, Scope};
-use crate::servers::mysql::sql::tree::{Expr, Locking, Variable};
-use crate::servers::mysql::sql::types::Type;
 use crate::servers::mysql::{ErrorCode, Reply, Row, Value};
+use crate::sql::eval::{Host, Scope};
+use crate::sql::tree::{Expr, Locking, Variable};
+use crate::sql::types::Type;
 
 /// An INSERT ... SELECT reserves 1 id, then 2, then 4, up to this many.
 const RESERVATION_MAX: usize = 65_535;

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use super::optimizer::{Chosen, address};
 use super::{Exec, Flow, Result};
 use crate::servers::mysql::plan::join::{Join, JoinedTable, Route, Source};
-use crate::servers::mysql::sql::eval::{Host, Values};
 use crate::servers::mysql::{Rows, Value};
+use crate::sql::eval::{Host, Values};
 
 /// Receives each row, which is in the frame.
 pub type Emit<'a> = &'a mut dyn FnMut(&mut [Value]) -> Result<Flow>;

@@ -13,9 +13,9 @@ use crate::servers::mysql::innodb::entry::{Entry, EntryId};
 use crate::servers::mysql::innodb::transaction::{Mark, TrxId};
 use crate::servers::mysql::innodb::{InnoDb, Stop};
 use crate::servers::mysql::plan::schema::{IndexId, TableId};
-use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::eval::Scope;
 use crate::servers::mysql::{ErrorCode, Row, Value};
+use crate::sql::collation::Key;
+use crate::sql::eval::Scope;
 
 #[derive(Clone, Default, Hash)]
 pub struct Journal {

@@ -16,11 +16,11 @@ use crate::servers::mysql::plan::join::Lookup;
 use crate::servers::mysql::plan::path::Path;
 use crate::servers::mysql::plan::ranges::{Range, RangeKind, Ranges, past};
 use crate::servers::mysql::plan::schema::IndexId;
-use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::eval::Host;
-use crate::servers::mysql::sql::limits;
-use crate::servers::mysql::sql::tree::{Isolation, Locking};
 use crate::servers::mysql::{Row, Value};
+use crate::sql::collation::Key;
+use crate::sql::eval::Host;
+use crate::sql::limits;
+use crate::sql::tree::{Isolation, Locking};
 
 pub type Receive<'a> = &'a mut dyn FnMut(&mut [Value], &Row, EntryId) -> Result<Flow>;
 

@@ -10,9 +10,9 @@ use super::{Exec, Flow, Result};
 use crate::servers::mysql::plan::join::Lookup;
 use crate::servers::mysql::plan::path::Path;
 use crate::servers::mysql::plan::ranges::Ranges;
-use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::tree::{IfLocked, Locking};
 use crate::servers::mysql::{Row, Value};
+use crate::sql::collation::Key;
+use crate::sql::tree::{IfLocked, Locking};
 
 /// Indexes that are read side by side each get a handler of their own, which MySQL does not tell
 /// of NOWAIT or SKIP LOCKED.

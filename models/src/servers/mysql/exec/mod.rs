@@ -36,10 +36,10 @@ use super::innodb::{InnoDb, Stop};
 use super::plan::schema::{Schema, TableId};
 use super::plan::{Action, Plan, ReadLocks};
 use super::settings::Settings;
-use super::sql::eval::{Host, Outcome, Scope};
-use super::sql::limits;
-use super::sql::tree::{Expr, Isolation, Locking, Variable};
 use super::{DateTime, ErrorCode, Query, Reply, Rows, Value};
+use crate::sql::eval::{Host, Outcome, Scope};
+use crate::sql::limits;
+use crate::sql::tree::{Expr, Isolation, Locking, Variable};
 
 type Result<T, E = ErrorCode> = std::result::Result<T, E>;
 type Frame = SmallVec<[Value; 12]>;
@@ -67,7 +67,7 @@ pub trait Races {
 /// What ids are taken from.
 #[derive(Clone, Copy)]
 pub enum Counter {
-    /// See [`Op::Serial`](super::sql::tree::Op::Serial).
+    /// See [`Op::Serial`](crate::sql::tree::Op::Serial).
     Serial,
     AutoIncrement(TableId),
 }

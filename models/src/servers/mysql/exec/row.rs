@@ -3,14 +3,14 @@
 use smallvec::SmallVec;
 
 use crate::servers::mysql::plan::schema::Table;
-use crate::servers::mysql::sql::datetime::MICROS_PER_DAY;
-use crate::servers::mysql::sql::eval::{Outcome, Scope};
-use crate::servers::mysql::sql::fit::Misfit;
-use crate::servers::mysql::sql::functions::Function;
-use crate::servers::mysql::sql::tree::{Column, Expr};
-use crate::servers::mysql::sql::types::Type;
-use crate::servers::mysql::sql::watch;
 use crate::servers::mysql::{ErrorCode, Row, Value};
+use crate::sql::datetime::MICROS_PER_DAY;
+use crate::sql::eval::{Outcome, Scope};
+use crate::sql::fit::Misfit;
+use crate::sql::functions::Function;
+use crate::sql::tree::{Column, Expr};
+use crate::sql::types::Type;
+use crate::sql::watch;
 
 pub type Draft = SmallVec<[Value; 8]>;
 

@@ -10,10 +10,10 @@ use crate::servers::mysql::innodb::{InnoDb, Stop};
 use crate::servers::mysql::plan::path::Path;
 use crate::servers::mysql::plan::ranges::{Range, RangeKind, Ranges, past};
 use crate::servers::mysql::plan::schema::IndexId;
-use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::eval::Scope;
-use crate::servers::mysql::sql::tree::{Expr, IfLocked, Locking};
 use crate::servers::mysql::{ErrorCode, Row};
+use crate::sql::collation::Key;
+use crate::sql::eval::Scope;
+use crate::sql::tree::{Expr, IfLocked, Locking};
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Mode {

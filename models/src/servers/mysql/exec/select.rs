@@ -7,8 +7,8 @@ use super::join::Pass;
 use super::{Exec, Flow, Result};
 use crate::servers::mysql::plan::Action;
 use crate::servers::mysql::plan::select::{Select, SortKey};
-use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::eval::{Scope, Values};
+use crate::sql::collation::Key;
+use crate::sql::eval::{Scope, Values};
 
 use crate::servers::mysql::{Row, Rows, Value};
 

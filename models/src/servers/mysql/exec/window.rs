@@ -6,8 +6,8 @@ use super::select::{compare, sort_values};
 use super::{Exec, Result};
 use crate::servers::mysql::Value;
 use crate::servers::mysql::plan::select::Aggregation;
-use crate::servers::mysql::sql::eval::Values;
-use crate::servers::mysql::sql::tree::{Fold, Ranking};
+use crate::sql::eval::Values;
+use crate::sql::tree::{Fold, Ranking};
 
 /// A row's partition, and its place in that.
 type Keys = (Values, Values);

@@ -10,9 +10,9 @@ use crate::servers::mysql::innodb::{InnoDb, Stop};
 use crate::servers::mysql::plan::index::{ForeignKey, Index, IndexPart};
 use crate::servers::mysql::plan::ranges::past;
 use crate::servers::mysql::plan::schema::{IndexId, TableId};
-use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::tree::Action;
 use crate::servers::mysql::{ErrorCode, Row, Value};
+use crate::sql::collation::Key;
+use crate::sql::tree::Action;
 
 const CASCADE_MAX: usize = 15;
 

@@ -8,8 +8,8 @@ use super::lock::Grant;
 use super::transaction::TrxId;
 use super::{CommitNo, InnoDb};
 use crate::servers::mysql::plan::schema::IndexId;
-use crate::servers::mysql::sql::collation::Key;
 use crate::servers::mysql::{Row, Value};
+use crate::sql::collation::Key;
 
 /// A slot, whose number depends on the past and so must reach no result and no hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

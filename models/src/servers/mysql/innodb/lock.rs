@@ -7,7 +7,7 @@ use super::transaction::TrxId;
 use super::{InnoDb, Stop};
 use crate::servers::mysql::Value;
 use crate::servers::mysql::plan::schema::{IndexId, TableId};
-use crate::servers::mysql::sql::types::{Limit, Type};
+use crate::sql::types::{Limit, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Extent {

@@ -17,8 +17,8 @@ use self::store::Store;
 use self::transaction::{Transaction, TrxId};
 use super::exec::{RacePoint, Races};
 use super::plan::schema::{IndexId, Schema, TableId};
-use super::sql::limits;
 use super::{ErrorCode, Value};
+use crate::sql::limits;
 
 /// Commits are numbered from 1. A read view is the number of the last one that it sees.
 pub type CommitNo = u64;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::entry::{Entry, EntryId};
 use crate::servers::mysql::plan::schema::IndexId;
-use crate::servers::mysql::sql::collation::Key;
+use crate::sql::collation::Key;
 
 type Trees = Vec<BTreeMap<Key, EntryId>>;
 

@@ -8,8 +8,8 @@ use super::lock::LockSet;
 use super::queue::Wait;
 use super::{CommitNo, InnoDb};
 use crate::servers::mysql::plan::schema::TableId;
-use crate::servers::mysql::sql::tree::Isolation;
 use crate::servers::mysql::{Committed, Row, RowChange};
+use crate::sql::tree::Isolation;
 
 /// A session's slot. Like an [`EntryId`], its number must reach no result and no hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::path::{Needs, Path};
 use super::schema::Schema;
-use crate::servers::mysql::sql::tree::{Expr, Op};
+use crate::sql::tree::{Expr, Op};
 
 #[derive(Debug)]
 pub struct Access {

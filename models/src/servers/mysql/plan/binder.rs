@@ -10,9 +10,9 @@ use super::shape::Shape;
 use super::typing::comparing_collation;
 use super::{Nested, Result};
 
-use crate::servers::mysql::sql::tree::{self, Expr, Locking, Name, Op, Subquery, Usage};
-use crate::servers::mysql::sql::types::Type;
 use crate::servers::mysql::{ErrorCode, SqlError, Value};
+use crate::sql::tree::{self, Expr, Locking, Name, Op, Subquery, Usage};
+use crate::sql::types::Type;
 
 #[derive(Clone, Debug, Default)]
 pub struct Slot {

@@ -1,7 +1,7 @@
 //! What a WHERE clause demands of one column.
 
-use crate::servers::mysql::sql::tree::{Comparison, Expr, Op};
-use crate::servers::mysql::sql::types::Type;
+use crate::sql::tree::{Comparison, Expr, Op};
+use crate::sql::types::Type;
 
 #[derive(Clone, Debug)]
 pub enum Bound {

@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::Result;
 use super::binder::Binder;
 use super::from::{Kind, Nest, slots_of};
-use crate::servers::mysql::sql::tree::{Comparison, Expr, Op};
 use crate::servers::mysql::{ErrorCode, SqlError};
+use crate::sql::tree::{Comparison, Expr, Op};
 
 /// Whether an expression follows from some others, and from the slots that pass a test.
 fn follows(expr: &Expr, known: &[&Expr], is_fixed: &impl Fn(usize) -> bool) -> bool {

@@ -5,11 +5,11 @@ use std::ops::Range;
 use super::Result;
 use super::binder::{Binder, Block, wrong_width};
 use super::schema::{IndexId, TableId, same_name};
-use crate::servers::mysql::sql::tree::{
+use crate::servers::mysql::{ErrorCode, SqlError};
+use crate::sql::tree::{
     self, Comparison, Expr, HintKind, JoinKind, LockClause, Locking, Name, Op, Source, Subquery,
     TableRef, Usage,
 };
-use crate::servers::mysql::{ErrorCode, SqlError};
 
 /// Tables that are joined, and the conditions that their rows must meet.
 #[derive(Clone, Default)]

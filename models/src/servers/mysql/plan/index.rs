@@ -4,9 +4,9 @@ use smol_str::SmolStr;
 
 use super::schema::{IndexId, TableId};
 use crate::servers::mysql::Value;
-use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::tree::Action;
-use crate::servers::mysql::sql::types::{Type, VALUE_TAG};
+use crate::sql::collation::Key;
+use crate::sql::tree::Action;
+use crate::sql::types::{Type, VALUE_TAG};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Index {

@@ -7,7 +7,7 @@ use super::binder::Binder;
 use super::from::{Kind, Member, Nest, TableUse, slots_of};
 use super::path::Needs;
 use super::schema::TableId;
-use crate::servers::mysql::sql::tree::{Expr, Locking, Order};
+use crate::sql::tree::{Expr, Locking, Order};
 
 /// Only so many orders are weighed, each with another table first.
 const ROUTES_MAX: usize = 6;

@@ -6,8 +6,8 @@ use super::Result;
 use super::index::{Index, IndexPart};
 use super::schema::{Table, TableId, same_name};
 use crate::servers::mysql::SqlError;
-use crate::servers::mysql::sql::tree::{Constraint, KeyKind, KeyPart};
-use crate::servers::mysql::sql::types::{Limit, Type};
+use crate::sql::tree::{Constraint, KeyKind, KeyPart};
+use crate::sql::types::{Limit, Type};
 
 /// An index before its table's other keys are known.
 struct Draft {

@@ -24,8 +24,8 @@ pub use self::binder::on_its_own;
 use self::schema::{Schema, TableId, same_name};
 use self::select::Select;
 use self::write::{Insert, Modify};
-use super::sql::tree::{self, Command, Locking, Source, Variable};
 use super::{ErrorCode, SqlError};
+use crate::sql::tree::{self, Command, Locking, Source, Variable};
 
 type Result<T> = std::result::Result<T, SqlError>;
 

@@ -7,8 +7,8 @@ use super::from::TableUse;
 use super::index::Index;
 use super::ranges::{self, Part, Ranges};
 use super::schema::{IndexId, Schema};
-use crate::servers::mysql::sql::eval::Scope;
-use crate::servers::mysql::sql::tree::{Column, Comparison, Expr, Op, Order};
+use crate::sql::eval::Scope;
+use crate::sql::tree::{Column, Comparison, Expr, Op, Order};
 
 /// What a statement wants of one of its tables. Its expressions see the table's row as fields.
 pub struct Needs<'a> {

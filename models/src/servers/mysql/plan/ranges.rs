@@ -5,12 +5,12 @@ use smallvec::{SmallVec, smallvec};
 use super::bound::Bound;
 use super::index::{Index, IndexPart};
 use crate::servers::mysql::Value;
-use crate::servers::mysql::sql::collation::Key;
-use crate::servers::mysql::sql::datetime::MICROS_PER_DAY;
-use crate::servers::mysql::sql::eval::Scope;
-use crate::servers::mysql::sql::functions::like;
-use crate::servers::mysql::sql::tree::Comparison;
-use crate::servers::mysql::sql::types::{PAST, Type, VALUE_TAG};
+use crate::sql::collation::Key;
+use crate::sql::datetime::MICROS_PER_DAY;
+use crate::sql::eval::Scope;
+use crate::sql::functions::like;
+use crate::sql::tree::Comparison;
+use crate::sql::types::{PAST, Type, VALUE_TAG};
 
 /// More ranges than this are not multiplied by the values of a further column.
 const RANGES_MAX: usize = 10_000;

@@ -8,11 +8,9 @@ use smol_str::SmolStr;
 use super::binder::on_row_of;
 use super::index::{ForeignKey, Index};
 use super::keys;
-use crate::servers::mysql::sql::tree::{
-    Action, Column, Constraint, Expr, Reference, Routine, TableDef,
-};
-use crate::servers::mysql::sql::types::Type;
 use crate::servers::mysql::{ErrorCode, SqlError};
+use crate::sql::tree::{Action, Column, Constraint, Expr, Reference, Routine, TableDef};
+use crate::sql::types::Type;
 
 pub type TableId = usize;
 pub type IndexId = usize;

@@ -9,12 +9,10 @@ use super::from::{Nest, slots_of};
 use super::join::{Join, Source, Wants};
 use super::schema::same_name;
 use super::shape::{Shape, plain};
-use crate::servers::mysql::sql::collation::Collation;
-use crate::servers::mysql::sql::tree::{
-    self, Aggregate, Arithmetic, Expr, Fold, Item, Name, Order,
-};
-use crate::servers::mysql::sql::types::{Members, Type};
 use crate::servers::mysql::{ErrorCode, SqlError, Value};
+use crate::sql::collation::Collation;
+use crate::sql::tree::{self, Aggregate, Arithmetic, Expr, Fold, Item, Name, Order};
+use crate::sql::types::{Members, Type};
 
 #[derive(Debug)]
 pub struct Select {

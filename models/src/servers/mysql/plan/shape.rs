@@ -3,16 +3,16 @@
 //! A type is kept as a sample of its values, so the rules that compute values also give the types.
 
 use super::binder::Binder;
-use crate::servers::mysql::sql::collation::Collation;
-use crate::servers::mysql::sql::convert::{Context, common_type};
-use crate::servers::mysql::sql::datetime::DateTime;
-use crate::servers::mysql::sql::decimal::Decimal;
-use crate::servers::mysql::sql::double::Double;
-use crate::servers::mysql::sql::functions::Function;
-use crate::servers::mysql::sql::json::Json;
-use crate::servers::mysql::sql::tree::{Arithmetic, Expr, Op, Usage, Variable};
-use crate::servers::mysql::sql::types::Type;
-use crate::servers::mysql::sql::value::Value;
+use crate::sql::collation::Collation;
+use crate::sql::convert::{Context, common_type};
+use crate::sql::datetime::DateTime;
+use crate::sql::decimal::Decimal;
+use crate::sql::double::Double;
+use crate::sql::functions::Function;
+use crate::sql::json::Json;
+use crate::sql::tree::{Arithmetic, Expr, Op, Usage, Variable};
+use crate::sql::types::Type;
+use crate::sql::value::Value;
 
 #[derive(Clone, Debug, Default)]
 pub struct Shape {

@@ -3,13 +3,13 @@
 use super::Result;
 use super::binder::Binder;
 use super::shape::{Claim, Shape, branches, is_constant, typical};
-use crate::servers::mysql::sql::collation::Collation;
-use crate::servers::mysql::sql::convert::common_type;
-use crate::servers::mysql::sql::datetime::{MICROS_PER_DAY, has_offset};
-use crate::servers::mysql::sql::functions::{Function, binary};
-use crate::servers::mysql::sql::tree::{Arithmetic, Comparison, Expr, Op, Usage};
-use crate::servers::mysql::sql::types::{Limit, Members, Style, Type};
 use crate::servers::mysql::{ErrorCode, SqlError, Value};
+use crate::sql::collation::Collation;
+use crate::sql::convert::common_type;
+use crate::sql::datetime::{MICROS_PER_DAY, has_offset};
+use crate::sql::functions::{Function, binary};
+use crate::sql::tree::{Arithmetic, Comparison, Expr, Op, Usage};
+use crate::sql::types::{Limit, Members, Style, Type};
 
 fn call(name: &str, args: impl Into<Vec<Expr>>) -> Expr {
     Expr::apply(Op::Call(Function::builtin(name)), args)

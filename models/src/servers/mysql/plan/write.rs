@@ -8,8 +8,8 @@ use super::from::slots_of;
 use super::join::{Join, Wants};
 use super::schema::{IndexId, Schema, Table, TableId, same_name};
 use super::select::{Search, Select};
-use crate::servers::mysql::sql::tree::{self, Column, Expr, Item, Locking, Name, Op};
 use crate::servers::mysql::{ErrorCode, SqlError};
+use crate::sql::tree::{self, Column, Expr, Item, Locking, Name, Op};
 
 /// Columns and their new values, each of which sees those before it.
 pub type Assignments = Vec<(usize, Expr)>;

@@ -6,11 +6,9 @@ use smol_str::SmolStr;
 use super::failed;
 use super::tables::Stored;
 use crate::servers::mysql::plan::schema::same_name;
-use crate::servers::mysql::sql::eval::Scope;
-use crate::servers::mysql::sql::fit::Misfit;
-use crate::servers::mysql::sql::tree::{
-    Alteration, Column, Constraint, KeyKind, KeyPart, Place, Reference,
-};
+use crate::sql::eval::Scope;
+use crate::sql::fit::Misfit;
+use crate::sql::tree::{Alteration, Column, Constraint, KeyKind, KeyPart, Place, Reference};
 
 use crate::servers::mysql::{ErrorCode, SqlError, Value};
 

@@ -16,11 +16,11 @@ use super::innodb::transaction::Mark;
 use super::innodb::{InnoDb, Stop};
 use super::plan::schema::same_name;
 use super::settings::Settings;
-use super::sql::collation::Collation;
-use super::sql::functions::binary;
-use super::sql::parse;
-use super::sql::tree::{Alteration, Command, Constraint, Control, Definition, Routine};
 use super::{ErrorCode, Mysql, Query, SqlError, Statement};
+use crate::sql::collation::Collation;
+use crate::sql::functions::binary;
+use crate::sql::parse;
+use crate::sql::tree::{Alteration, Command, Constraint, Control, Definition, Routine};
 
 type Result<T = ()> = std::result::Result<T, SqlError>;
 

@@ -10,9 +10,9 @@ use crate::servers::mysql::innodb::InnoDb;
 use crate::servers::mysql::innodb::entry::Sight;
 use crate::servers::mysql::innodb::transaction::{Effect, TrxId};
 use crate::servers::mysql::plan::schema::{Schema, TableId, same_name};
-use crate::servers::mysql::sql::eval::Scope;
-use crate::servers::mysql::sql::tree::{Constraint, Isolation, Reference, Routine, TableDef};
 use crate::servers::mysql::{ErrorCode, Row, SqlError, Value};
+use crate::sql::eval::Scope;
+use crate::sql::tree::{Constraint, Isolation, Reference, Routine, TableDef};
 
 /// Which text of a set-up a statement is in, and its bytes there.
 pub type Origin = (usize, Range<usize>);
