@@ -55,6 +55,7 @@ pub use check::{
     Counterexample, Exploration, Exploring, KindOutcomes, Madsim, Progress, PropertyReport, Replay,
     Report, Sampling, Scenario, Verdict,
 };
+pub use design::scenario::Framework;
 pub use design::{Built, Design, Engine, Reruns, Simulator, catalogue};
 pub use live::script;
 pub use story::{Step, Story};

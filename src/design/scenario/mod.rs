@@ -6,6 +6,7 @@
 
 mod compile;
 mod flaw;
+mod framework;
 mod includes;
 mod invariant;
 mod names;
@@ -31,6 +32,7 @@ use locklab_properties::{DESCRIPTIONS, Role};
 
 pub(crate) use self::compile::{STEPS_MAX, Strategy};
 use self::flaw::{At, Flaw, at_most};
+pub use self::framework::Framework;
 pub(crate) use self::includes::Beside;
 use self::includes::includes;
 pub(crate) use self::outline::{Outline, Site};
@@ -215,6 +217,10 @@ fn check(file: &File) -> Result<(), Flaw> {
             0..0,
             "there is no [[request]] and no [[job]]. `locklab init` writes an example",
         ));
+    }
+    if let Some(name) = &file.stack {
+        name.parse::<Framework>()
+            .map_err(|error| name.flaw(error))?;
     }
     let requests = file.request.iter().map(|one| &one.name);
     check_names(

@@ -25,6 +25,8 @@ type Words = At<Vec<At<Scalar>>>;
 pub(crate) struct File {
     /// A sentence for the file's readers.
     pub about: Option<String>,
+    /// What the application is written with, for the advice of `fix`: spring, django, rails, sqlalchemy, prisma or go.
+    pub stack: Option<Text>,
     /// SQL that runs before each run. One string may hold several statements.
     #[serde(default)]
     pub setup: Vec<Text>,
