@@ -90,7 +90,7 @@ pub struct Setup {
     pub spare_requests: u32,
     /// When the requests arrive.
     pub arrivals: Arrivals,
-    /// One way.
+    /// One way. If it is zero, servers take no time either.
     pub latency: Span,
     /// The kinds of fault that may strike.
     pub faults: Faults,

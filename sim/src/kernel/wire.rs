@@ -81,7 +81,7 @@ impl Kernel<'_> {
     /// In microseconds.
     #[inline]
     fn latency(&mut self, pipe: Pipe, service: Span) -> u64 {
-        if self.is_instant {
+        if self.is_instant || self.latency_micros.1 == 0 {
             return 0;
         }
         let (mut least, mut most) = self.latency_micros;

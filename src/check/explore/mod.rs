@@ -52,6 +52,8 @@ pub struct Exploring<'a> {
     pub max_faults: u32,
     /// When this has passed, what is not yet violated is undecided.
     pub timeout: Duration,
+    /// The same after about so many schedules, which does not depend on the machine.
+    pub schedules_max: u64,
     /// Messages take no time in the search, so this many seeds are first sampled within its bounds.
     pub seeds: u64,
     /// Whether to tell stories.
@@ -69,6 +71,7 @@ impl Default for Exploring<'_> {
         Exploring {
             max_faults: 1,
             timeout: Duration::from_secs(60),
+            schedules_max: u64::MAX,
             seeds: 1000,
             stories: true,
             reductions: Reductions::ALL,
@@ -305,6 +308,8 @@ impl Search<'_> {
             "the verdict was settled, so the search stopped. To cover another property, name it with --property"
         } else if built.blueprint.setup.stop.is_set() {
             self.why_stopped()
+        } else if self.exploration.schedules >= self.bounds.schedules_max {
+            "the search reached its limit of schedules"
         } else if pass.bytes() > BYTES_MAX {
             "the search reached its limit of 1 GB of states"
         } else {
