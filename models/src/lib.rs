@@ -33,6 +33,7 @@
 //! ```
 
 mod app;
+mod approximation;
 mod blueprint;
 pub mod clients;
 pub mod custody;
@@ -56,6 +57,7 @@ mod workload;
 pub mod workloads;
 
 pub use app::App;
+pub use approximation::{Approximation, Approximations};
 pub use blueprint::{Blueprint, Database};
 pub use error::{Error, Refusal, Result};
 pub use guard::Guard;

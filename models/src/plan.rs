@@ -362,6 +362,8 @@ impl<'a> Plan<'a> {
         if self.uses_sql {
             self.stack.mysql_replica = self.settings.optional(&settings::MYSQL_REPLICA)?;
         }
+        let takes_any_plan =
+            self.uses_sql && self.settings.optional(&settings::STATISTICS)? == Some(true);
         if self.stack.mysql_replica.is_some() {
             self.own_faults = self.own_faults.with(Fault::Failover);
         }
@@ -378,6 +380,9 @@ impl<'a> Plan<'a> {
             {
                 mysql.watch_as_locks(table);
             }
+            if takes_any_plan {
+                mysql.take_any_plan();
+            }
             if !self.probes_locks {
                 mysql.expect_no_probes();
             }
@@ -388,7 +393,9 @@ impl<'a> Plan<'a> {
         };
         let sometimes = self.sometimes.as_ref().map(|(meaning, more)| {
             let statements = self.setup_sql.iter().chain(more).cloned().collect();
-            database(statements).map(|database| (*meaning, database))
+            let mut database = database(statements)?;
+            database.mysql.be_second_set_up();
+            Ok::<_, PlanError>((*meaning, database))
         });
         let fence = self
             .setup_sql

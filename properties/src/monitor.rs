@@ -6,7 +6,7 @@ use locklab_models::custody::Custody;
 use locklab_models::flow::{Defect, Visit};
 use locklab_models::notes::{Hazard, Life, Locking, Phase, Pooling};
 use locklab_models::servers::mysql::Committed;
-use locklab_models::{Blueprint, Stack};
+use locklab_models::{Approximation, Approximations, Blueprint, Stack};
 use locklab_sim::{
     Event, EventKind, Faults, Given, InjectedFault, NodeId, Observer, RequestId, View,
 };
@@ -111,6 +111,7 @@ pub struct Monitor<'a> {
     history: Option<History>,
     tracker: Tracker,
     defect: Option<Defect>,
+    approximations: Approximations,
 }
 
 #[derive(Clone)]
@@ -149,6 +150,7 @@ impl<'a> Monitor<'a> {
             history: needs_history.then(History::default),
             tracker: Tracker::default(),
             defect: None,
+            approximations: Approximations::default(),
         }
     }
 
@@ -178,6 +180,11 @@ impl<'a> Monitor<'a> {
     pub fn defect(&self) -> Option<&Defect> {
         let of_checkers = || self.checks.iter().find_map(|check| check.checker.defect());
         self.defect.as_ref().or_else(of_checkers)
+    }
+
+    /// Those that the models have made in this run.
+    pub fn approximations(&self) -> Approximations {
+        self.approximations
     }
 
     /// What each request has done so far.
@@ -291,6 +298,10 @@ impl Observer for Monitor<'_> {
                         .history
                         .iter_mut()
                         .for_each(|history| history.give(*given));
+                }
+                if let Some(one) = note.downcast::<Approximation>() {
+                    self.approximations = self.approximations.with(*one);
+                    return;
                 }
                 if let Some(defect) = note.downcast::<Defect>() {
                     self.defect.get_or_insert_with(|| defect.clone());

@@ -1,6 +1,7 @@
 //! The searches over a design, from runs to a [`Report`] and its counterexamples.
 
 mod causes;
+mod caveats;
 mod cost;
 mod counterexample;
 mod coverage;
@@ -15,6 +16,7 @@ mod sample;
 mod shrink;
 mod sizes;
 mod tally;
+mod variant;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};

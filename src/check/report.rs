@@ -33,6 +33,9 @@ pub struct Report {
     /// Why that is undecided, if no property says so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Where the models differ from the real things in a way that bears on this verdict.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
     /// The workload or file.
     pub target: String,
     /// The strategy; none for a file.

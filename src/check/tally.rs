@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use locklab_models::Approximations;
 use locklab_models::flow::Defect;
 use locklab_models::promise::OutcomeKind;
 use locklab_properties::{
@@ -10,6 +11,7 @@ use locklab_properties::{
 use locklab_sim::{Cap, Ending, Faults, Run, System};
 
 use super::causes::{self, Causes};
+use super::caveats;
 use super::coverage::Counts;
 use super::risk::{self, Unproven};
 use crate::base::Error;
@@ -27,6 +29,7 @@ pub(super) struct Judged {
     any_succeeded: bool,
     outcomes: Outcomes,
     coverage: Coverage,
+    approximations: Approximations,
 }
 
 impl Judged {
@@ -38,17 +41,14 @@ impl Judged {
             any_succeeded: monitor.ledger().any_succeeded,
             outcomes: monitor.ledger().outcomes().clone(),
             coverage: monitor.coverage().clone(),
+            approximations: monitor.approximations(),
         }
     }
 
     /// Whether this run alone makes the verdict "violated".
     pub fn decides(&self, built: &Built) -> bool {
-        let decides = |(nth, finding): (usize, &Finding)| {
-            let is_faultless =
-                built.properties[nth].decides_without_faults && finding.struck.is_empty();
-            finding.breach.is_some() && (built.decides[nth] || is_faultless)
-        };
-        self.findings.iter().enumerate().any(decides)
+        let mut findings = self.findings.iter().enumerate();
+        findings.any(|(nth, finding)| built.is_decided_by(nth, finding))
     }
 }
 
@@ -62,6 +62,8 @@ pub(super) struct Count {
     /// The lowest failing seed.
     seed: Option<u64>,
     causes: Causes,
+    /// Those that every failing run had.
+    approximations: Option<Approximations>,
 }
 
 #[derive(Default)]
@@ -78,6 +80,7 @@ pub(super) struct Tally {
     /// A staged run may end before its last requests, so only these show what a load comes to.
     outcomes_of_crowds: Outcomes,
     coverage: Counts,
+    approximations: Approximations,
     pub defect: Option<Box<Defect>>,
     /// Why the search is not complete. While there is any, nothing has held.
     pub problems: Vec<String>,
@@ -103,6 +106,7 @@ impl Tally {
         self.any_succeeded |= judged.any_succeeded;
         self.fell_short |= judged.run.fell_short;
         self.coverage.add(&judged.coverage);
+        self.approximations = self.approximations.union(judged.approximations);
         self.outcomes.merge(&judged.outcomes);
         if judged.run.is_crowd {
             self.outcomes_of_crowds.merge(&judged.outcomes);
@@ -118,6 +122,8 @@ impl Tally {
                 count.breach = count.breach.take().or_else(|| finding.breach.clone());
                 count.seed = count.seed.or(seed);
                 count.causes.add(finding.struck, seed);
+                let common = count.approximations.unwrap_or(judged.approximations);
+                count.approximations = Some(common.intersection(judged.approximations));
             }
         }
         if judged.run.ending == Ending::CutShort {
@@ -337,6 +343,16 @@ impl Tally {
         if reason.is_some() {
             verdict = Verdict::Undecided;
         }
+        let broken = (self.counts.iter().zip(&properties)).filter(|(_, own)| own.decides);
+        let broken = broken.filter_map(|(count, _)| count.approximations);
+        let caveats = match broken.reduce(Approximations::intersection) {
+            Some(common) => caveats::of_a_violation(common),
+            None if verdict == Verdict::Held => {
+                let runs = if engine.is_simulator() { self.runs } else { 0 };
+                caveats::of_held(design, self.approximations, runs)
+            }
+            None => Vec::new(),
+        };
         let has_crowds = self.outcomes_of_crowds.iter().next().is_some();
         let outcomes = if has_crowds {
             &self.outcomes_of_crowds
@@ -346,6 +362,7 @@ impl Tally {
         Ok(Report {
             verdict,
             reason,
+            caveats,
             target: design.name.clone(),
             strategy: design.strategy_name().map(str::to_owned),
             engine: engine.name(),

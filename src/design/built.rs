@@ -6,7 +6,7 @@ use locklab_models::flow::Defect;
 use locklab_models::nearest::suggest;
 use locklab_models::settings::{self, Settings, Size, Values};
 use locklab_models::{Blueprint, Plan, PlanError};
-use locklab_properties::{DESCRIPTIONS, Monitor, Needs, Property, Role, properties_of};
+use locklab_properties::{DESCRIPTIONS, Finding, Monitor, Needs, Property, Role, properties_of};
 use locklab_sim::{Arrivals, Choices, Faults, Observer, Schedule, Variant};
 
 use crate::base::Error;
@@ -43,6 +43,12 @@ impl Built {
         let pairs = self.properties.iter().zip(&self.decides);
         let wanted = pairs.map(|(property, decides)| *decides || property.role == Role::Deciding);
         Monitor::new(&self.blueprint, &self.properties).finishing_for(&wanted.collect::<Vec<_>>())
+    }
+
+    /// Whether what one run says of a property makes the verdict "violated".
+    pub(crate) fn is_decided_by(&self, nth: usize, finding: &Finding) -> bool {
+        let is_faultless = self.properties[nth].decides_without_faults && finding.struck.is_empty();
+        finding.breach.is_some() && (self.decides[nth] || is_faultless)
     }
 
     /// Whether some properties compare orders, and none of those decides.

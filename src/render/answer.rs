@@ -197,6 +197,8 @@ impl Report {
             Verdict::Undecided => vec![self.why_undecided()],
             Verdict::Held => self.what_held(),
         };
+        let caveats = self.caveats.iter();
+        sentences.extend(caveats.map(|caveat| format!("Caveat: {caveat}.")));
         let loser = self
             .property(NO_RACE_ERROR)
             .filter(|hazard| !hazard.decides);

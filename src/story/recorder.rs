@@ -298,6 +298,7 @@ impl<'a> Recorder<'a> {
         } else if note.downcast::<Visit>().is_some()
             || note.downcast::<Results>().is_some()
             || note.downcast::<Given>().is_some()
+            || note.downcast::<locklab_models::Approximation>().is_some()
             || note.downcast::<AtRest>().is_some()
             || note.downcast::<LeavesEffect>().is_some()
             || note.downcast::<WritesKey>().is_some()

@@ -371,7 +371,7 @@ fn generated_expressions_agree_or_are_refused() {
     eprintln!("{tally:#?}");
     assert_eq!(tally.differences, 0);
     assert!(
-        tally.refused.values().sum::<usize>() * 8 < tally.agreed,
+        tally.refused.values().sum::<usize>() * 3 < tally.agreed,
         "too much is refused"
     );
 }

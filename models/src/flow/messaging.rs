@@ -13,6 +13,7 @@ use super::interpreter::Interpreter;
 use super::notes::Defect;
 use super::tree::{Ack, Consumer, Publish, Step};
 use super::variables::Variables;
+use crate::Approximation;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::notes::{Life, Remark};
@@ -27,8 +28,8 @@ const RECONNECT_AFTER: Duration = Duration::from_millis(100);
 const LINGER: Span = Span::millis(0, 20);
 /// `max.poll.records`.
 const POLL_MAX: u16 = 500;
-/// Kafka's 3 s would multiply the moments that exhaustive search visits.
-const HEARTBEAT_EVERY: Duration = Duration::from_secs(15);
+/// `heartbeat.interval.ms`.
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(3);
 
 /// For each topic and key, the last message in a process's buffer. Its semaphore opens once it has left.
 #[derive(Default, Hash)]
@@ -75,7 +76,10 @@ async fn send_later(daemon: Host, Unsent { app, record, turn }: Unsent) {
             bytes: 0..0,
         }),
         Ok(_) => {}
-        Err(_) => host.note(Remark("fails to send, and nothing is thrown")),
+        Err(_) => {
+            host.note(Approximation::FailedSend);
+            host.note(Remark("fails to send, and nothing is thrown"))
+        }
     }
     conn.close(host);
     if let Some((partition, (_, own))) = partition.zip(turn) {
@@ -119,6 +123,12 @@ impl Interpreter<'_> {
         let mut conn = host.connect(self.app.server::<Broker>(BROKER));
         let reply = conn.call(host, Request::Publish(record)).await;
         conn.close(host);
+        if reply
+            .as_ref()
+            .is_err_and(|failure| *failure != Failure::Interrupted)
+        {
+            host.note(Approximation::FailedSend);
+        }
         if reply? == Reply::Full {
             return Err(self.defect(step, too_many()));
         }

@@ -16,6 +16,7 @@ use locklab_sim::{
 use smol_str::SmolStr;
 
 use super::queue::SESSION_TIMEOUT;
+use crate::Approximation;
 use crate::notes::Remark;
 use crate::servers::mysql::Value;
 
@@ -324,6 +325,11 @@ impl Server for Broker {
             group.held_until.take_if(|until| *until <= now);
             if group.take_back(|batch| batch.heartbeat_due <= now, false) {
                 cx.note(Remark("has heard nothing from a consumer for 45s, and will deliver its messages again"));
+            }
+            let overdue = group.batches.iter().filter(|batch| batch.done_due <= now);
+            let mut overdue = overdue.flat_map(|batch| &batch.entries);
+            if overdue.any(|entry| entry.overruns + 1 == OVERRUNS_MAX) {
+                cx.note(Approximation::EndlessRedelivery);
             }
             if group.take_back(|batch| batch.done_due <= now, true) {
                 cx.note(Remark(

@@ -175,6 +175,8 @@ settings! {
     OPEN_IN_VIEW: bool = "open-in-view", flag, "true (the default): loaded entities stay loaded until their request ends";
     MYSQL_REPLICA: Duration = "mysql-replica", positive_duration,
         "MySQL has a replica that is at most this far behind. Read-only transactions go there, and failover promotes it";
+    STATISTICS: bool = "statistics", |text| one_of(text, &[("fresh", false), ("stale", true)]),
+        "fresh (the default), or stale: a locking statement may get any plan that its indexes allow";
     INSTANCES: u32 = "instances", count::<1, 100>, "Application processes (2)";
     POOL: u32 = "pool", count::<1, 10_000>, "Database connections in each process's pool (10)";
     POOL_TIMEOUT: Duration = "pool-timeout", duration, "How long a request waits for a connection (30s)";

@@ -48,6 +48,10 @@ impl Context {
             return self.warn(ErrorCode::DIVISION_BY_ZERO, Value::Null);
         }
         let integer = |result: Option<i128>| {
+            // MySQL's DIV fails on it for some types of operand, and not for others.
+            if how == Quotient && result == Some(i64::MIN.into()) {
+                return Err(ErrorCode::ODD_MIXTURE);
+            }
             let range = if unsigned && how != Negate {
                 0..1 << 64
             } else {

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::functions::binary;
 use super::letters;
+use super::value::Value;
 use crate::sql::{ErrorCode, SqlError};
 
 /// Bytes that sort as the values they stand for.
@@ -173,6 +174,19 @@ impl Collation {
         text.is_ascii() || text.chars().all(|letter| self.knows(letter))
     }
 
+    /// Whether the model puts a value where MySQL does among others of which that is true.
+    pub fn surely_places(self, value: &Value) -> bool {
+        let Value::Text(text) = value else {
+            return true;
+        };
+        // Accents count in their own order, which the model does not have.
+        let is_placed = |letter: char| match self.rules {
+            Rules::Accents | Rules::Case => letter.is_ascii() || letters::is_syllable(letter),
+            _ => self.knows(letter) && letters::is_placed(letter),
+        };
+        text.is_ascii() || self.is_exact() || text.chars().all(is_placed)
+    }
+
     /// Appends the weights of a text. None of them is 0, which is left to end the text.
     pub fn weigh(self, mut text: &str, key: &mut Key) {
         if self.ignores_trailing_spaces {
@@ -218,6 +232,16 @@ impl Collation {
     pub fn compare_surely(self, left: &str, right: &str) -> Result<Ordering, ErrorCode> {
         let known =
             |text: &str| String::from_iter(text.chars().filter(|letter| self.knows(*letter)));
+        // MySQL pads the shorter with spaces, which these sort before.
+        let has_controls = |text: &str| text.bytes().any(|byte| byte < b' ');
+        if self.ignores_trailing_spaces
+            && [(left, right), (right, left)].iter().any(|(long, short)| {
+                let rest = long.strip_prefix(short.trim_end_matches(' '));
+                rest.is_some_and(|rest| rest.get(..1).is_some_and(has_controls))
+            })
+        {
+            return Err(ErrorCode::UNKNOWN_LETTER);
+        }
         if left != right
             && !(self.knows_all(left) && self.knows_all(right))
             && self.compare(&known(left), &known(right)).is_eq()

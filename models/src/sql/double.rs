@@ -81,6 +81,7 @@ impl Hash for Double {
     }
 }
 
+/// With `{:#}` it has all the room that it needs, as in JSON.
 impl fmt::Display for Double {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let value = match self.is_float {
@@ -96,7 +97,7 @@ impl fmt::Display for Double {
             (is_near || value.abs() > 1.0 && value.fract() != 0.0).then(|| value.to_string());
         f.write_str(
             &plain
-                .filter(|plain| plain.len() <= WIDTH)
+                .filter(|plain| plain.len() <= WIDTH || f.alternate())
                 .unwrap_or(scientific),
         )
     }

@@ -33,6 +33,9 @@ pub trait Host {
         Err(ErrorCode::UNSUPPORTED)
     }
 
+    /// Hears of a value whose place among others matters.
+    fn orders(&self, _value: &Value, _collation: Collation) {}
+
     /// See [`Op::Serial`].
     fn serial(&self) -> Outcome {
         Err(ErrorCode::UNSUPPORTED)
@@ -183,8 +186,17 @@ impl<'a> Scope<'a> {
                 let unsigned = op == Op::Unsigned(how)
                     && (how == Arithmetic::Quotient
                         || !is_fraction(0, &left) && !is_fraction(1, &right));
-                self.context(collation)
-                    .calculate(how, unsigned, &left, &right)?
+                // Whether these give a BIGINT or a DECIMAL turns on digits that the model does not count.
+                let is_rounded = |arg: &Expr| matches!(arg, Expr::Apply(Op::Call(function), ..) if matches!(function.name(), "FLOOR" | "CEIL"));
+                match self
+                    .context(collation)
+                    .calculate(how, unsigned, &left, &right)
+                {
+                    Err(ErrorCode::OVERFLOW) if args.iter().any(|arg| arg.any(&is_rounded)) => {
+                        return Err(ErrorCode::ODD_MIXTURE);
+                    }
+                    result => result?,
+                }
             }
             Op::Extreme(wanted) => {
                 let mut best = arg(0)?;
@@ -324,6 +336,10 @@ impl<'a> Scope<'a> {
         if !matches!((left.0, right.0), (Value::Int(_), Value::Int(_))) {
             self.host
                 .spend(limits::steps_to_read(left.0) + limits::steps_to_read(right.0))?;
+            if how.less != how.greater {
+                self.host.orders(left.0, collation);
+                self.host.orders(right.0, collation);
+            }
         }
         let ordering = self.context(collation).compare(left, right)?;
         let holds = ordering.map(|ordering| how.holds(ordering));

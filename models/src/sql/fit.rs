@@ -263,7 +263,12 @@ impl Members {
             Value::Text(text) if str::from_utf8(&binary::bytes(text)).is_err() => {
                 return Err(ErrorCode::ODD_MIXTURE.into());
             }
-            Value::Text(text) if text.trim().parse() == Ok(0) && self.number(text).is_none() => {
+            Value::Text(text)
+                if self.number(text).is_none()
+                    && ((text.trim().parse())
+                        .is_ok_and(|number: i64| number == 0 || text.len() > 5)
+                        || self.is_set && text.trim() != text) =>
+            {
                 return Err(ErrorCode::ODD_MIXTURE.into());
             }
             Value::Text(text) => self

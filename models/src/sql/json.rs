@@ -153,6 +153,7 @@ impl fmt::Display for Json {
             Json::Scalar(Value::Double(double)) if !double.to_string().contains(['.', 'e']) => {
                 write!(f, "{double}.0")
             }
+            Json::Scalar(Value::Double(double)) => write!(f, "{double:#}"),
             Json::Scalar(Value::DateTime(at)) => {
                 write!(f, "\"{}\"", at.showing(at.places().map(|_| 6)).text())
             }

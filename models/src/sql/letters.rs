@@ -41,6 +41,15 @@ pub fn is_known(letter: char) -> bool {
     is_in_a_known_script && !"\u{ad}¨¯´¸·Ŀŀ·".contains(letter)
 }
 
+/// Whether it is Hangul, Han, or ASCII with or without accents.
+pub fn is_placed(letter: char) -> bool {
+    let mut is_latin = true;
+    decompose_canonical(letter, |part| {
+        is_latin &= part.is_ascii() || is_accent(part)
+    });
+    is_latin || is_syllable(letter)
+}
+
 fn is_accent(letter: char) -> bool {
     matches!(letter, '\u{300}'..='\u{362}' | '\u{901}'..='\u{903}' | '\u{93c}' | '\u{e47}'..='\u{e4c}' | '\u{3099}' | '\u{309a}')
 }

@@ -90,8 +90,8 @@ pub(crate) struct History {
     pub changes: u32,
     pub failures: u32,
     pub has_lost_a_write: bool,
-    /// How many rows the set-up has, which tells one set-up of a design from another.
-    pub(super) first_rows: usize,
+    /// What tells one set-up of a design from another.
+    pub(super) origin: u64,
     pub(super) commits: Vec<RowChanges>,
     /// The names under which locks are kept.
     locks: FxHashSet<SmolStr>,
@@ -125,7 +125,7 @@ impl History {
         self.first_risk = self.first_risk.or(is_at_risk.then_some(now));
         match fact {
             Fact::Committed(committed) if self.entries.is_empty() => {
-                self.first_rows += committed.rows.len()
+                self.origin |= committed.origin
             }
             Fact::Committed(committed) => {
                 self.commits.push(committed.rows.clone());

@@ -39,7 +39,7 @@ pub(crate) struct Judge<'a> {
     members: Vec<Member>,
     /// Those that failed, whether they took effect or not.
     failed: Vec<Member>,
-    first_rows: usize,
+    origin: u64,
     data: Data,
     struck: Faults,
     /// Whether unused reads must give the same too.
@@ -65,7 +65,7 @@ impl<'a> Judge<'a> {
             prepared,
             members,
             failed,
-            first_rows: history.first_rows,
+            origin: history.origin,
             data: Data::of(history, &prepared.tables, place, uses_redis),
             struck: scene.ledger.struck,
             compares_reads: false,
@@ -259,7 +259,7 @@ impl<'a> Judge<'a> {
         order: &[&Member],
         is_wanted: impl Fn(&Ending) -> bool,
     ) -> Result<Arc<Ending>, Option<Arc<Ending>>> {
-        let run = |turns: &[Turn]| self.serial.run(self.first_rows, turns).ok_or(None);
+        let run = |turns: &[Turn]| self.serial.run(self.origin, turns).ok_or(None);
         let mut nearest = run(&as_given(order, false))?;
         let has_clocks = nearest.minds_time;
         if has_clocks && !is_wanted(&nearest) {

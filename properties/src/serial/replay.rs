@@ -42,8 +42,8 @@ pub(super) struct Prepared {
     blueprint: Blueprint,
     /// All but the locks' own.
     pub tables: Vec<TableInfo>,
-    /// By [`History::first_rows`], the choices that lead to each set-up.
-    beginnings: FxHashMap<usize, Vec<Choice>>,
+    /// By [`History::origin`], the choices that lead to each set-up.
+    beginnings: FxHashMap<u64, Vec<Choice>>,
 }
 
 #[derive(Default)]
@@ -230,7 +230,7 @@ impl Serial {
             let (history, _) = self.play(&prepared, &beginning, &[])?;
             prepared
                 .beginnings
-                .entry(history.first_rows)
+                .entry(history.origin)
                 .or_insert(beginning);
         }
         Some(prepared)
@@ -241,16 +241,16 @@ impl Serial {
     }
 
     /// An order that is given no times comes again and again, so its ending is remembered.
-    pub(super) fn run(&self, first_rows: usize, turns: &[Turn]) -> Option<Arc<Ending>> {
+    pub(super) fn run(&self, origin: u64, turns: &[Turn]) -> Option<Arc<Ending>> {
         let prepared = self.prepared()?;
-        let beginning = prepared.beginnings.get(&first_rows)?;
+        let beginning = prepared.beginnings.get(&origin)?;
         let play = || Some(Arc::new(self.play(prepared, beginning, turns)?.1));
         let mut sources = turns.iter().flat_map(|turn| &turn.given);
         if sources.any(|(source, _)| source.is_clock()) {
             return play();
         }
         let number = |turn: &Turn| self.reference.uses_numbers.then_some(turn.request);
-        let key = turns.iter().fold(first_rows as u128, |key, turn| {
+        let key = turns.iter().fold(u128::from(origin), |key, turn| {
             (key, turn.kind, number(turn), &turn.draws, &turn.given).hash_whole()
         });
         let memory = self.memory.read().unwrap_or_else(PoisonError::into_inner);

@@ -2,6 +2,7 @@
 
 mod assertions;
 mod bug_families;
+mod caveats;
 mod coverage;
 mod exploring;
 mod file_verdicts;

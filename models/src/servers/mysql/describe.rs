@@ -5,7 +5,7 @@ use smol_str::SmolStr;
 use super::Mysql;
 use super::plan::index::Index;
 use super::plan::schema::same_name;
-use crate::sql::types::{Members, Type};
+use crate::sql::types::{Limit, Members, Type};
 
 /// A table. Columns go by their place in its rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +37,8 @@ pub struct ColumnInfo {
     pub is_required: bool,
     /// It is a generated column, which an INSERT must leave out.
     pub is_computed: bool,
+    /// It holds 16 bytes, as a UUID is stored.
+    pub is_uuid: bool,
 }
 
 /// What a column holds.
@@ -111,6 +113,8 @@ impl Mysql {
                     && column.default.is_none()
                     && column.generated.is_none(),
                 is_computed: column.generated.is_some(),
+                is_uuid: matches!(&column.kind, Type::Text { limit: Limit::Padded(16) | Limit::Chars(16), collation }
+                    if collation.is_binary()),
             });
             let foreign_keys =
                 indexes

@@ -192,6 +192,8 @@ impl<'a> IntoIterator for &'a RowChanges {
 pub struct Committed {
     /// When a run begins, these are all the rows of the set-up.
     pub rows: RowChanges,
+    /// For those, the number of the set-up among those of its design, from 1. Otherwise 0.
+    pub origin: u64,
     /// Who sent each write marked [`Query::work`] that matched a row and was not undone. One that
     /// stored the value already there counts, since that is what a lost update looks like.
     pub works: SmallVec<[RequestId; 2]>,

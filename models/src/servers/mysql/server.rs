@@ -21,6 +21,7 @@ use super::plan::schema::IndexId;
 use super::replica::Replica;
 use super::session::{Activity, Session};
 use super::{Committed, ErrorCode, Query, Reply, RowChange, RowChanges, Stalled, Statement, Value};
+use crate::Approximation;
 use crate::custody::Change;
 use crate::flow::Defect;
 use crate::sql::limits;
@@ -64,6 +65,8 @@ pub struct Mysql {
 pub(super) struct Origin {
     rows: RowChanges,
     pub digest: u64,
+    /// See [`Committed::origin`].
+    number: u64,
 }
 
 impl Mysql {
@@ -87,6 +90,7 @@ impl Mysql {
             origin: Origin {
                 rows: rows.into(),
                 digest,
+                number: 1,
             },
             sessions: Vec::new(),
             vacant: Vec::new(),
@@ -103,6 +107,11 @@ impl Mysql {
     /// Makes every plan possible whatever it costs, as on a server whose statistics are stale.
     pub fn take_any_plan(&mut self) {
         self.db.takes_any_plan = true;
+    }
+
+    /// Says that it has the second of a design's two set-ups.
+    pub(crate) fn be_second_set_up(&mut self) {
+        self.origin.number = 2;
     }
 
     /// Has `ROW_COUNT()` count as it does for the `mysql` client. For JDBC it counts the rows found.
@@ -325,6 +334,15 @@ impl Mysql {
         } else {
             run.advance(&mut self.db, id, &mut self.sessions[id.slot()].settings, cx)
         };
+        let is_paged = |table| self.db.pages(table) > 1.0;
+        if self.db[id].doomed && (0..self.db.counters.len()).any(is_paged) {
+            self.db.approximate(Approximation::Pages);
+        }
+        // Those of the set-up apply to every run.
+        if self.db.is_set_up {
+            let met = std::mem::take(&mut self.db.approximations);
+            met.iter().for_each(|one| cx.note(one));
+        }
         let ended = !matches!(outcome, Err(Stop::Yield | Stop::Wait | Stop::Stall(_)));
         match outcome {
             Ok(reply) => self.end_statement(id, run, reply, cx),
@@ -494,6 +512,7 @@ impl Server for Mysql {
         if !self.origin.rows.is_empty() {
             cx.note(Committed {
                 rows: self.origin.rows.clone(),
+                origin: self.origin.number,
                 ..Committed::default()
             });
         }

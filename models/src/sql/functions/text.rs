@@ -159,10 +159,14 @@ pub(super) const ALL: &[Entry] = &[
     }),
     entry("FIND_IN_SET", "tt i", |args, Context { collation, .. }| {
         let (wanted, set) = (text_of(&args[0]), text_of(&args[1]));
-        let found = set.split(',').position(|member| {
-            member.len() == wanted.len() && collation.unpadded().compare(member, &wanted).is_eq()
-        });
-        place(found.filter(|_| !set.is_empty()))
+        let is_wanted =
+            |(_, member): &(_, &str)| collation.unpadded().compare(member, &wanted).is_eq();
+        let found = set.split(',').enumerate().find(is_wanted);
+        // MySQL finds some of these, and misses others.
+        if found.is_some_and(|(_, member)| member.len() != wanted.len()) {
+            return Err(ErrorCode::ODD_MIXTURE);
+        }
+        place(found.map(|(at, _)| at).filter(|_| !set.is_empty()))
     }),
 ];
 

@@ -11,17 +11,12 @@ use crate::servers::mysql::innodb::InnoDb;
 use crate::servers::mysql::plan::join::{Join, Lookup, Route, Source};
 use crate::servers::mysql::plan::path::Path;
 use crate::servers::mysql::plan::ranges::{RangeKind, Ranges};
-use crate::sql::tree::Column;
-use crate::sql::types::Type;
 
 const PAGE: f64 = 0.25;
 const ROW: f64 = 0.1;
 /// What MySQL adds to a table scan when it weighs it against a range.
 const SCAN_PENALTY: f64 = 2.1;
 const ROWS_PER_PAGE: f64 = 200.0;
-/// What a page holds, once it has been filled in order.
-const PAGE_BYTES: f64 = 15_000.0;
-const ROW_HEADER_BYTES: f64 = 18.0;
 const BLOCKS_PER_PAGE: f64 = 4.0;
 /// The share of rows that a condition is taken to leave.
 const FILTERED: f64 = 0.3;
@@ -120,14 +115,7 @@ impl Table<'_> {
     }
 
     fn pages(&self) -> f64 {
-        let columns = &self.db.schema.tables[self.lookup.table].columns;
-        let width = |column: &Column| match column.kind {
-            Type::Int { max, .. } if max <= i128::from(u32::MAX) => 4.0,
-            Type::Text { .. } => 16.0,
-            _ => 8.0,
-        };
-        let row_bytes = ROW_HEADER_BYTES + columns.iter().map(width).sum::<f64>();
-        (self.rows() * row_bytes / PAGE_BYTES).ceil()
+        self.db.pages(self.lookup.table)
     }
 
     /// Of fetching rows in the table's order, so that no block is read twice.

@@ -127,6 +127,9 @@ impl Total {
         if aggregation.distinct || matches!(aggregation.fold, Fold::Concat { .. } | Fold::Array) {
             scope.host.spend(limits::steps_to_copy(&values))?;
         }
+        if matches!(aggregation.fold, Fold::Min | Fold::Max) {
+            scope.host.orders(&values[0], *collation);
+        }
         self.count += 1;
         let beats = |wanted: Ordering| {
             self.count == 1 || values[0].sort_order(&self.value, *collation) == wanted

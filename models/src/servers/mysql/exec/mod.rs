@@ -21,6 +21,9 @@ mod write;
 use std::cell::{Cell, RefCell};
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
+
+use crate::sql::collation::Collation;
+use crate::{Approximation, Approximations};
 use std::time::Duration;
 
 use locklab_sim::{Call, RequestId};
@@ -176,8 +179,10 @@ impl Run {
             .run()
             .and_then(|reply| exec.race_to_commit().map(|()| reply));
         let assigned = exec.assigned.into_inner();
+        let (approximations, locks_a_range) = (exec.approximations.get(), exec.locks_a_range.get());
+        let mut stop = None;
         match exec.store {
-            Store::Live(live) => live.into_inner().stop.map_or(Ok(()), Err)?,
+            Store::Live(live) => stop = live.into_inner().stop,
             Store::Snapshot {
                 has_read, serial, ..
             } => {
@@ -187,6 +192,11 @@ impl Run {
                 }
             }
         }
+        db.approximations = db.approximations.union(approximations);
+        if locks_a_range && self.locked_tables().any(|table| db.pages(table) > 1.0) {
+            db.approximate(Approximation::Pages);
+        }
+        stop.map_or(Ok(()), Err)?;
         for (variable, value) in assigned {
             settings.remember(variable, value);
         }
@@ -298,6 +308,8 @@ struct Exec<'a> {
     /// The steps that it may yet take.
     fuel: Cell<usize>,
     has_raced_to_commit: Cell<bool>,
+    approximations: Cell<Approximations>,
+    locks_a_range: Cell<bool>,
     /// What it has stored in variables, which the session gets when it ends.
     assigned: RefCell<SmallVec<[(Variable, Value); 1]>>,
     /// The rows of the subqueries that run only once, each under its number or its join's address.
@@ -334,6 +346,8 @@ impl<'a> Exec<'a> {
             strict,
             fuel: Cell::new(limits::STEPS),
             has_raced_to_commit: Cell::new(false),
+            approximations: Cell::default(),
+            locks_a_range: Cell::new(false),
             assigned: RefCell::default(),
             results: Memo::new(),
             ways: Memo::new(),
@@ -380,6 +394,10 @@ impl<'a> Exec<'a> {
             return Ok(());
         }
         self.stop_at(|live| live.db.race_before_commit(live.trx, live.races))
+    }
+
+    fn approximate(&self, how: Approximation) {
+        self.approximations.set(self.approximations.get().with(how));
     }
 
     /// Pays for values that are kept until the statement ends.
@@ -440,6 +458,12 @@ impl Host for Exec<'_> {
         assigned.retain(|(earlier, _)| earlier != variable);
         assigned.push((variable.clone(), value));
         Ok(())
+    }
+
+    fn orders(&self, value: &Value, collation: Collation) {
+        if !collation.surely_places(value) {
+            self.approximate(Approximation::LetterOrder);
+        }
     }
 
     fn serial(&self) -> Outcome {

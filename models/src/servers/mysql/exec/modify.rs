@@ -135,7 +135,12 @@ impl Exec<'_> {
                 &target.assignments,
                 &self.scope(frame),
             )?;
-            if new.is_none() {
+            // MySQL compares documents by value, so 3.0 is no change from 3.
+            let is_same = |pair: (&Value, &Value)| match pair {
+                (Value::Json(new), Value::Json(old)) => new.compare(old).is_eq(),
+                (new, old) => new == old,
+            };
+            if (new.as_ref()).is_none_or(|new| new.iter().zip(old.iter()).all(is_same)) {
                 return Ok(());
             }
         }

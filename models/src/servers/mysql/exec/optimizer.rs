@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 
 use super::cost::{Table, possible_routes};
 use super::{Exec, Result};
+use crate::Approximation;
 use crate::servers::mysql::Value;
 use crate::servers::mysql::plan::access::Access;
 use crate::servers::mysql::plan::join::{Join, Lookup, Route, Source};
@@ -91,7 +92,11 @@ impl Exec<'_> {
         frame: &[Value],
     ) -> Result<Way> {
         let access = &lookup.access;
-        if access.is_settled() || self.locking(lookup).is_none() {
+        let is_locking = self.locking(lookup).is_some();
+        if is_locking && !access.paths[0].single_row {
+            self.locks_a_range.set(true);
+        }
+        if access.is_settled() || !is_locking {
             return Ok(if access.union.is_empty() {
                 Way::Path(0)
             } else {
@@ -101,6 +106,7 @@ impl Exec<'_> {
         if let Some(way) = self.ways.get(address(lookup)) {
             return Ok(way);
         }
+        self.approximate(Approximation::Statistics);
         let paths = if access.union.is_empty() {
             &access.paths
         } else {
@@ -138,6 +144,7 @@ impl Exec<'_> {
         if let Some(chosen) = self.routes.get(address(join)) {
             return Ok(chosen);
         }
+        self.approximate(Approximation::Statistics);
         let constant_ranges = |lookup: &Lookup| {
             let path = Some(&lookup.access.paths[0])
                 .filter(|path| path.is_bounded() && !path.is_dependent())?;

@@ -129,6 +129,7 @@ impl Exec<'_> {
 pub fn sort_values(keys: &[SortKey], scope: &Scope<'_>) -> Result<Values> {
     let value = |key: &SortKey| {
         let value = scope.value(&key.order.by)?;
+        scope.host.orders(&value, key.collation);
         Ok(match &key.members {
             Some(members) => value
                 .to_text()

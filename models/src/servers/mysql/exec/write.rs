@@ -211,6 +211,7 @@ impl Write {
             {
                 return Err(ErrorCode::UNKNOWN_LETTER.into());
             }
+            db.heed_letters(self.index, &row);
             // Two updates can each give up the key that the other wants. Inserts cannot cross:
             // they all go through the indexes in one order.
             if self.old.is_some() && index.unique {

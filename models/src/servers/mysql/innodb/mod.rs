@@ -19,6 +19,13 @@ use super::exec::{RacePoint, Races};
 use super::plan::schema::{IndexId, Schema, TableId};
 use super::{ErrorCode, Value};
 use crate::sql::limits;
+use crate::sql::tree::Column;
+use crate::sql::types::Type;
+use crate::{Approximation, Approximations};
+
+/// What a page holds, once it has been filled in order.
+const PAGE_BYTES: f64 = 15_000.0;
+const ROW_HEADER_BYTES: f64 = 18.0;
 
 /// Commits are numbered from 1. A read view is the number of the last one that it sees.
 pub type CommitNo = u64;
@@ -56,6 +63,8 @@ pub struct InnoDb {
     pub serial: i64,
     /// See `Mysql::take_any_plan`.
     pub takes_any_plan: bool,
+    /// Those that the server has yet to note. Only a report depends on them, so no hash has them.
+    pub approximations: Approximations,
     pub is_set_up: bool,
     /// Whether a statement may see a lock or an open change without waiting for it.
     pub is_probed: bool,
@@ -92,6 +101,7 @@ impl InnoDb {
             entries: Store::new(schema.indexes.len()),
             serial: 0,
             takes_any_plan: false,
+            approximations: Approximations::default(),
             is_set_up: false,
             is_probed: true,
             room: limits::SETUP_BYTES,
@@ -184,6 +194,30 @@ impl InnoDb {
         races
             .stall(point, trx.race_points)
             .map_or(Ok(()), |length| Err(Stop::Stall(length)))
+    }
+
+    pub fn approximate(&mut self, how: Approximation) {
+        self.approximations = self.approximations.with(how);
+    }
+
+    /// Notes it if a row's place in an index is only estimated.
+    pub fn heed_letters(&mut self, index: IndexId, row: &[Value]) {
+        let mut parts = self.schema.indexes[index].parts.iter();
+        if !parts.all(|part| part.kind.collation().surely_places(&row[part.column])) {
+            self.approximate(Approximation::LetterOrder);
+        }
+    }
+
+    /// How many pages a table's rows would fill.
+    pub fn pages(&self, table: TableId) -> f64 {
+        let width = |column: &Column| match column.kind {
+            Type::Int { max, .. } if max <= i128::from(u32::MAX) => 4.0,
+            Type::Text { .. } => 16.0,
+            _ => 8.0,
+        };
+        let columns = &self.schema.tables[table].columns;
+        let row_bytes = ROW_HEADER_BYTES + columns.iter().map(width).sum::<f64>();
+        (self.counters[table].rows.max(1) as f64 * row_bytes / PAGE_BYTES).ceil()
     }
 
     /// Moves a table's AUTO_INCREMENT past a row's id.

@@ -61,6 +61,8 @@ pub struct Binder<'a> {
     pub blocks: Vec<Block>,
     /// Every slot that a name has been resolved to.
     references: Vec<usize>,
+    /// How many of the expressions so far are [mixtures](super::mixtures).
+    mixtures: usize,
     pub nested: Vec<Nested>,
     pub uses: Vec<(TableId, Option<Locking>)>,
     /// The tables that subqueries read, other than through a derived table.
@@ -98,6 +100,7 @@ impl<'a> Binder<'a> {
             slots: Vec::new(),
             blocks: Vec::new(),
             references: Vec::new(),
+            mixtures: 0,
             nested: Vec::new(),
             uses: Vec::new(),
             read_in_subqueries: Vec::new(),
@@ -253,7 +256,11 @@ impl<'a> Binder<'a> {
         match expr {
             Expr::Name(name) => self.resolve(name),
             Expr::Apply(op, args, _) => {
+                let before = self.mixtures;
                 let args = self.exprs(args)?;
+                let is_a_mixture = !self.is_outside_sql
+                    && self.check_mixture(*op, &args, self.mixtures > before)?;
+                self.mixtures = before + usize::from(is_a_mixture);
                 self.apply(*op, args)
             }
             Expr::Subquery(subquery) => self.subquery(subquery),
@@ -284,6 +291,12 @@ impl<'a> Binder<'a> {
         }
         for at in (0..parts[0].items.len()).filter(|_| count > 1) {
             let items = Vec::from_iter(parts.iter().map(|part| &part.items[at]));
+            if items
+                .iter()
+                .any(|item| matches!(self.kind(item), Some(Type::Bit { .. })))
+            {
+                return Err(SqlError::unsupported("BIT in a UNION"));
+            }
             let unify = self.unifier(&items, false)?;
             let shape = Shape::common(
                 &Vec::from_iter(items.iter().map(|item| self.shape(item))),
@@ -349,6 +362,7 @@ impl<'a> Binder<'a> {
             .zip(columns)
             .zip(&self.nested[id].parts[0].items)
         {
+            self.check_pair([subject, item])?;
             let shapes = [self.shape(subject), column.shape.clone()];
             let is_no_plain_number = shapes.iter().any(|shape| {
                 shape.is(|sample| matches!(sample, Value::DateTime(_) | Value::Time(_)))

@@ -11,6 +11,7 @@ mod from;
 pub mod index;
 pub mod join;
 mod keys;
+mod mixtures;
 pub mod path;
 pub mod ranges;
 pub mod schema;

@@ -81,8 +81,20 @@ impl Binder<'_> {
         let chosen = branches(op, args.len());
         let others = Vec::from_iter((0..args.len()).filter(|at| !chosen.contains(at)));
         match op {
-            Op::Arithmetic(Arithmetic::Negate) if hex_literal(&args[1]).is_some() => {
-                return Err(odd("a negative hexadecimal literal"));
+            // MySQL gives a member's place in the definition, and not in the value.
+            Op::Call(function)
+                if function.name() == "FIND_IN_SET"
+                    && let Some(Type::Enum(members)) = self.kind(&args[1])
+                    && members.is_set =>
+            {
+                let collation = self.arguments(function, &mut args, &shapes)?;
+                let all = vec![
+                    args[0].clone(),
+                    Expr::Value(members.names.join(",").as_str().into()),
+                ];
+                let [found, place] = [args, all].map(|args| Expr::Apply(op, args, collation));
+                let product = Op::Arithmetic(Arithmetic::Multiply);
+                return Ok(Expr::apply(product, [call("SIGN", [found]), place]));
             }
             Op::Arithmetic(how) => {
                 let args = args
@@ -90,9 +102,6 @@ impl Binder<'_> {
                     .map(|arg| self.as_number(arg))
                     .collect::<Result<_>>()?;
                 return Ok(self.arithmetic(how, args));
-            }
-            Op::NullIf if shapes[0].is(is_temporal) => {
-                return Err(odd("NULLIF of a date or a time"));
             }
             Op::Compare(_)
             | Op::NullSafeEqual
@@ -108,15 +117,6 @@ impl Binder<'_> {
             Op::Like => {
                 collation = comparing_collation(&shapes[..2])?;
                 self.convert(&mut args, &[0, 1], Binder::as_text)?;
-            }
-            Op::Extreme(_)
-                if shapes.iter().any(|shape| shape.is(is_text))
-                    && args.iter().zip(&shapes).any(|(arg, shape)| {
-                        shape.is(Value::is_number)
-                            && matches!(arg, Expr::Apply(Op::Unify { .. }, ..))
-                    }) =>
-            {
-                return Err(odd("GREATEST or LEAST of text and a choice of numbers"));
             }
             Op::Extreme(_) => {
                 collation = comparing_collation(&shapes)
@@ -370,13 +370,6 @@ impl Binder<'_> {
             {
                 true
             }
-            _ if places(b"t").iter().any(is_bytes)
-                && shapes.iter().any(|shape| {
-                    shape.claim == Claim::Explicit && !shape.collation.is_binary()
-                }) =>
-            {
-                true
-            }
             "LPAD" | "RPAD" | "REPLACE" if !is_bytes(&0) && places(b"t").iter().any(is_unlike) => {
                 true
             }
@@ -504,12 +497,6 @@ impl Binder<'_> {
         if places.iter().zip(&shapes).any(is_bytes) && !Shape::collation_of(&shapes).0.is_binary() {
             return Err(odd("comparing computed bytes with text"));
         }
-        if op == Op::In
-            && any(|sample| matches!(sample, Value::Time(_)))
-            && args[1..].iter().any(|arg| matches!(arg, Expr::Apply(..)))
-        {
-            return Err(odd("IN with a computed time"));
-        }
         let has_a_year = kinds.iter().any(|kind| {
             matches!(
                 kind,
@@ -538,9 +525,12 @@ impl Binder<'_> {
             ],
         ) = (op, &*args)
             && Collation::default().compare(low, high).is_eq()
-            && shapes[0].collation.compare(low, high).is_ne()
+            && (shapes[0].collation.compare(low, high).is_ne()
+                || shapes[0].is(is_temporal) && low.contains('.'))
         {
-            return Err(odd("BETWEEN two texts that differ only in case or accents"));
+            return Err(odd(
+                "BETWEEN two texts that differ only in case or accents, or one fraction of a second twice,",
+            ));
         }
         let is_equality = !matches!(
             op,

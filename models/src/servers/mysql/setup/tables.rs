@@ -136,6 +136,7 @@ fn load_row(db: &mut InnoDb, trx: TrxId, id: TableId, mut draft: Draft) -> Resul
         {
             return Err(ErrorCode::DUPLICATE_KEY);
         }
+        db.heed_letters(id, &row);
         let key = index.key(&row);
         let next = db.seek(id, &key);
         let entry = db.link(key, next);
