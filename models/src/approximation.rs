@@ -17,15 +17,18 @@ pub enum Approximation {
     EndlessRedelivery,
     /// A send failed at the first broken connection.
     FailedSend,
+    /// A consumer lost its messages for silence, which Kafka's more frequent heartbeats may have broken.
+    Heartbeats,
 }
 
 impl Approximation {
-    const ALL: [Approximation; 5] = [
+    const ALL: [Approximation; 6] = [
         Approximation::Statistics,
         Approximation::Pages,
         Approximation::LetterOrder,
         Approximation::EndlessRedelivery,
         Approximation::FailedSend,
+        Approximation::Heartbeats,
     ];
 }
 
@@ -51,6 +54,10 @@ impl fmt::Display for Approximation {
             Approximation::FailedSend => {
                 "a send fails at its first broken connection. Kafka's producer tries again for two minutes, so it \
                  takes an outage of that length"
+            }
+            Approximation::Heartbeats => {
+                "a consumer sends a heartbeat every 15 s, and Kafka's every 3 s. There it takes a stall of 42 s or \
+                 more to lose the messages"
             }
         })
     }

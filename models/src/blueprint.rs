@@ -36,7 +36,7 @@ pub struct Blueprint {
     pub setup: Setup,
     /// The data that each run starts from.
     pub database: Database,
-    pub(crate) sometimes: Option<(&'static str, Database)>,
+    pub(crate) sometimes: Vec<(String, Database)>,
     /// What a real server must run to start as the main Redis does.
     pub redis_setup: Vec<Command>,
     /// Whether the main Redis notes [`DataChanged`](crate::servers::redis::DataChanged).
@@ -69,31 +69,36 @@ impl Blueprint {
 
     /// Chooses the data that a run begins with. It is the first choice of every run.
     pub fn choose_database(&self, choices: &mut Choices) -> &Database {
-        match &self.sometimes {
-            Some((_, database)) if choices.pick(SOMETIMES, 2) == 1 => database,
-            _ => &self.database,
+        if self.sometimes.is_empty() {
+            return &self.database;
         }
+        let other = choices
+            .pick(SOMETIMES, self.sometimes.len() + 1)
+            .checked_sub(1);
+        other.map_or(&self.database, |nth| &self.sometimes[nth].1)
     }
 
     /// For each of the data that a run can begin with, the choices that lead to it.
     pub fn beginnings(&self) -> Vec<Vec<Choice>> {
-        let other = self.sometimes.iter().map(|_| {
+        let other = (1..=self.sometimes.len() as u64).map(|value| {
             vec![Choice {
                 label: SOMETIMES.label.into(),
                 owner: SOMETIMES.owner,
                 site: SOMETIMES.site,
                 nth: 0,
-                value: 1,
+                value,
             }]
         });
         [Vec::new()].into_iter().chain(other).collect()
     }
 
     /// What had happened before a recorded run began, if anything.
-    pub fn prologue(&self, tape: &[Choice]) -> Option<&'static str> {
-        let (meaning, _) = self.sometimes.as_ref()?;
-        let chosen = tape.iter().any(|choice| choice.label == SOMETIMES.label);
-        chosen.then_some(meaning)
+    pub fn prologue(&self, tape: &[Choice]) -> Option<&str> {
+        let chosen = tape.iter().find(|choice| choice.label == SOMETIMES.label)?;
+        let (meaning, _) = self
+            .sometimes
+            .get((chosen.value as usize).checked_sub(1)?)?;
+        Some(meaning)
     }
 }
 

@@ -83,6 +83,7 @@ impl Plan<'_> {
                 name: "key".into(),
                 slot: KEY,
                 values: Vec::new(),
+                is_tied: false,
             }]),
             variables: vec![Value::Null; 2],
             lists: 0,

@@ -47,7 +47,7 @@ pub struct Plan<'a> {
     watches_redis: bool,
     uses_sql: bool,
     lock_tables: Vec<&'static str>,
-    sometimes: Option<(&'static str, Vec<String>)>,
+    sometimes: Vec<(String, Vec<String>)>,
     requests: u32,
     kinds: (Vec<SmolStr>, Vec<u16>),
     spare_requests: u32,
@@ -95,7 +95,7 @@ impl<'a> Plan<'a> {
             watches_redis: false,
             uses_sql: true,
             lock_tables: Vec::new(),
-            sometimes: None,
+            sometimes: Vec::new(),
             requests: 1,
             kinds: (vec![SmolStr::new_static("request")], Vec::new()),
             spare_requests: 0,
@@ -247,10 +247,13 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Runs a statement before half of the runs. `meaning` opens the story of such a run.
-    pub fn sometimes(&mut self, meaning: &'static str, sql: impl Into<String>) {
-        let (_, statements) = self.sometimes.get_or_insert((meaning, Vec::new()));
-        statements.push(sql.into());
+    /// Runs a statement before some of the runs. `meaning` opens the story of such a run, and the
+    /// statements of one meaning go together.
+    pub fn sometimes(&mut self, meaning: &str, sql: impl Into<String>) {
+        match self.sometimes.iter_mut().find(|(own, _)| own == meaning) {
+            Some((_, statements)) => statements.push(sql.into()),
+            None => self.sometimes.push((meaning.to_owned(), vec![sql.into()])),
+        }
     }
 
     /// Says that the rows of this table are locks, named by their primary keys.
@@ -391,12 +394,13 @@ impl<'a> Plan<'a> {
             }
             Ok::<_, PlanError>(Database { statements, mysql })
         };
-        let sometimes = self.sometimes.as_ref().map(|(meaning, more)| {
+        let sometimes = (2..).zip(&self.sometimes).map(|(nth, (meaning, more))| {
             let statements = self.setup_sql.iter().chain(more).cloned().collect();
             let mut database = database(statements)?;
-            database.mysql.be_second_set_up();
-            Ok::<_, PlanError>((*meaning, database))
+            database.mysql.number_set_up(nth);
+            Ok::<_, PlanError>((meaning.clone(), database))
         });
+        let sometimes = sometimes.collect::<Result<_, _>>()?;
         let fence = self
             .setup_sql
             .iter()
@@ -411,7 +415,7 @@ impl<'a> Plan<'a> {
                 .collect(),
             setup,
             database: database(self.setup_sql.clone())?,
-            sometimes: sometimes.transpose()?,
+            sometimes,
             redis_setup: self.redis_setup,
             watches_redis: self.watches_redis,
             uses_sql: self.uses_sql,

@@ -346,7 +346,11 @@ impl Tally {
         let broken = (self.counts.iter().zip(&properties)).filter(|(_, own)| own.decides);
         let broken = broken.filter_map(|(count, _)| count.approximations);
         let caveats = match broken.reduce(Approximations::intersection) {
-            Some(common) => caveats::of_a_violation(common),
+            Some(common) => {
+                let deciding = properties.iter().filter(|property| property.decides);
+                let needs = Vec::from_iter(deciding.flat_map(|property| property.needs.clone()));
+                caveats::of_a_violation(common, &needs)
+            }
             None if verdict == Verdict::Held => {
                 let runs = if engine.is_simulator() { self.runs } else { 0 };
                 caveats::of_held(design, self.approximations, runs)

@@ -343,3 +343,27 @@ fn exhaustive_search_reaches_every_outcome_of_real_threads() {
     assert!(tally.outcomes > tally.races, "nothing raced");
     assert!(tally.too_large * 10 <= tally.races, "too few were judged");
 }
+
+/// The reader inherits a lock on that row's gap, which makes the REPLACE the lighter of the two.
+#[test]
+fn a_reader_can_meet_the_row_that_a_duplicate_takes_back() {
+    let level = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
+    let flow = |sql: &str| vec![level.to_owned(), sql.to_owned()];
+    let setup = [
+        "CREATE TABLE entry (id INT PRIMARY KEY, code INT NOT NULL, UNIQUE KEY (code))",
+        "CREATE TABLE pair (a INT PRIMARY KEY)",
+        "INSERT INTO entry VALUES (20, 30), (30, 20)",
+    ];
+    let mut race = Race {
+        setup: setup.map(String::from).into(),
+        flows: vec![flow(
+            "INSERT INTO pair SELECT code FROM entry FORCE INDEX (PRIMARY) WHERE id >= 20",
+        )],
+    };
+    let live = Live::new(Some(&crate::url("LOCKLAB_MYSQL")), None).unwrap();
+    let alone = race.on_the_server(&live, &mut Rng::new(1));
+    let mut wanted = alone.first().unwrap().clone();
+    race.flows.push(flow("REPLACE INTO entry VALUES (25, 20)"));
+    (wanted.answers).insert(1, vec![Answer::Changed(0), Answer::Error(1213)]);
+    assert_eq!(race.unreached([wanted].into(), false), Some([].into()));
+}

@@ -28,8 +28,8 @@ const RECONNECT_AFTER: Duration = Duration::from_millis(100);
 const LINGER: Span = Span::millis(0, 20);
 /// `max.poll.records`.
 const POLL_MAX: u16 = 500;
-/// `heartbeat.interval.ms`.
-const HEARTBEAT_EVERY: Duration = Duration::from_secs(3);
+/// Kafka's `heartbeat.interval.ms` would multiply the moments that exhaustive search visits.
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(15);
 
 /// For each topic and key, the last message in a process's buffer. Its semaphore opens once it has left.
 #[derive(Default, Hash)]

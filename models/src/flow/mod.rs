@@ -57,13 +57,17 @@ impl Workload for Arc<Flow> {
         };
         let mut variables = Variables::new(routine, number);
         let (mut drawn, mut places) = (Vec::new(), Vec::new());
-        for Draw { name, slot, values } in draws {
-            let place = app.host().random(DRAW, values.len());
-            let value = &values[place];
-            variables.put(*slot, value.clone());
-            if values.len() > 1 && self.is_introduced {
-                drawn.push((name.clone(), value.clone()));
-                places.push(place as u16);
+        let mut place = 0;
+        for draw in draws {
+            let varies = draw.values.len() > 1 && self.is_introduced;
+            if !draw.is_tied {
+                place = app.host().random(DRAW, draw.values.len());
+                places.extend(varies.then_some(place as u16));
+            }
+            let value = &draw.values[place];
+            variables.put(draw.slot, value.clone());
+            if varies {
+                drawn.push((draw.name.clone(), value.clone()));
             }
         }
         if self.is_introduced && (self.routines.len() > 1 || !drawn.is_empty()) {

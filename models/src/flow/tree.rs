@@ -68,6 +68,8 @@ pub struct Draw {
     pub slot: Slot,
     /// At least one.
     pub values: Vec<Value>,
+    /// It takes the value at the place that the draw before it took.
+    pub is_tied: bool,
 }
 
 /// One listener in each process, all in one group.

@@ -324,6 +324,7 @@ impl Server for Broker {
         for group in &mut self.groups {
             group.held_until.take_if(|until| *until <= now);
             if group.take_back(|batch| batch.heartbeat_due <= now, false) {
+                cx.note(Approximation::Heartbeats);
                 cx.note(Remark("has heard nothing from a consumer for 45s, and will deliver its messages again"));
             }
             let overdue = group.batches.iter().filter(|batch| batch.done_due <= now);

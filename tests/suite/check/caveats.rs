@@ -106,4 +106,8 @@ fn kafkas_differences_are_named_where_a_verdict_rests_on_them() {
     let lost = include_str!("../../data/frameworks/kafka-send-is-asynchronous.toml");
     assert!(names(&check(lost, "drop"), "tries again for two minutes"));
     assert!(check(lost, "crash").caveats.is_empty());
+
+    let listener = include_str!("../../data/frameworks/kafka-slow-listener.toml");
+    assert!(names(&check(listener, "pause"), "heartbeat"));
+    assert!(check(listener, "crash").caveats.is_empty());
 }

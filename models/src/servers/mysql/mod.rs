@@ -35,6 +35,7 @@ pub use show::RowLock;
 pub use statement::{Statement, Verb};
 
 pub use crate::sql;
+pub use crate::sql::functions::binary::{bytes as bytes_of_text, text as text_of_bytes};
 pub use crate::sql::{
     DateTime, Decimal, Double, ErrorCode, Json, Row, Rows, SqlError, Time, Value,
 };

@@ -109,9 +109,9 @@ impl Mysql {
         self.db.takes_any_plan = true;
     }
 
-    /// Says that it has the second of a design's two set-ups.
-    pub(crate) fn be_second_set_up(&mut self) {
-        self.origin.number = 2;
+    /// Says which of a design's set-ups it has, from 1.
+    pub(crate) fn number_set_up(&mut self, number: u64) {
+        self.origin.number = number;
     }
 
     /// Has `ROW_COUNT()` count as it does for the `mysql` client. For JDBC it counts the rows found.

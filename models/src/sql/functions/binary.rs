@@ -79,6 +79,7 @@ fn high_byte(letter: char) -> Option<u8> {
     (!byte.is_ascii()).then_some(byte)
 }
 
+/// The bytes that a text stands for.
 pub fn bytes(text: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(text.len());
     for letter in text.chars() {

@@ -24,6 +24,10 @@ pub(super) const ALL: &[Entry] = &[
             .map_or(Ok(Value::Null), |separator| string(pieces.join(&separator)))
     }),
     taking_null("ELT", "it[t]* t", |args, _| {
+        // MySQL keeps only the low 32 bits.
+        if i32::try_from(args[0].rounded()).is_err() {
+            return Err(ErrorCode::ODD_MIXTURE);
+        }
         let place = usize::try_from(args[0].rounded())
             .ok()
             .filter(|place| *place > 0);

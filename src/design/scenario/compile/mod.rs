@@ -126,6 +126,7 @@ impl<'a, 'p> Compiler<'a, 'p> {
                 name: name.as_str().into(),
                 slot,
                 values,
+                is_tied: false,
             });
         }
         let mut routine = self.routine(&written.name, Trigger::Request(draws), &written.steps)?;

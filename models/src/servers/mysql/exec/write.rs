@@ -213,8 +213,13 @@ impl Write {
             }
             db.heed_letters(self.index, &row);
             // Two updates can each give up the key that the other wants. Inserts cannot cross:
-            // they all go through the indexes in one order.
-            if self.old.is_some() && index.unique {
+            // they all go through the indexes in one order. But one that is about to meet a duplicate
+            // has a row for a moment, and whoever waits for that row inherits a lock on its gap.
+            let is_taken = |key: Key| db[db.seek(self.index, &key)].key.starts_with(&key);
+            if index.unique
+                && (self.old.is_some()
+                    || !index.clustered && index.prefix(&row, index.declared).is_some_and(is_taken))
+            {
                 db.race_point(trx, races)?;
             }
             for foreign in index

@@ -155,6 +155,8 @@ impl Binder<'_> {
             _ if matches!(self.kind(expr), Some(Type::Enum(_))) => false,
             _ if !choices.is_empty() => choices.iter().all(passes),
             (Fraction | Double, Whole) => is_rounded,
+            // As a number, it is the day of the week.
+            (Text, Whole | Fraction | Double) if name_of(expr) == "DAYNAME" => false,
             // Unix milliseconds, as in `expires_at < :now + 5000`.
             (Whole, Date) => {
                 matches!(expr, Expr::Apply(Op::Arithmetic(_), ..)) && is_constant(expr)
@@ -207,22 +209,29 @@ impl Binder<'_> {
         let is_extreme = match arg {
             Expr::Value(Value::Null) => computes,
             Expr::Value(value) => value.integer().is_some_and(|whole| {
-                let is_a_count = matches!(op, Op::Call(function) if function.parameter(at) == b'i');
+                // The last argument of a sum with an INTERVAL is its unit.
+                let is_a_count = matches!(op, Op::Call(function)
+                    if function.parameter(at) == b'i' && function.name() != "add-micros");
                 whole > i128::from(i64::MAX) || is_a_count && whole > i128::from(i32::MAX)
             }),
             _ => false,
         };
         let is_a_loose_time = match op {
             Op::Call(function) => function.name() == "whole-time" && class == Some(Time),
+            _ if matches!(name_of(arg), "ADDTIME" | "SUBTIME") => is_chosen,
             _ => is_chosen && matches!(class, Some(Date | Time)) && !self.has_sure_places(arg),
         };
         let is_a_flag = matches!(self.kind(arg), Some(Type::Bit { max: 1 }));
+        // As `CAST(price * 100 AS SIGNED)`.
+        let is_a_plain_cast = matches!(op, Op::Call(function) if matches!(function.name(), "signed" | "unsigned"))
+            && matches!(arg, Expr::Apply(Op::Arithmetic(_), ..))
+            && class == Some(Fraction);
         is_extreme
             || is_a_loose_time
             || self.is_odd(arg)
                 && !is_a_flag
                 && !matches!(op, Op::Compare(_) | Op::NullSafeEqual | Op::IsNull)
-            || !self.is_usual(arg, wanted)
+            || !is_a_plain_cast && !self.is_usual(arg, wanted)
     }
 
     /// Refuses a mixture that is nested, and tells whether the result is a mixture.
@@ -272,7 +281,12 @@ impl Binder<'_> {
             || takes_a_mixture && !is_a_comparison(op)
         {
             let name = match op {
-                Op::Call(function) => function.name().to_uppercase(),
+                Op::Call(function) => match function.name() {
+                    "add-micros" | "add-months" => "INTERVAL".to_owned(),
+                    "signed" | "unsigned" | "decimal" | "double" | "float" | "datetime"
+                    | "whole-time" | "json" => "CAST".to_owned(),
+                    name => name.to_uppercase(),
+                },
                 Op::Arithmetic(_) => "arithmetic".to_owned(),
                 _ if is_a_test(op) => "a test".to_owned(),
                 _ => "a choice".to_owned(),
@@ -334,6 +348,16 @@ fn beyond_the_model(
                 && args.iter().any(|arg| matches!(arg, Expr::Apply(..))) =>
         {
             "IN with a computed time"
+        }
+        // A hash makes the function right inside it compare bytes.
+        Op::Call(function)
+            if matches!(function.name(), "MD5" | "SHA1" | "SHA2")
+                && matches!(
+                    name_of(&args[0]),
+                    "LOCATE" | "INSTR" | "STRCMP" | "FIELD" | "FIND_IN_SET" | "SUBSTRING_INDEX"
+                ) =>
+        {
+            "a hash of a search in a text"
         }
         _ if is_field
             && (has(Class::is_number) && has(|own| !own.is_number())
