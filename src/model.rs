@@ -25,11 +25,11 @@
 //! design.assert_breaks("no-foreign-release");
 //! ```
 
-pub use locklab_models::servers::{mysql, queue, redis, zookeeper};
+pub use locklab_models::servers::{database, mysql, postgresql, queue, redis, zookeeper};
 pub use locklab_models::{
-    App, Blueprint, Claim, Error, Fencing, Guard, Held, Lock, Locker, MYSQL, Placement, Plan,
-    PlanError, Profile, REDIS, Refusal, Result, Sharing, Workload, clients, custody, locks, lua,
-    notes, promise, scripts, settings, sql,
+    App, Blueprint, Claim, DATABASE, Error, Fencing, Guard, Held, Lock, Locker, MYSQL, Placement,
+    Plan, PlanError, Profile, REDIS, Refusal, Result, Sharing, Workload, clients, custody, locks,
+    lua, notes, promise, scripts, settings, sql,
 };
 pub use locklab_properties::{
     Breach, Checker, Custodies, Fact, Handover, Ledger, Property, Scene, Topic,

@@ -3,9 +3,7 @@
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
-use locklab_sim::{
-    AnyServer, Choice, Choices, Erased, Host, Job, Program, Series, Setup, Survey, System,
-};
+use locklab_sim::{AnyServer, Choice, Choices, Host, Job, Program, Series, Setup, Survey, System};
 use smol_str::SmolStr;
 
 use crate::app::App;
@@ -13,7 +11,7 @@ use crate::clients::Pool;
 use crate::lock::Profile;
 use crate::notes::Life;
 use crate::promise::Promise;
-use crate::servers::mysql::Mysql;
+use crate::servers::database::SqlServer;
 use crate::servers::redis::Command;
 use crate::stack::Stack;
 use crate::workload::AnyWorkload;
@@ -22,12 +20,12 @@ pub(crate) type Factory = Box<dyn Fn() -> Box<dyn AnyServer> + Send + Sync>;
 
 const SOMETIMES: Series = Series::new("earlier history", Series::NODES);
 
-/// MySQL as a run finds it.
+/// The database as a run finds it.
 pub struct Database {
     /// What a real server must run to get there.
     pub statements: Vec<String>,
     /// The server with its tables and first rows, which each run copies.
-    pub mysql: Mysql,
+    pub mysql: SqlServer,
 }
 
 /// Made by [`Plan::finish`](crate::Plan::finish).
@@ -108,11 +106,9 @@ impl System for Blueprint {
     }
 
     fn servers(&self, choices: &mut Choices) -> Vec<Box<dyn AnyServer>> {
-        let mysql = self.choose_database(choices).mysql.clone();
+        let database = self.choose_database(choices).mysql.erased();
         let others = self.servers.iter().map(|make| make());
-        std::iter::once(Box::new(Erased(mysql)) as _)
-            .chain(others)
-            .collect()
+        std::iter::once(database).chain(others).collect()
     }
 
     fn program(&self) -> Rc<dyn Program> {

@@ -3,7 +3,7 @@
 use locklab_sim::Failure;
 use smol_str::SmolStr;
 
-use crate::servers::mysql::ErrorCode;
+use crate::servers::database::{ErrorCode, sqlstate};
 
 /// The result of any step of a request.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -17,8 +17,8 @@ pub enum Error {
     /// An interrupt, a time-out, a reset connection or the `throw` fault.
     #[error(transparent)]
     Host(#[from] Failure),
-    /// MySQL answered with an error.
-    #[error("MySQL error {}", .0.0)]
+    /// The database answered with an error.
+    #[error("{} error {}", .0.dialect(), .0.number())]
     Sql(ErrorCode),
     /// The lock was not won within the wait.
     #[error("no lock within the wait")]
@@ -81,7 +81,9 @@ impl Error {
                 | PoolTimeout
                 | TransactionTimeout
                 | StaleToken
-                | Sql(ErrorCode::LOCK_WAIT_TIMEOUT)
+                | Sql(ErrorCode::LOCK_WAIT_TIMEOUT
+                    | sqlstate::LOCK_NOT_AVAILABLE
+                    | sqlstate::QUERY_CANCELED)
         )
     }
 

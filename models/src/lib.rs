@@ -64,5 +64,5 @@ pub use guard::Guard;
 pub use lock::{AnyLock, Claim, Fencing, Held, Lock, Locker, Profile, Sharing};
 pub use placement::Placement;
 pub use plan::{Plan, PlanError, database_after};
-pub use stack::{MYSQL, REDIS, Stack};
+pub use stack::{DATABASE, MYSQL, REDIS, Stack};
 pub use workload::{AnyWorkload, Workload};

@@ -11,7 +11,7 @@ use crate::blueprint::{Blueprint, Database, Deployment, Factory};
 use crate::clients::{FENCE_TABLE, Isolation};
 use crate::lock::{AnyLock, Locker, Open, Profile};
 use crate::promise::Promise;
-use crate::servers::mysql::{Mysql, SqlError};
+use crate::servers::database::{Dialect, SqlError, SqlServer};
 use crate::servers::redis::{Command, Eviction, Redis, SetupError};
 use crate::settings::{self, BadValue, Rate, Settings, Size, Topology};
 use crate::stack::{REDIS, Stack};
@@ -71,15 +71,17 @@ impl<'a> Plan<'a> {
     /// An empty plan, for a design with these settings and this lock.
     pub fn new(settings: &'a Settings, lock: Option<Arc<dyn AnyLock>>) -> Result<Self, PlanError> {
         let pool_timeout = settings.get(&settings::POOL_TIMEOUT, "30s")?;
+        let database = settings.optional(&settings::DATABASE)?.unwrap_or_default();
         Ok(Plan {
             settings,
             strategy_lock: lock,
             guarded: false,
             stack: Stack {
-                servers: vec![("mysql".to_owned(), TypeId::of::<Mysql>())],
+                servers: vec![(database.name().to_owned(), TypeId::of::<SqlServer>())],
+                database,
                 pool: settings.size(&settings::POOL, 10, Size::Scarce)?,
                 pool_timeout,
-                isolation: Isolation::RepeatableRead,
+                isolation: Isolation::default_of(database),
                 work: Span::ZERO,
                 replicas: 0,
                 mysql_replica: None,
@@ -112,6 +114,25 @@ impl<'a> Plan<'a> {
         })
     }
 
+    /// The database that the setting `database` names.
+    pub fn database(&self) -> Dialect {
+        self.stack.database
+    }
+
+    /// Refuses a design whose database is not the one that has this thing.
+    pub fn require(&self, database: Dialect, what: &str) -> Result<(), PlanError> {
+        let complaint = || {
+            PlanError::Conflict(format!(
+                "{what} is {database}'s, and the database is {}; set database = \"{}\"",
+                self.database(),
+                database.name()
+            ))
+        };
+        (self.database() == database)
+            .then_some(())
+            .ok_or_else(complaint)
+    }
+
     /// Takes the design's protection away: its locks, transactions, refusals, guards in WHERE, unique
     /// keys, retries and catches, and the atomicity of its scripts and writes. A property that holds
     /// even then says nothing about the design. Call it before all else.
@@ -131,7 +152,7 @@ impl<'a> Plan<'a> {
         self.are_interchangeable = are_interchangeable;
     }
 
-    /// See [`Mysql::expect_no_probes`].
+    /// See [`SqlServer::expect_no_probes`].
     pub fn set_probes_locks(&mut self, probes_locks: bool) {
         self.probes_locks = probes_locks;
     }
@@ -171,7 +192,7 @@ impl<'a> Plan<'a> {
         }
         self.stack.replicas = replicas;
         match self.stack.server::<Redis>(REDIS) {
-            // MySQL is the first server, and has no factory.
+            // The database is the first server, and has no factory.
             Some(known) => self.servers[known.node().index() - 1] = factory(redis),
             None => self.add_server(REDIS, redis),
         }
@@ -225,7 +246,7 @@ impl<'a> Plan<'a> {
         &self.redis_setup
     }
 
-    /// Says that the workload never calls MySQL, so that no property about it applies.
+    /// Says that the workload never calls the database, so that no property about it applies.
     pub fn do_without_sql(&mut self) {
         self.uses_sql = false;
     }
@@ -285,7 +306,10 @@ impl<'a> Plan<'a> {
 
     /// Reads the `isolation` setting, for transactions that name no level.
     pub fn isolation(&mut self) -> Result<(), PlanError> {
-        self.stack.isolation = self.settings.get(&settings::ISOLATION, "repeatable-read")?;
+        self.stack.isolation = self.settings.get(
+            &settings::ISOLATION,
+            Isolation::default_of(self.database()).name(),
+        )?;
         Ok(())
     }
 
@@ -367,12 +391,24 @@ impl<'a> Plan<'a> {
         }
         let takes_any_plan =
             self.uses_sql && self.settings.optional(&settings::STATISTICS)? == Some(true);
+        let is_pooled = self.uses_sql && self.settings.optional(&settings::POOLER)? == Some(true);
+        match self.database() {
+            Dialect::Mysql if is_pooled => {
+                return Err(PlanError::Conflict(
+                    "a pooler is for database = \"postgresql\"".to_owned(),
+                ));
+            }
+            Dialect::Postgresql if self.stack.mysql_replica.is_some() => {
+                return Err(PlanError::Conflict("mysql-replica is for database = \"mysql\"; locklab models no replica of PostgreSQL".to_owned()));
+            }
+            _ => {}
+        }
         if self.stack.mysql_replica.is_some() {
             self.own_faults = self.own_faults.with(Fault::Failover);
         }
         let setup = self.conditions(faults)?;
         let database = |statements: Vec<String>| {
-            let mut mysql = database_after(&statements)?;
+            let mut mysql = database_after(self.stack.database, &statements)?;
             if self.stack.is_unprotected {
                 mysql = mysql.unguarded();
             }
@@ -383,14 +419,16 @@ impl<'a> Plan<'a> {
             {
                 mysql.watch_as_locks(table);
             }
-            if takes_any_plan {
+            if let (SqlServer::Mysql(mysql), true) = (&mut mysql, takes_any_plan) {
                 mysql.take_any_plan();
             }
             if !self.probes_locks {
                 mysql.expect_no_probes();
             }
-            if let Some(longest_lag) = self.stack.mysql_replica {
-                mysql.add_replica(longest_lag);
+            match (&mut mysql, self.stack.mysql_replica) {
+                (SqlServer::Mysql(mysql), Some(longest_lag)) => mysql.add_replica(longest_lag),
+                (SqlServer::Postgresql(postgresql), _) if is_pooled => postgresql.add_pooler(),
+                _ => {}
             }
             Ok::<_, PlanError>(Database { statements, mysql })
         };
@@ -485,17 +523,20 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// MySQL after a set-up. One search plans its design many times, so the last few are remembered.
-pub fn database_after(statements: &[String]) -> Result<Mysql, SqlError> {
+/// A database after a set-up. One search plans its design many times, so the last few are remembered.
+pub fn database_after(dialect: Dialect, statements: &[String]) -> Result<SqlServer, SqlError> {
     const KEPT: usize = 8;
-    static RECENT: Mutex<Vec<(Vec<String>, Mysql)>> = Mutex::new(Vec::new());
+    static RECENT: Mutex<Vec<(Vec<String>, SqlServer)>> = Mutex::new(Vec::new());
 
     let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, mysql)) = recent().iter().find(|(known, _)| known == statements) {
-        return Ok(mysql.clone());
+    if let Some((_, server)) = recent()
+        .iter()
+        .find(|(known, server)| known == statements && server.dialect() == dialect)
+    {
+        return Ok(server.clone());
     }
-    let (mysql, mut recent) = (Mysql::with_setup(statements)?, recent());
+    let (server, mut recent) = (SqlServer::with_setup(dialect, statements)?, recent());
     recent.truncate(KEPT - 1);
-    recent.insert(0, (statements.to_vec(), mysql.clone()));
-    Ok(mysql)
+    recent.insert(0, (statements.to_vec(), server.clone()));
+    Ok(server)
 }

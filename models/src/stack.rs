@@ -6,10 +6,13 @@ use std::time::Duration;
 use locklab_sim::{Addr, NodeId, Server, Span};
 
 use crate::clients::Isolation;
-use crate::servers::mysql::Mysql;
+use crate::servers::database::{Dialect, SqlServer};
 
-/// Every design has a MySQL, as its first server.
-pub const MYSQL: Addr<Mysql> = Addr::new(NodeId(0));
+/// Every design has a database, as its first server.
+pub const DATABASE: Addr<SqlServer> = Addr::new(NodeId(0));
+
+/// The same address, whichever database is there.
+pub const MYSQL: Addr<SqlServer> = DATABASE;
 
 /// The name of the Redis that [`Plan::add_redis`](crate::Plan::add_redis) adds.
 pub const REDIS: &str = "redis";
@@ -18,6 +21,8 @@ pub const REDIS: &str = "redis";
 #[derive(Clone, Debug)]
 pub struct Stack {
     pub(crate) servers: Vec<(String, TypeId)>,
+    /// Which database it has.
+    pub database: Dialect,
     /// The database connections of each process.
     pub pool: u32,
     /// How long a request waits for one.

@@ -181,6 +181,15 @@ impl<'a, S: Server> Context<'a, S> {
         Context(turn, PhantomData)
     }
 
+    /// The same turn, for a server that this one wraps.
+    pub fn lend<T: Server>(&mut self) -> Context<'_, T> {
+        Context::new(Turn {
+            choices: self.0.choices,
+            outputs: self.0.outputs,
+            ..self.0
+        })
+    }
+
     /// The server's own clocks.
     pub fn now(&self) -> Now {
         self.0.now

@@ -201,7 +201,9 @@ impl Tally {
             .zip(self.coverage.always_rejected(&built.outline))
         {
             let line = file.line_of(&site.bytes);
-            return Some(format!("MySQL refused the write on line {line} every time"));
+            return Some(format!(
+                "the database refused the write on line {line} every time"
+            ));
         }
         let never_succeeds = |kind: &u16| {
             let has_ended = self.outcomes.iter().any(|(end, _)| end.kind == Some(*kind));

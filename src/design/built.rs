@@ -319,8 +319,8 @@ impl Design {
 
     fn wrong_strategy(&self, name: &str, target: &Target) -> Error {
         let valid: Vec<&str> = match target {
-            Target::Catalogue(entry) => entry.strategies().collect(),
-            Target::File(_) | Target::Custom(_) => LOCKS.iter().map(|lock| lock.name).collect(),
+            Target::Catalogue(entry) => entry.strategies_on(self.database()).collect(),
+            Target::File(_) | Target::Custom(_) => self.locks().collect(),
         };
         let complaint = match WORKLOADS
             .iter()

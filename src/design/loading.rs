@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use locklab_models::flow::Defect;
-use locklab_models::servers::mysql::{ErrorCode, Query, Reply, Statement};
+use locklab_models::servers::database::{Dialect, ErrorClass, ErrorCode, Query, Reply, Statement};
+use locklab_models::settings::DATABASE;
 use locklab_sim::{Event, EventKind, Faults, Observer, View};
 
 use super::scenario::{Beside, ScenarioFile, Site};
@@ -14,17 +15,8 @@ use crate::base::Error;
 
 const REQUESTS_OF_A_KIND: u32 = 4;
 
-/// Errors that come of a statement's text and the schema, and that no flow means to meet.
-const MISTAKES: [ErrorCode; 8] = [
-    ErrorCode::NO_DEFAULT,
-    ErrorCode::COLUMN_COUNT,
-    ErrorCode::UNSUPPORTED,
-    ErrorCode::TOO_LONG,
-    ErrorCode::NOT_A_NUMBER,
-    ErrorCode::WRONG_VALUE,
-    ErrorCode::WRONG_DATETIME,
-    ErrorCode::TRUNCATED,
-];
+/// Loads a file's text again, for another database. Its SQL may suit only that one.
+pub(crate) type Reload = dyn Fn(Dialect) -> Design + Send + Sync;
 
 impl Design {
     /// The design that a scenario file's text states. Errors and reports call it `name`.
@@ -54,12 +46,58 @@ impl Design {
 
     /// As [`Design::scenario`], for one that may name other files.
     pub(crate) fn scenario_beside(name: &str, text: &str, beside: Beside<'_>) -> Design {
-        Design::load(name, text, beside).unwrap_or_else(|error| Design::of(name, Err(error)))
+        let load = |name: &str, text: &str, beside: Beside<'_>, database| {
+            Design::load(name, text, beside, database)
+                .unwrap_or_else(|error| Design::of(name, Err(error)))
+        };
+        let design = load(name, text, beside, None);
+        let (name, text) = (name.to_owned(), text.to_owned());
+        let (folder, texts) = match beside {
+            Beside::Folder(folder) => (Some(folder.to_owned()), BTreeMap::new()),
+            Beside::Texts(texts) => (None, texts.clone()),
+        };
+        let reload = move |database| {
+            load(
+                &name,
+                &text,
+                folder
+                    .as_deref()
+                    .map_or(Beside::Texts(&texts), Beside::Folder),
+                Some(database),
+            )
+        };
+        Design {
+            reload: Some(Arc::new(reload)),
+            ..design
+        }
     }
 
-    fn load(name: &str, text: &str, beside: Beside<'_>) -> Result<Design, Error> {
-        let file = Arc::new(ScenarioFile::read(name, text, beside)?);
+    /// Has its file read as this database would, unless it has been.
+    pub(super) fn load_for(&mut self, database: Dialect) {
+        if let Some(reload) = self
+            .reload
+            .as_ref()
+            .filter(|_| self.file().is_none_or(|file| file.database != database))
+        {
+            let loaded = reload(database);
+            if self.target.is_err() {
+                self.defaults.extend(loaded.defaults);
+            }
+            self.target = loaded.target;
+        }
+    }
+
+    fn load(
+        name: &str,
+        text: &str,
+        beside: Beside<'_>,
+        database: Option<Dialect>,
+    ) -> Result<Design, Error> {
+        let file = Arc::new(ScenarioFile::read(name, text, beside, database)?);
         let mut design = Design::of(name, Ok(Target::File(file.clone())));
+        if database.is_some() || file.database != Dialect::default() {
+            design = design.set(DATABASE.name, file.database.name());
+        }
         let located = |error: Error, bytes| {
             if error.place.is_some() {
                 error
@@ -72,7 +110,7 @@ impl Design {
             .map_err(|error| located(error, 0..0))?;
         // One at a time, so that a complaint has its line. All faults are on, so `pause`, `drift`
         // and `skew` pass, and may then lie idle under fewer.
-        for (key, value, bytes) in file.settings() {
+        for (key, value, bytes) in file.settings().filter(|(key, ..)| *key != DATABASE.name) {
             design = design.set(key, value);
             design.build().map_err(|error| located(error, bytes))?;
         }
@@ -120,7 +158,7 @@ impl Design {
 #[derive(Default)]
 struct Results {
     asked: Option<Statement>,
-    /// Each statement that was run, with its first error if it only ever met [`MISTAKES`].
+    /// Each statement that was run, with its first error if it only ever met [`ErrorClass::Mistake`].
     mistakes: HashMap<Statement, Option<ErrorCode>>,
     /// The first that the model cannot run.
     beyond: Option<(Statement, ErrorCode)>,
@@ -141,7 +179,7 @@ impl Observer for Results {
                 if let Some(statement) = self.asked.take() {
                     let beyond = error.filter(|code| code.is_beyond_the_model());
                     self.beyond = self.beyond.or(beyond.map(|code| (statement, code)));
-                    let mistake = error.filter(|code| MISTAKES.contains(code));
+                    let mistake = error.filter(|code| code.class() == ErrorClass::Mistake);
                     let first = self.mistakes.entry(statement).or_insert(mistake);
                     *first = mistake.and(*first);
                 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use locklab_models::clients::{Pool, Propagation};
 use locklab_models::locks::*;
+use locklab_models::servers::database::Dialect;
 use locklab_models::settings::{BACKOFF, BadValue, PERMITS, Settings, UNLOCK};
 use locklab_models::{AnyLock, Fencing, Lock};
 
@@ -15,6 +16,8 @@ pub struct LockEntry {
     pub name: &'static str,
     /// What it is, in a line.
     pub about: &'static str,
+    /// The database that has it, if only one does.
+    pub database: Option<Dialect>,
     /// Whether it is meant to keep out other processes too.
     pub(crate) is_shared: bool,
     /// Gives `None` for the strategy `none`.
@@ -25,9 +28,25 @@ const fn entry(name: &'static str, about: &'static str, make: fn(&Settings) -> M
     LockEntry {
         name,
         about,
+        database: None,
         is_shared: true,
         make,
     }
+}
+
+const fn only_on(database: Dialect, entry: LockEntry) -> LockEntry {
+    LockEntry {
+        database: Some(database),
+        ..entry
+    }
+}
+
+/// The names of the locks that a design on this database can take.
+pub(crate) fn locks_on(database: Dialect) -> impl Iterator<Item = &'static str> {
+    let usable = LOCKS
+        .iter()
+        .filter(move |lock| lock.database.is_none_or(|own| own == database));
+    usable.map(|lock| lock.name)
 }
 
 const fn of_one_process(entry: LockEntry) -> LockEntry {
@@ -129,12 +148,16 @@ pub const LOCKS: &[LockEntry] = &[
         |_| made(ZookeeperLock { fencing: None })),
     entry("zookeeper-fenced", "ZooKeeper with the node's transaction id as a fencing token",
         |_| made(ZookeeperLock { fencing: Some(Fencing::BeforeTheRead) })),
-    entry("named-lock", "MySQL's GET_LOCK on one pinned connection from a pool of its own",
-        |_| made(NamedLock { pinned_from: Some(Pool::Locks) })),
-    entry("named-lock-shared-pool", "GET_LOCK on a connection from the work's pool, so the holder needs two",
-        |_| made(NamedLock { pinned_from: Some(Pool::Work) })),
-    entry("named-lock-unpinned", "GET_LOCK and RELEASE_LOCK, each on whichever connection the pool gives",
-        |_| made(NamedLock { pinned_from: None })),
+    only_on(Dialect::Mysql, entry("named-lock", "MySQL's GET_LOCK on one pinned connection from a pool of its own",
+        |_| made(NamedLock { pinned_from: Some(Pool::Locks) }))),
+    only_on(Dialect::Mysql, entry("named-lock-shared-pool", "GET_LOCK on a connection from the work's pool, so the holder needs two",
+        |_| made(NamedLock { pinned_from: Some(Pool::Work) }))),
+    only_on(Dialect::Mysql, entry("named-lock-unpinned", "GET_LOCK and RELEASE_LOCK, each on whichever connection the pool gives",
+        |_| made(NamedLock { pinned_from: None }))),
+    only_on(Dialect::Postgresql, entry("advisory-lock", "PostgreSQL's pg_advisory_lock on one pinned connection from a pool of its own",
+        |_| made(AdvisoryLock))),
+    only_on(Dialect::Postgresql, entry("advisory-xact-lock", "pg_advisory_xact_lock, which ends with the open transaction, or else with one of its own",
+        |_| made(AdvisoryTransactionLock))),
     entry("lock-table", "A row, inserted before the transaction with retries and deleted after it",
         |settings| lock_table(settings, Release::AfterTheTransaction)),
     entry("lock-table-release-joins", "The row is deleted inside the transaction, with REQUIRED",

@@ -14,7 +14,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use locklab_models::settings::Values;
+use locklab_models::servers::database::Dialect;
+use locklab_models::settings::{DATABASE, Values};
 use locklab_models::{AnyLock, AnyWorkload, Lock, Plan, PlanError, Workload};
 use locklab_properties::{Checker, Property};
 use locklab_sim::{Fault, Faults, Stop};
@@ -57,6 +58,7 @@ pub(crate) enum Strategy {
 pub struct Design {
     pub(crate) name: String,
     pub(crate) target: Result<Target, Error>,
+    pub(crate) reload: Option<Arc<loading::Reload>>,
     pub(crate) strategy: Option<Strategy>,
     /// What the user set. Each must be used.
     pub(crate) given: Values,
@@ -126,6 +128,7 @@ impl Design {
         Design {
             name: name.to_owned(),
             target,
+            reload: None,
             strategy: None,
             given: Values::new(),
             defaults: Values::new(),
@@ -165,6 +168,12 @@ impl Design {
             // Either takes the place of both of a file's.
             self.defaults
                 .retain(|key, _| key != "arrival" && key != "rate");
+        }
+        if let (true, Ok(database)) = (
+            key.trim() == DATABASE.name,
+            (DATABASE.parse)(value.to_string().trim()),
+        ) {
+            self.load_for(database);
         }
         self.given.insert(key.trim().to_owned(), value.to_string());
         self
@@ -231,6 +240,20 @@ impl Design {
     pub fn max_faults(mut self, most: u32) -> Design {
         self.max_faults = most;
         self
+    }
+
+    /// The database that its settings name. A wrong name is refused when it is built.
+    pub(crate) fn database(&self) -> Dialect {
+        self.settings()
+            .optional(&DATABASE)
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    }
+
+    /// The names of the locks that it can take.
+    pub(crate) fn locks(&self) -> impl Iterator<Item = &'static str> + use<> {
+        locks::locks_on(self.database())
     }
 
     /// Its scenario file, if it is one.

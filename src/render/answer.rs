@@ -397,6 +397,12 @@ impl Report {
         ];
         let stated = |name| Some(format!("{name}={}", setting(name)?));
         parts.extend(clients.iter().filter_map(|client| stated(client.name)));
+        let database = self
+            .settings
+            .get(settings::DATABASE.name)
+            .and_then(|name| (settings::DATABASE.parse)(name).ok());
+        parts.extend(database.map(|database| database.release().to_owned()));
+        parts.extend(stated(settings::POOLER.name));
         let lag = setting(settings::MYSQL_REPLICA.name);
         parts.extend(lag.map(|lag| format!("a MySQL replica at most {lag} behind")));
         Some(format!("Held assumes: {}.", parts.join("; ")))

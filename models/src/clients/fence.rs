@@ -3,10 +3,10 @@
 
 use smol_str::SmolStr;
 
-use super::statements::matched;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::lock::Fencing;
+use crate::servers::database::Dialect;
 use crate::sql;
 
 pub(crate) const FENCE_TABLE: &str =
@@ -49,9 +49,15 @@ impl App {
     }
 
     async fn stamp(&self, Fence { key, token, .. }: &Fence) -> Result<()> {
-        let stamp = sql!(
-            "INSERT INTO fence VALUES (?, ?) ON DUPLICATE KEY UPDATE token = GREATEST(token, ?)"
-        );
+        let stamp = match self.stack().database {
+            Dialect::Mysql => sql!(
+                "INSERT INTO fence VALUES (?, ?) ON DUPLICATE KEY UPDATE token = GREATEST(token, ?)"
+            ),
+            Dialect::Postgresql => sql!(
+                Postgresql,
+                "INSERT INTO fence VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET token = GREATEST(fence.token, ?)"
+            ),
+        };
         let params = [key.clone().into(), (*token).into(), (*token).into()];
         self.sql(stamp, params).await.map(drop)
     }
@@ -69,7 +75,7 @@ impl App {
             let reply = self
                 .sql(check, [fence.key.clone().into(), fence.token.into()])
                 .await?;
-            if matched(&reply) == 0 {
+            if reply.count() == 0 {
                 return Err(Error::StaleToken);
             }
         }

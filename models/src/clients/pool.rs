@@ -5,8 +5,8 @@ use locklab_sim::{Conn, Failure, Host, Semaphore};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::notes::{Hazard, Pooling};
-use crate::servers::mysql::{ErrorCode, Mysql, Query, Reply};
-use crate::stack::MYSQL;
+use crate::servers::database::{ErrorClass, Query, Reply, SqlServer};
+use crate::stack::DATABASE;
 
 /// Each process has these two pools, both of the size that the `pool` setting gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,14 +22,14 @@ struct Permits([Option<Semaphore>; 2]);
 
 /// For each pool, oldest first. Connections are opened when first needed.
 #[derive(Default, Hash)]
-struct Idle([Vec<Conn<Mysql>>; 2]);
+struct Idle([Vec<Conn<SqlServer>>; 2]);
 
 /// A borrowed connection. Dropping it returns it to the pool as it is: named locks stay with it.
 pub struct Connection {
     host: Host,
     pool: Pool,
     permits: Semaphore,
-    conn: Option<Conn<Mysql>>,
+    conn: Option<Conn<SqlServer>>,
 }
 
 impl App {
@@ -66,7 +66,7 @@ impl App {
             let idle = &mut pools[pool as usize];
             let mine = idle.iter().position(|conn| Some(conn.id()) == last.get());
             let taken = (!idle.is_empty()).then(|| idle.remove(mine.unwrap_or(0)));
-            (taken.filter(|conn| conn.is_open(host))).unwrap_or_else(|| host.connect(MYSQL))
+            (taken.filter(|conn| conn.is_open(host))).unwrap_or_else(|| host.connect(DATABASE))
         });
         last.set(Some(conn.id()));
         host.note(Pooling::Borrows);
@@ -88,13 +88,14 @@ impl Connection {
 
     pub(super) async fn run_boxed(&mut self, query: Box<Query>) -> Result<Reply> {
         let conn = self.conn.as_mut().ok_or(Failure::Reset)?;
+        let would_wait = !query.statement.has_nowait();
         match conn.call_boxed(&self.host, query, false).await? {
             Reply::Error(code) => {
-                match code {
-                    ErrorCode::DEADLOCK | ErrorCode::NAMED_LOCK_DEADLOCK => {
-                        self.host.note(Hazard::Deadlock)
+                match code.class() {
+                    ErrorClass::Deadlock => self.host.note(Hazard::Deadlock),
+                    ErrorClass::LockNotAvailable if would_wait => {
+                        self.host.note(Hazard::LockTimeout)
                     }
-                    ErrorCode::LOCK_WAIT_TIMEOUT => self.host.note(Hazard::LockTimeout),
                     _ => {}
                 }
                 Err(Error::Sql(code))

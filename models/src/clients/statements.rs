@@ -38,7 +38,10 @@ impl App {
         if self.stack().is_unprotected {
             query.statement = statement.unguarded();
             // That a write is one step, and stays, is a protection too. Without it one can be lost.
-            if query.work && self.host().random("lost write", 8) == 1 {
+            if query.work
+                && statement.column_names().is_empty()
+                && self.host().random("lost write", 8) == 1
+            {
                 self.host().note(crate::notes::LOST_WRITE);
                 return Ok(Reply::Done {
                     changed: 1,
@@ -51,7 +54,9 @@ impl App {
             self.check_fences().await?;
         }
         let reply = self.run(query).await?;
-        if matches!(reply, Reply::Done { changed: 1.., .. }) {
+        if matches!(reply, Reply::Done { changed: 1.., .. })
+            || matches!(reply, Reply::Rows(_)) && statement.has_written(&reply)
+        {
             self.host().note(Life::Wrote);
         }
         Ok(reply)
@@ -93,7 +98,7 @@ impl App {
         statement: Statement,
         params: impl IntoIterator<Item = Value>,
     ) -> Result<u64> {
-        Ok(matched(&self.execute(statement, params).await?))
+        Ok(self.execute(statement, params).await?.count())
     }
 
     async fn run(&self, query: Box<Query>) -> Result<Reply> {
@@ -122,14 +127,8 @@ impl App {
         }
         transaction.has_work |= is_work;
         let reply = transaction.connection.run_boxed(query).await;
+        // PostgreSQL keeps a failed transaction open, and refuses its statements.
         transaction.undone = matches!(reply, Err(Error::Sql(ErrorCode::DEADLOCK)));
         reply
-    }
-}
-
-pub(super) fn matched(reply: &Reply) -> u64 {
-    match reply {
-        Reply::Done { matched, .. } => *matched,
-        _ => 0,
     }
 }

@@ -9,7 +9,7 @@ use super::lent::Lent;
 use super::pool::{Connection, Pool};
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::servers::mysql::{Query, Statement};
+use crate::servers::database::{Dialect, Query, Statement};
 use crate::settings::one_of;
 use crate::sql;
 
@@ -51,34 +51,70 @@ impl Propagation {
 /// A transaction's isolation level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
-    /// Each statement reads a fresh snapshot, and few gaps are locked.
+    /// Each statement reads a fresh snapshot, and few gaps are locked. It is PostgreSQL's default.
     ReadCommitted,
     /// All plain reads share the first one's snapshot. It is MySQL's default.
     RepeatableRead,
-    /// Plain reads inside a transaction take shared locks.
+    /// MySQL has plain reads take shared locks. PostgreSQL fails a transaction that might not be serializable.
     Serializable,
 }
 
 impl Isolation {
     /// Takes Spring's and SQL's spellings too: `READ_COMMITTED`, `READ COMMITTED`.
     pub fn parse(text: &str) -> Result<Isolation, String> {
-        let names = [
-            ("read-committed", Isolation::ReadCommitted),
-            ("repeatable-read", Isolation::RepeatableRead),
-            ("serializable", Isolation::Serializable),
-        ];
-        one_of(&kebab(text), &names)
+        one_of(
+            &kebab(text),
+            &Isolation::ALL.map(|level| (level.name(), level)),
+        )
     }
 
-    /// What makes the next transaction use this level, unless it is the server's default.
-    fn statement(self) -> Option<Statement> {
+    /// From the weakest on.
+    pub const ALL: [Isolation; 3] = [
+        Isolation::ReadCommitted,
+        Isolation::RepeatableRead,
+        Isolation::Serializable,
+    ];
+
+    /// As the setting takes it.
+    pub fn name(self) -> &'static str {
         match self {
+            Isolation::ReadCommitted => "read-committed",
+            Isolation::RepeatableRead => "repeatable-read",
+            Isolation::Serializable => "serializable",
+        }
+    }
+
+    /// That of a transaction which names none.
+    pub fn default_of(database: Dialect) -> Isolation {
+        match database {
+            Dialect::Mysql => Isolation::RepeatableRead,
+            Dialect::Postgresql => Isolation::ReadCommitted,
+        }
+    }
+
+    /// What begins a transaction at this level. MySQL is told the level before, and PostgreSQL inside.
+    fn opening(self, database: Dialect, is_read_only: bool) -> impl Iterator<Item = Statement> {
+        let begin = if is_read_only {
+            sql!("START TRANSACTION READ ONLY")
+        } else {
+            sql!("BEGIN")
+        };
+        let level = match self {
+            _ if self == Isolation::default_of(database) => None,
             Isolation::ReadCommitted => {
                 Some(sql!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED"))
             }
-            Isolation::RepeatableRead => None,
+            Isolation::RepeatableRead => {
+                Some(sql!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
+            }
             Isolation::Serializable => Some(sql!("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")),
-        }
+        };
+        let both = if database == Dialect::Mysql {
+            [level, Some(begin)]
+        } else {
+            [Some(begin), level]
+        };
+        both.into_iter().flatten()
     }
 }
 
@@ -264,12 +300,7 @@ impl App {
             is_completed: false,
             savepoints: 0,
         };
-        let begin = if is_read_only {
-            sql!("START TRANSACTION READ ONLY")
-        } else {
-            sql!("BEGIN")
-        };
-        for statement in isolation.statement().into_iter().chain([begin]) {
+        for statement in isolation.opening(self.stack().database, is_read_only) {
             if let Err(error) = transaction.control(statement).await {
                 let _either_way_undone = transaction.roll_back().await;
                 return Err(error);

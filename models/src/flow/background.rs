@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::notes::Life;
 use crate::servers::mysql::{self, Query, Value};
 use crate::sql;
-use crate::stack::MYSQL;
+use crate::stack::DATABASE;
 
 /// The table in which invariants see the effects so far.
 pub const EFFECTS: &str = "locklab_effect";
@@ -230,7 +230,7 @@ impl Interpreter<'_> {
         );
         let host = self.app.host();
         self.took_effect = true;
-        let mut conn = host.connect(MYSQL);
+        let mut conn = host.connect(DATABASE);
         let reply = conn.call(host, query).await;
         conn.close(host);
         match reply.map_err(|failure| Source::Application.throws(failure))? {

@@ -12,7 +12,8 @@ use super::variables::{ListSlot, Template, Variable};
 use crate::error::{Error, Result};
 use crate::lua::Progress;
 use crate::notes::Hazard;
-use crate::servers::mysql::{self, ErrorCode, Params, Row, Rows, Statement, Value};
+use crate::servers::database::{ErrorClass, sqlstate};
+use crate::servers::mysql::{self, Params, Row, Rows, Statement, Value};
 use crate::servers::redis::{Command, Reply, Word, command};
 
 impl<'a> Interpreter<'a> {
@@ -36,6 +37,9 @@ impl<'a> Interpreter<'a> {
             mysql::Reply::Rows(mut rows) => {
                 if let Some((entity, params)) = entity {
                     rows = self.load(entity, &params, &rows)?;
+                }
+                if let Some(changed) = step.changed {
+                    self.set(changed, Value::Int(rows.len() as i64));
                 }
                 for (nth, variable) in step.results.iter().enumerate() {
                     self.set(
@@ -92,19 +96,20 @@ impl<'a> Interpreter<'a> {
             None => self.app.execute(statement, params).await,
         };
         match &reply {
-            Ok(mysql::Reply::Done { matched: 0, .. }) if step.is_versioned => {
+            Ok(reply) if step.is_versioned && reply.count() == 0 => {
                 return Err(Error::VersionConflict.into());
             }
-            Ok(mysql::Reply::Done { matched, .. }) => {
+            Ok(reply) if statement.writes() || matches!(reply, mysql::Reply::Done { .. }) => {
                 self.visit(step.site, Visit::Passes);
+                let has_written = statement.has_written(reply);
                 match self.unit_of_work() {
-                    Some(work) => work.has_written |= *matched > 0,
-                    None => self.took_effect |= *matched > 0 && !self.app.is_in_transaction(),
+                    Some(work) => work.has_written |= has_written,
+                    None => self.took_effect |= has_written && !self.app.is_in_transaction(),
                 }
             }
-            Err(Error::Sql(
-                ErrorCode::DUPLICATE_KEY | ErrorCode::DEADLOCK | ErrorCode::LOCK_NOWAIT,
-            )) => {}
+            Err(Error::Sql(code))
+                if !matches!(code.class(), ErrorClass::Mistake | ErrorClass::Other)
+                    || *code == sqlstate::TRANSACTION_ABORTED => {}
             Err(error @ Error::Sql(_)) if statement.writes() && !error.is_from_waiting() => {
                 self.visit(step.site, Visit::IsRejected);
             }

@@ -1,11 +1,9 @@
 //! What a statement means to Hibernate: which row's entity it loads, changes or removes.
 
 use sqlparser::ast::{self, BinaryOperator, Expr, SelectItem};
-use sqlparser::dialect::MySqlDialect;
-use sqlparser::parser::{Parser, ParserOptions};
 
 use super::sql_text::{find_clause, replace_placeholders};
-use crate::servers::mysql::{Mysql, Statement, TableInfo, Value};
+use crate::servers::database::{SqlServer, Statement, TableInfo, Value, syntax};
 
 /// The words with which a locking clause begins.
 const LOCKING: &[&str] = &["FOR", "LOCK"];
@@ -78,7 +76,7 @@ impl Term {
 
 struct Reader<'a> {
     statement: Statement,
-    mysql: &'a Mysql,
+    mysql: &'a SqlServer,
     table: TableInfo,
 }
 
@@ -115,7 +113,11 @@ impl Reader<'_> {
             Some("?".to_owned())
         });
         let constant = Statement::expression(&text).ok().filter(|one| {
-            self.mysql.check(*one).is_ok() && !one.uses_tables() && !one.reads_clock()
+            self.mysql.check(*one).is_ok()
+                && one.evaluate(&vec![Value::Null; places.len()])
+                    != Err(crate::sql::ErrorCode::UNSUPPORTED)
+                && !one.uses_tables()
+                && !one.reads_clock()
         });
         Term {
             text,
@@ -209,19 +211,11 @@ fn table_of(tree: &ast::Statement, statement: Statement) -> Option<&str> {
 
 impl EntityStep {
     /// For a deferred write, or for a read that is not marked. `None` if it is about no single entity.
-    pub fn of(statement: Statement, mysql: &Mysql) -> Option<EntityStep> {
+    pub fn of(statement: Statement, mysql: &SqlServer) -> Option<EntityStep> {
         // A locking clause says nothing of entities, and the parser does not know all its forms.
         let text = statement.text();
         let text = &text[..find_clause(text, LOCKING).unwrap_or(text.len())];
-        // Its parts are printed again, so strings must keep their escapes.
-        let parser =
-            Parser::new(&MySqlDialect {}).with_options(ParserOptions::new().with_unescape(false));
-        let tree = parser
-            .try_with_sql(text)
-            .ok()?
-            .parse_statements()
-            .ok()?
-            .pop()?;
+        let tree = syntax(text, mysql.dialect())?;
         let name = table_of(&tree, statement)?;
         let table = mysql
             .tables()
@@ -264,7 +258,7 @@ impl EntityStep {
     /// `versioned` writes show which column is a version.
     pub fn loading(
         statement: Statement,
-        mysql: &Mysql,
+        mysql: &SqlServer,
         loading: Loading,
         versioned: impl Iterator<Item = Statement>,
     ) -> Result<EntityStep, String> {
@@ -284,11 +278,13 @@ impl EntityStep {
         for (nth, column) in step.table.columns.iter().enumerate() {
             if !columns.contains(&nth) {
                 columns.push(nth);
-                whole += &format!(", `{}`", column.name);
+                whole += &format!(", {}", mysql.dialect().quote(&column.name));
             }
         }
-        let statement =
-            Statement::parse(&format!("{whole} {rest}")).map_err(|error| error.to_string())?;
+        let statement = mysql
+            .dialect()
+            .statement(&format!("{whole} {rest}"))
+            .map_err(|error| error.to_string())?;
         mysql.check(statement).map_err(|error| error.to_string())?;
         let checked_version = find_clause(text, LOCKING).and_then(|_| {
             let writes = versioned.filter_map(|write| EntityStep::of(write, mysql));

@@ -4,7 +4,7 @@ use locklab_sim::Failure;
 use smol_str::SmolStr;
 
 use crate::error::Error;
-use crate::servers::mysql::ErrorCode;
+use crate::servers::database::ErrorClass;
 
 /// A class of errors: one of [`ErrorKind::BUILT_IN`], or a name that the flow throws.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,9 +12,10 @@ pub struct ErrorKind(pub SmolStr);
 
 impl ErrorKind {
     /// Those that need no `throw`.
-    pub const BUILT_IN: [&str; 14] = [
+    pub const BUILT_IN: [&str; 15] = [
         "duplicate-key",
         "deadlock",
+        "serialization",
         "lock-wait-timeout",
         "optimistic",
         "pool-timeout",
@@ -75,11 +76,13 @@ impl Exception {
     /// Its kinds, from the widest to the narrowest.
     fn kinds(&self) -> [Option<&str>; 3] {
         let own = match &self.error {
-            Error::Sql(ErrorCode::DUPLICATE_KEY) => Some("duplicate-key"),
-            Error::Sql(ErrorCode::DEADLOCK | ErrorCode::NAMED_LOCK_DEADLOCK) => Some("deadlock"),
-            Error::Sql(ErrorCode::LOCK_WAIT_TIMEOUT | ErrorCode::LOCK_NOWAIT) => {
-                Some("lock-wait-timeout")
-            }
+            Error::Sql(code) => match code.class() {
+                ErrorClass::DuplicateKey => Some("duplicate-key"),
+                ErrorClass::Deadlock => Some("deadlock"),
+                ErrorClass::LockNotAvailable => Some("lock-wait-timeout"),
+                ErrorClass::SerializationFailure => Some("serialization"),
+                ErrorClass::Mistake | ErrorClass::Other => None,
+            },
             Error::VersionConflict => Some("optimistic"),
             Error::PoolTimeout => Some("pool-timeout"),
             Error::TransactionTimeout => Some("transaction-timeout"),

@@ -272,7 +272,11 @@ impl<'a> Session<'a> {
         let (lead, params) = changes[0];
         let (statement, params) = match self.joined_update(pending, lead, params) {
             Some((text, params)) => (
-                Statement::parse(&text).map_err(|_| ErrorCode::UNSUPPORTED),
+                lead.query
+                    .statement
+                    .dialect()
+                    .statement(&text)
+                    .map_err(|_| ErrorCode::UNSUPPORTED),
                 params,
             ),
             None => (Ok(lead.query.statement), params.clone()),
@@ -314,9 +318,15 @@ impl<'a> Session<'a> {
         if pending.changes.len() == 1 && assignments.len() == changed {
             return None;
         }
-        let set = assignments
-            .iter()
-            .map(|(column, text, _)| format!("`{}` = {text}", entity.table.columns[*column].name));
+        let set = assignments.iter().map(|(column, text, _)| {
+            format!(
+                "{} = {text}",
+                lead.query
+                    .statement
+                    .dialect()
+                    .quote(&entity.table.columns[*column].name)
+            )
+        });
         let set = set.collect::<Vec<_>>().join(", ");
         let params = assignments.into_iter().flat_map(|(.., params)| params);
         Some((

@@ -221,6 +221,8 @@ pub struct SqlStep {
     pub is_versioned: bool,
     /// Whether it is a GET_LOCK, whose answer 0 is a lock time-out.
     pub takes_named_lock: bool,
+    /// Gets the number of rows that a write gives back.
+    pub changed: Option<Variable>,
     /// That of its step. A deferred write is sent apart from it.
     pub site: Option<SiteId>,
 }

@@ -3,7 +3,7 @@
 use locklab_sim::Span;
 
 use crate::clients::Propagation;
-use crate::servers::mysql::ErrorCode;
+use crate::servers::mysql::ErrorClass;
 use crate::{App, Claim, Error, Lock, Plan, PlanError, Profile, Result, sql};
 
 /// A lock that is a row in a table of its own.
@@ -38,10 +38,12 @@ impl Lock for LockTable {
         };
         loop {
             match app.transaction(Propagation::RequiresNew, insert).await {
-                Err(Error::Sql(ErrorCode::DUPLICATE_KEY)) if host.now().wall >= deadline => {
+                Err(Error::Sql(code))
+                    if code.class() == ErrorClass::DuplicateKey && host.now().wall >= deadline =>
+                {
                     return Ok(None);
                 }
-                Err(Error::Sql(ErrorCode::DUPLICATE_KEY)) => {
+                Err(Error::Sql(code)) if code.class() == ErrorClass::DuplicateKey => {
                     let left = deadline - host.now().wall;
                     host.sleep_to_retry(host.jitter("backoff", self.backoff), left)
                         .await?

@@ -1,5 +1,6 @@
 //! The built-in locks, one family a file. A flawed variant is a field that one line reads.
 
+mod advisory;
 mod local;
 mod lock_table;
 mod named_lock;
@@ -10,6 +11,7 @@ mod setnx;
 mod synchronized;
 mod zookeeper;
 
+pub use advisory::{AdvisoryLock, AdvisoryTransactionLock};
 pub use local::LocalLock;
 pub use lock_table::{LockTable, Release};
 pub use named_lock::NamedLock;

@@ -1,7 +1,7 @@
 //! MySQL's GET_LOCK. The lock belongs to a connection and has no TTL; the number bounds the wait.
 
 use crate::clients::{Connection, Pool};
-use crate::servers::mysql::{Query, Reply, Value};
+use crate::servers::database::{Dialect, Query, Reply, Value};
 use crate::{App, Claim, Lock, Plan, PlanError, Profile, Result, sql};
 
 /// A lock by MySQL's GET_LOCK.
@@ -49,8 +49,8 @@ impl Lock for NamedLock {
         run(app, &mut pinned, query).await.map(drop)
     }
 
-    fn prepare(&self, _: &mut Plan<'_>) -> Result<(), PlanError> {
-        Ok(())
+    fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
+        plan.require(Dialect::Mysql, "GET_LOCK")
     }
 
     fn profile(&self) -> Profile {

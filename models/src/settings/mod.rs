@@ -17,6 +17,7 @@ pub use values::{DURATION_MAX, count, duration, flag, one_of, positive_duration,
 use crate::clients::Isolation;
 use crate::placement::Placement;
 use crate::servers::redis::Eviction;
+use crate::sql::Dialect;
 
 /// A setting's name, and how its text is read.
 pub struct Setting<'a, T> {
@@ -172,6 +173,10 @@ settings! {
         "lettuce (the default), which sends a command again after a reconnect, or plain, which never does";
     REDIS_CONNECTION: bool = "redis-connection", |text| one_of(text, &[("per-thread", false), ("shared", true)]),
         "per-thread (the default), or shared: a process's redis and lua steps use one connection, WATCH and MULTI too";
+    DATABASE: Dialect = "database", |text| one_of(text, &Dialect::ALL.map(|dialect| (dialect.name(), dialect))),
+        "mysql (the default) or postgresql: whose SQL the flow has, and whose locks";
+    POOLER: bool = "pooler", |text| one_of(text, &[("none", false), ("transaction", true)]),
+        "none (the default), or transaction: PgBouncer runs each transaction on any connection to PostgreSQL";
     OPEN_IN_VIEW: bool = "open-in-view", flag, "true (the default): loaded entities stay loaded until their request ends";
     MYSQL_REPLICA: Duration = "mysql-replica", positive_duration,
         "MySQL has a replica that is at most this far behind. Read-only transactions go there, and failover promotes it";
@@ -182,7 +187,7 @@ settings! {
     POOL_TIMEOUT: Duration = "pool-timeout", duration, "How long a request waits for a connection (30s)";
     PLACEMENT: Placement = "placement", |text| one_of(text, &Placement::ALL.map(|p| (p.name(), p))),
         "Where the lock stands against the transaction (outside)";
-    ISOLATION: Isolation = "isolation", Isolation::parse, "read-committed, repeatable-read (the default) or serializable";
+    ISOLATION: Isolation = "isolation", Isolation::parse, "read-committed (PostgreSQL's default), repeatable-read (MySQL's) or serializable";
     WAIT: Duration = "wait", values::wait, "How long a request tries to get a lock, or forever";
     LEASE: Duration = "lease", positive_duration, "How long a lock lives unless it is released";
     PERMITS: u32 = "permits", count::<1, REQUESTS_MAX>, "How many requests a semaphore admits at once (1)";

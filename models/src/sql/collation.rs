@@ -60,6 +60,8 @@ impl Collation {
     pub const BINARY: Collation = Collation::new(Charset::Binary, Rules::Exact, false);
     /// `utf8mb4_bin`.
     pub const OF_JSON: Collation = Collation::new(Charset::Utf8mb4, Rules::Exact, true);
+    /// By code point, trailing spaces included.
+    pub const EXACT: Collation = Collation::new(Charset::Utf8mb4, Rules::Exact, false);
     /// Of a column or a table that names none. The set-up replaces it.
     pub const INHERITED: Collation = Collation::new(Charset::Utf8mb4, Rules::Inherited, false);
 

@@ -285,6 +285,22 @@ impl Decimal {
         quotient.checked().map(Decimal::without_digits_if_zero)
     }
 
+    /// The quotient, rounded to so many places.
+    pub(crate) fn divide_to(&self, other: &Decimal, places: u32) -> Option<Decimal> {
+        let (left, right, scale) = (self.parts(), other.parts(), places + 1);
+        let units =
+            (left.units_at(scale + right.scale, Rounding::ToZero)?).checked_div(right.units)?;
+        let quotient = Parts {
+            units,
+            scale,
+            places,
+        }
+        .pack();
+        quotient
+            .round(places.into(), Rounding::HalfAway)
+            .filter(|_| places <= PLACES_MAX)
+    }
+
     /// The nearest binary floating-point number.
     pub(crate) fn double(&self) -> f64 {
         let Parts { units, scale, .. } = self.parts();

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-/// An error number of the MySQL server.
+use super::{Dialect, sqlstate};
+
+/// An error number of MySQL, or [a SQLSTATE](ErrorCode::of_sqlstate) of PostgreSQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ErrorCode(pub u16);
+pub struct ErrorCode(pub u32);
 
 macro_rules! codes {
     ($($name:ident = $code:literal $meaning:literal,)*) => {
@@ -15,7 +17,7 @@ macro_rules! codes {
             pub fn meaning(self) -> &'static str {
                 match self.0 {
                     $($code => $meaning,)*
-                    _ => "error",
+                    _ => sqlstate::meaning(self),
                 }
             }
         }
@@ -88,13 +90,76 @@ codes! {
     ODD_MIXTURE = 60006 "it mixes types in a way that locklab does not follow; CAST one to the other's type",
     ODD_JSON = 60007 "locklab does not follow this use of JSON: a path with ** or a range, or a document as another type",
     UNKNOWN_LETTER = 60008 "locklab does not know how this collation compares a character in it; use a _bin collation",
+    NOT_BOUND = 60020 "the types of its values do not fit it",
+    ODD_VALUE = 60021 "locklab does not follow this value, or this spelling of it",
+    ODD_SETTING = 60022 "locklab does not follow this setting, or this value of it",
     NAMED_ZONE = 60009 "locklab has no table of time zones; write an offset such as +09:00",
 }
 
+/// What an error means to an application, whichever database gave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorClass {
+    /// A unique key has the value already.
+    DuplicateKey,
+    /// The server has chosen it as the victim of a deadlock.
+    Deadlock,
+    /// It waited for a lock too long, or would not wait.
+    LockNotAvailable,
+    /// It met a concurrent change, and may be tried again from the start of its transaction.
+    SerializationFailure,
+    /// It comes of the statement's text and the schema. No flow means to meet it.
+    Mistake,
+    /// Any other.
+    Other,
+}
+
 impl ErrorCode {
-    /// Whether it is the model that gives up, where MySQL would answer. Such a run proves nothing.
+    /// Whether it is the model that gives up, where the server would answer. Such a run proves nothing.
     pub fn is_beyond_the_model(self) -> bool {
-        self >= ErrorCode::TOO_MUCH_WORK
+        (ErrorCode::TOO_MUCH_WORK.0..sqlstate::MARK).contains(&self.0)
+    }
+
+    /// As its server writes it: `1062`, or `23505`.
+    pub fn number(self) -> String {
+        self.sqlstate().unwrap_or_else(|| self.0.to_string())
+    }
+
+    /// Whose error it is.
+    pub fn dialect(self) -> Dialect {
+        if self.0 >= sqlstate::MARK {
+            Dialect::Postgresql
+        } else {
+            Dialect::Mysql
+        }
+    }
+
+    /// What it means to an application.
+    pub fn class(self) -> ErrorClass {
+        use {ErrorCode as Mysql, sqlstate as state};
+        match self {
+            Mysql::DUPLICATE_KEY | state::UNIQUE_VIOLATION => ErrorClass::DuplicateKey,
+            Mysql::DEADLOCK | Mysql::NAMED_LOCK_DEADLOCK | state::DEADLOCK => ErrorClass::Deadlock,
+            Mysql::LOCK_WAIT_TIMEOUT
+            | Mysql::LOCK_NOWAIT
+            | state::LOCK_NOT_AVAILABLE
+            | state::QUERY_CANCELED => ErrorClass::LockNotAvailable,
+            state::SERIALIZATION_FAILURE => ErrorClass::SerializationFailure,
+            Mysql::NO_DEFAULT
+            | Mysql::COLUMN_COUNT
+            | Mysql::UNSUPPORTED
+            | Mysql::TOO_LONG
+            | Mysql::NOT_A_NUMBER
+            | Mysql::WRONG_VALUE
+            | Mysql::WRONG_DATETIME
+            | Mysql::TRUNCATED
+            | state::TOO_LONG
+            | state::INVALID_TEXT
+            | state::INVALID_DATETIME
+            | state::NOT_NULL_VIOLATION
+            | state::NO_TRANSACTION
+            | state::INVALID_PARAMETER => ErrorClass::Mistake,
+            _ => ErrorClass::Other,
+        }
     }
 }
 
@@ -103,7 +168,7 @@ impl fmt::Display for ErrorCode {
         if self.is_beyond_the_model() {
             return f.write_str(self.meaning());
         }
-        write!(f, "{} ({})", self.meaning(), self.0)
+        write!(f, "{} ({})", self.meaning(), self.number())
     }
 }
 
@@ -143,12 +208,27 @@ impl SqlError {
         SqlError::new(ErrorCode::UNSUPPORTED, message)
     }
 
-    /// Refuses what only PostgreSQL would understand.
-    pub(crate) fn postgres(what: impl fmt::Display) -> SqlError {
+    /// Refuses what only the other database would understand.
+    pub(crate) fn of_dialect(dialect: Dialect, what: impl fmt::Display) -> SqlError {
         let message = format!(
-            "{what} is PostgreSQL's dialect; locklab reads MySQL's, and the locks that it models are InnoDB's"
+            "{what} is {dialect}'s dialect, and the database is {}; set database = \"{}\" if yours is {dialect}",
+            dialect.other(),
+            dialect.name()
         );
         SqlError::new(ErrorCode::UNSUPPORTED, message)
+    }
+
+    pub(crate) fn postgres(what: impl fmt::Display) -> SqlError {
+        SqlError::of_dialect(Dialect::Postgresql, what)
+    }
+
+    /// Says that it is in these bytes of this text of a set-up.
+    pub(crate) fn in_setup(self, index: usize, bytes: std::ops::Range<usize>) -> SqlError {
+        SqlError {
+            setup_index: Some(index),
+            setup_span: Some(bytes),
+            ..self
+        }
     }
 
     /// Says that `what` is unknown, and offers the nearest of the known names.

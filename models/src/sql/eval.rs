@@ -41,6 +41,11 @@ pub trait Host {
         Err(ErrorCode::UNSUPPORTED)
     }
 
+    /// See [`Op::Hosted`].
+    fn call(&self, _id: usize, _args: &[Value]) -> Outcome {
+        Err(ErrorCode::UNSUPPORTED)
+    }
+
     /// The rows of a subquery, whose outer columns are in `frame`.
     fn rows(&self, _id: usize, _frame: &[Value]) -> Result<Rc<Rows>, ErrorCode> {
         Err(ErrorCode::UNSUPPORTED)
@@ -263,6 +268,7 @@ impl<'a> Scope<'a> {
                 }
                 Value::DateTime(self.now.floor(resolution))
             }
+            Op::Native(_) | Op::Hosted(_) | Op::Overloaded(_) => self.call_bound(op, args)?,
             Op::Serial => self.host.serial()?,
             Op::Assign => {
                 let Expr::Variable(variable) = &args[0] else {
@@ -288,12 +294,26 @@ impl<'a> Scope<'a> {
             watch::called(first, function, &values);
         }
         self.host.spend(function.steps(&values))?;
-        let result = function.call(values, self.context(collation))?;
+        self.pay_for(function.call(values, self.context(collation))?)
+    }
+
+    fn pay_for(&self, result: Value) -> Outcome {
         if result.text_bytes() > limits::TEXT_BYTES {
             return Err(ErrorCode::TEXT_TOO_LONG);
         }
         self.host.spend(limits::steps_to_read(&result))?;
         Ok(result)
+    }
+
+    #[inline(never)]
+    fn call_bound(&self, op: Op, args: &[Expr]) -> Outcome {
+        let values = self.values(args)?;
+        let result = match op {
+            Op::Native(function) => function.call(&values)?,
+            Op::Hosted(id) => self.host.call(id.into(), &values)?,
+            _ => return Err(ErrorCode::UNSUPPORTED),
+        };
+        self.pay_for(result)
     }
 
     #[inline(never)]

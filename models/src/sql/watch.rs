@@ -96,6 +96,18 @@ pub fn divided(divisor: &Expr, left: &Value, right: &Value) {
     }
 }
 
+/// A moment from which all but its whole `unit`s of microseconds are dropped.
+#[cold]
+pub fn truncated(at: DateTime, unit: i64) {
+    wrapped(Place::ANY, at, Period::Micros(unit, 1));
+}
+
+/// The same for units of months.
+#[cold]
+pub fn truncated_to_months(at: DateTime, months: i64) {
+    wrapped(Place::ANY, at, Period::Months(months, 1));
+}
+
 /// `CURDATE()`.
 #[cold]
 pub fn took_the_date(now: DateTime) {

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 
 use locklab_models::PlanError;
 use locklab_models::promise::LiveRows;
-use locklab_models::servers::mysql::{Committed, Mysql, Value};
+use locklab_models::servers::mysql::{Committed, SqlServer, Value};
 
 #[derive(Clone, Copy, Default, Hash)]
 pub(crate) struct Tally {
@@ -23,7 +23,7 @@ pub(crate) struct RowCount {
 }
 
 impl RowCount {
-    pub fn new(rows: &LiveRows, mysql: &Mysql) -> Result<RowCount, PlanError> {
+    pub fn new(rows: &LiveRows, mysql: &SqlServer) -> Result<RowCount, PlanError> {
         let column = |name| {
             let missing = || {
                 PlanError::Conflict(format!(

@@ -36,8 +36,16 @@ impl SqlInvariant {
     pub fn new(invariant: &Invariant) -> SqlInvariant {
         use Topic::*;
         let text = invariant.expression.text();
-        let operand =
-            |bytes: Range<usize>| Some((bytes.clone(), Statement::expression(&text[bytes]).ok()?));
+        let operand = |bytes: Range<usize>| {
+            Some((
+                bytes.clone(),
+                invariant
+                    .expression
+                    .dialect()
+                    .expression(&text[bytes])
+                    .ok()?,
+            ))
+        };
         let counts = invariant
             .inputs
             .iter()

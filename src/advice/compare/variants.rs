@@ -4,7 +4,6 @@ use locklab_models::settings::{self, Size};
 use locklab_sim::Faults;
 
 use crate::base::Error;
-use crate::design::catalogue::LOCKS;
 use crate::design::{Design, Target};
 
 /// Enough for two holders, waiters behind them and latecomers, yet a run is a hundred messages.
@@ -17,9 +16,9 @@ impl Design {
     pub(super) fn with_each_strategy(&self, names: &[String]) -> Result<Vec<Design>, Error> {
         let all: Vec<&str> = match self.target.clone()? {
             _ if !names.is_empty() => names.iter().map(|name| name.trim()).collect(),
-            Target::Catalogue(entry) => entry.strategies().collect(),
+            Target::Catalogue(entry) => entry.strategies_on(self.database()).collect(),
             Target::File(file) if !file.takes_a_lock() => Vec::new(),
-            _ => LOCKS.iter().map(|lock| lock.name).collect(),
+            _ => self.locks().collect(),
         };
         let first = |(nth, name): &(usize, &&str)| !all[..*nth].contains(name);
         let mut designs: Vec<Design> = (all.iter().enumerate().filter(first))

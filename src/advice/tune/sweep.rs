@@ -21,7 +21,12 @@ const REQUESTS_IN_A_TRIAL: u32 = 1000;
 const RUNS_MAX: u32 = 20;
 const VALUES_MAX: usize = 16;
 /// Those that the workload takes are tried under stalls that outlast a lease.
-const ALTERNATIVES: [&str; 3] = ["redisson-fenced", "for-update", "named-lock"];
+const ALTERNATIVES: [&str; 4] = [
+    "redisson-fenced",
+    "for-update",
+    "named-lock",
+    "advisory-lock",
+];
 const PAUSE: Faults = Faults::of(&[Fault::Pause]);
 
 struct Sweep<'a> {

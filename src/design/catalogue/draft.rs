@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use locklab_models::flow::Flow;
+use locklab_models::servers::database::Dialect;
 use locklab_models::settings::{self, Setting, Size};
 use locklab_models::{AnyWorkload, Plan, PlanError};
 
-use crate::design::locks::LOCKS;
+use crate::design::locks::locks_on;
 use crate::design::scenario::syntax::{File, Scalar, Steps};
 
 pub(super) type Rewrite = fn(&mut Draft<'_, '_>) -> Result<(), PlanError>;
@@ -41,10 +42,14 @@ pub struct StrategyEntry {
 }
 
 impl WorkloadEntry {
-    /// The names of all strategies that it takes.
+    /// The names of all strategies that it takes on MySQL.
     pub fn strategies(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let locks = LOCKS.iter().map(|lock| lock.name);
-        locks.chain(self.own.iter().map(|own| own.name))
+        self.strategies_on(Dialect::Mysql)
+    }
+
+    /// The names of all strategies that it takes on this database.
+    pub fn strategies_on(&self, database: Dialect) -> impl Iterator<Item = &'static str> + use<> {
+        locks_on(database).chain(self.own.iter().map(|own| own.name))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use locklab_models::servers::database::Dialect;
 use locklab_models::settings::{self, Settings};
 use locklab_models::{AnyWorkload, Placement, Plan, PlanError, Profile};
 
@@ -16,6 +17,25 @@ use crate::design::scenario::{Outline, Planning, Strategy, rewrite};
 struct Locking<'a> {
     name: &'a str,
     profile: Option<Profile>,
+}
+
+/// A definition of a built-in file, which is written for MySQL, with its indexes as statements of their own.
+fn for_postgresql(sql: &str) -> Vec<String> {
+    let mut table = sql
+        .replace("BIGINT AUTO_INCREMENT", "BIGSERIAL")
+        .replace("UNIQUE KEY uk_member", "CONSTRAINT uk_member UNIQUE");
+    let (name, mut indexes) = (sql.split(' ').nth(2).unwrap_or_default(), Vec::new());
+    while let Some((before, (key, after))) = table
+        .split_once(", KEY ")
+        .and_then(|(before, rest)| Some((before, rest.split_once(')')?)))
+    {
+        indexes.push(format!(
+            "CREATE INDEX {})",
+            key.replacen(' ', &format!(" ON {name} "), 1)
+        ));
+        table = [before, after].concat();
+    }
+    [vec![table], indexes].concat()
 }
 
 impl WorkloadEntry {
@@ -50,6 +70,10 @@ impl WorkloadEntry {
         {
             Some(own) => (own.rewrite)(&mut draft)?,
             None => draft.lock_with(strategy, lock.as_ref().map(|lock| lock.profile()))?,
+        }
+        if draft.plan.database() == Dialect::Postgresql {
+            let setup = draft.file.setup.iter().flat_map(|sql| for_postgresql(sql));
+            draft.file.setup = setup.map(Into::into).collect();
         }
         Ok(draft)
     }

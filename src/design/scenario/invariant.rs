@@ -3,7 +3,7 @@
 use locklab_models::flow::sql_text::{FunctionCall, calls_in};
 use locklab_models::nearest::suggest;
 use locklab_models::promise::{Input, Invariant, OutcomeKind};
-use locklab_models::servers::mysql::{Mysql, Statement, Value};
+use locklab_models::servers::database::{Dialect, SqlServer, Statement, Value};
 use locklab_models::servers::redis::{Command, Word};
 use locklab_models::settings::one_of;
 use locklab_properties::DESCRIPTIONS;
@@ -29,21 +29,26 @@ const FREE_NAMES: [&str; 8] = [
 const CALL: &str = "locklab_call_";
 
 /// An invariant's expression, with a placeholder for each of its calls of REDIS and REQUESTS.
-pub(super) fn parse(text: &str) -> Result<(Statement, Vec<FunctionCall>), String> {
+pub(super) fn parse(
+    text: &str,
+    dialect: Dialect,
+) -> Result<(Statement, Vec<FunctionCall>), String> {
     let (calls, mut sql) = (calls_in(text, &["REDIS", "REQUESTS"]), text.to_owned());
     for (nth, call) in calls.iter().enumerate().rev() {
         sql.replace_range(call.bytes.clone(), &format!(":{CALL}{nth}"));
     }
-    let expression = Statement::expression(&sql).map_err(|error| match Statement::parse(&sql) {
-        Ok(_) => format!("{error}. Write an expression, as (SELECT ...) <= 1"),
-        Err(_) => error.to_string(),
-    })?;
+    let expression = dialect
+        .expression(&sql)
+        .map_err(|error| match dialect.statement(&sql) {
+            Ok(_) => format!("{error}. Write an expression, as (SELECT ...) <= 1"),
+            Err(_) => error.to_string(),
+        })?;
     Ok((expression, calls))
 }
 
 /// What an invariant can speak of.
 pub(super) struct Vocabulary<'a> {
-    pub mysql: &'a Mysql,
+    pub mysql: &'a SqlServer,
     pub params: &'a Params,
     /// Each routine's name, and for a kind of request its count.
     pub kinds: &'a [(SmolStr, Option<u32>)],
@@ -74,7 +79,7 @@ impl Vocabulary<'_> {
     }
 
     fn expression(&self, text: &str) -> Result<(Statement, Vec<Input>), String> {
-        let (expression, calls) = parse(text)?;
+        let (expression, calls) = parse(text, self.mysql.dialect())?;
         self.mysql
             .check(expression)
             .map_err(|error| error.to_string())?;

@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use locklab_models::Plan;
 use locklab_models::flow::Flow;
-use locklab_models::servers::mysql::Statement;
+use locklab_models::servers::database::Dialect;
 use locklab_models::settings;
 use locklab_properties::{DESCRIPTIONS, Role};
 
@@ -60,12 +60,20 @@ pub(crate) struct ScenarioFile {
     /// The texts of the files that it names.
     pub includes: BTreeMap<String, String>,
     pub(super) written: File,
+    /// Whose SQL it has been read as.
+    pub database: Dialect,
     /// One statement each.
     setup: Vec<Text>,
 }
 
 impl ScenarioFile {
-    pub(super) fn read(name: &str, text: &str, beside: Beside<'_>) -> Result<ScenarioFile, Error> {
+    /// `database` takes the place of the one that it names.
+    pub(super) fn read(
+        name: &str,
+        text: &str,
+        beside: Beside<'_>,
+        database: Option<Dialect>,
+    ) -> Result<ScenarioFile, Error> {
         if text.len() > BYTES_MAX {
             return Err(Error::new(format!(
                 "{name} is larger than the limit of 1 MiB for a scenario file. Large tables can go into a `setup_file`"
@@ -76,7 +84,16 @@ impl ScenarioFile {
             let written = File::parse(text)?;
             check(&written)?;
             let includes = includes(&written, beside)?;
-            let setup = statements(&written, text, &includes)?;
+            let named = written
+                .settings
+                .iter()
+                .find(|(key, _)| ***key == settings::DATABASE.name);
+            let named = named.map(|(_, value)| {
+                (settings::DATABASE.parse)(&value.to_string())
+                    .map_err(|complaint| value.flaw(complaint))
+            });
+            let database = database.or(named.transpose()?).unwrap_or_default();
+            let setup = statements(&written, text, &includes, database)?;
             Ok(ScenarioFile {
                 name: name.to_owned(),
                 text: text.to_owned(),
@@ -85,6 +102,7 @@ impl ScenarioFile {
                     .collect(),
                 includes,
                 written,
+                database,
                 setup,
             })
         };
@@ -282,15 +300,16 @@ fn statements(
     file: &File,
     text: &str,
     includes: &BTreeMap<String, String>,
+    database: Dialect,
 ) -> Result<Vec<Text>, Flaw> {
     let mut statements = Vec::new();
     if let Some(name) = &file.setup_file {
-        let own = Statement::split(&includes[&**name]).into_iter();
+        let own = database.split(&includes[&**name]).into_iter();
         statements.extend(own.map(|statement| At::new(name.bytes(), statement.to_owned())));
     }
     for script in &file.setup {
         let Range { mut start, end } = script.bytes();
-        for statement in Statement::split(script) {
+        for statement in database.split(script) {
             // With escapes in it, it is not found as it is written.
             let first_line = statement.lines().next().unwrap_or_default();
             let found = text[start..end].find(first_line);

@@ -176,13 +176,16 @@ impl<'a> Names<'a> {
 
     /// As [`Names::bind`], with a `?` for each variable, as JDBC has it. Saved runs of the built-in
     /// workloads name a statement by a hash of that spelling.
-    pub fn bind_by_position(&mut self, text: &str) -> Result<Bound, String> {
+    pub fn bind_by_position(&mut self, statement: Statement) -> Result<Bound, String> {
         let mut variables = Vec::new();
-        let text = replace_placeholders(text, |name| {
+        let text = replace_placeholders(statement.text(), |name| {
             variables.push(self.get(name));
             Some("?".to_owned())
         });
-        let statement = Statement::parse(&text).map_err(|error| error.to_string())?;
+        let statement = statement
+            .dialect()
+            .statement(&text)
+            .map_err(|error| error.to_string())?;
         let variables = variables.into_iter().collect::<Result<_, _>>()?;
         Ok(Bound {
             statement,

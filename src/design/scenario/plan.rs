@@ -49,7 +49,7 @@ impl Planning<'_> {
         let mut setup: Vec<String> = self.setup.iter().map(|text| params.in_sql(text)).collect();
         // One that does not parse is refused further down, with its line.
         let judges: Vec<_> = (file.invariant.iter().flat_map(|one| one.expressions()))
-            .filter_map(|(text, _)| Some(invariant::parse(text).ok()?.0))
+            .filter_map(|(text, _)| Some(invariant::parse(text, plan.database()).ok()?.0))
             .collect();
         let mut judged = judges.iter().flat_map(|judge| judge.tables());
         if all_steps.iter().any(|step| step.effect.is_some())
@@ -57,7 +57,7 @@ impl Planning<'_> {
         {
             setup.push(EFFECT_TABLE.to_owned());
         }
-        let mysql = database_after(&setup).map_err(|error| {
+        let mysql = database_after(plan.database(), &setup).map_err(|error| {
             let statement = error.setup_index.and_then(|nth| self.setup.get(nth));
             Flaw::new(statement.map(Text::bytes).unwrap_or_default(), error)
         })?;
@@ -90,7 +90,7 @@ impl Planning<'_> {
             strategy: self.strategy.clone(),
             is_built_in: self.built_in.is_some(),
             versioned: (all_steps.iter().filter(|step| step.versioned == Some(true)))
-                .filter_map(|step| Statement::parse(step.sql.as_ref()?).ok())
+                .filter_map(|step| mysql.dialect().statement(step.sql.as_ref()?).ok())
                 .collect(),
             defers: all_steps.iter().any(|step| step.deferred == Some(true)),
         };

@@ -5,14 +5,18 @@
 //! it may only be stored, in a column that has no key and that nothing reads.
 
 use locklab_models::flow::{Slot, Store, Variable};
-use locklab_models::servers::mysql::{Mysql, Statement};
+use locklab_models::servers::mysql::{SqlServer, Statement};
 
 use super::outline::Outline;
 
 const NUMBER: Variable = Variable::Local(Slot::NUMBER);
 
 /// `judges` are its invariants.
-pub(super) fn are_interchangeable(outline: &Outline, mysql: &Mysql, judges: &[Statement]) -> bool {
+pub(super) fn are_interchangeable(
+    outline: &Outline,
+    mysql: &SqlServer,
+    judges: &[Statement],
+) -> bool {
     let statements = outline.sites.iter().filter_map(|site| site.statement);
     // After these a session differs from another, so that it matters which one a pool lends.
     if statements.clone().any(Statement::depends_on_session) {

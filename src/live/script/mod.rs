@@ -11,14 +11,14 @@ use locklab_sim::Spoken;
 /// A case of either kind.
 #[derive(Clone)]
 pub enum Case {
-    /// Statements on MySQL.
+    /// Statements on MySQL or on PostgreSQL.
     Mysql(Box<mysql::Case>),
     /// Commands on Redis.
     Redis(redis::Case),
 }
 
 impl Case {
-    /// A case with `setup`, `sql` or `wakes` in it is MySQL's, and any other is Redis's.
+    /// A case with `setup`, `sql` or `wakes` in it is a database's, and any other is Redis's.
     pub fn parse(text: &str) -> Result<Case, CaseError> {
         let table: toml::Table = toml::from_str(text)?;
         let steps = table.get("step").and_then(toml::Value::as_array);

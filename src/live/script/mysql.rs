@@ -1,9 +1,10 @@
-//! MySQL cases, and running them on the model or on anything else that speaks SQL.
+//! Cases of SQL, and running them on the model or on anything else that speaks SQL.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use locklab_models::servers::mysql::{Mysql, Query, Reply, Statement, Value};
+use locklab_models::servers::database::{Dialect, Query, Reply, SqlServer, Statement, Value};
+use locklab_models::settings::DATABASE;
 use locklab_sim::{Choices, Rig, Sent, Server};
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -24,7 +25,7 @@ pub struct Case {
     /// Its steps, in order.
     pub steps: Vec<Step>,
     /// The model after the set-up.
-    model: Mysql,
+    model: SqlServer,
 }
 
 /// One action, and what is expected of it.
@@ -80,6 +81,11 @@ impl TryFrom<String> for Expect {
         let rows = match text.split_once(' ') {
             None if text == "blocks" => None,
             Some(("ok" | "error", number)) if number.parse::<u64>().is_ok() => None,
+            Some(("error", state))
+                if locklab_models::servers::database::ErrorCode::of_sqlstate(state).is_some() =>
+            {
+                None
+            }
             Some(("rows", json)) if let Ok(rows) = serde_json::from_str(json) => Some(rows),
             _ => return Err("expected ok N, rows [[JSON]], error CODE or blocks"),
         };
@@ -97,6 +103,7 @@ impl Expect {
                 number.as_f64() == value.to_string().parse().ok()
             }
             (Json::String(text), Value::DateTime(at)) if *text == at.to_string() => true,
+            (Json::Bool(truth), _) => *value == Value::from(*truth),
             _ => *expected == json(value),
         };
         expected.len() == rows.len()
@@ -111,7 +118,7 @@ pub fn describe(reply: Option<&Reply>) -> String {
     match reply {
         None => "blocks".into(),
         Some(Reply::Done { changed, .. }) => format!("ok {changed}"),
-        Some(Reply::Error(code)) => format!("error {}", code.0),
+        Some(Reply::Error(code)) => format!("error {}", code.number()),
         Some(Reply::Rows(rows)) => {
             let rows: Json = rows
                 .iter()
@@ -135,6 +142,7 @@ fn json(value: &Value) -> Json {
 struct WrittenCase {
     #[serde(default)]
     about: String,
+    database: Option<Spanned<String>>,
     #[serde(default)]
     setup: Vec<Spanned<String>>,
     step: Vec<Spanned<WrittenStep>>,
@@ -153,8 +161,8 @@ struct WrittenStep {
     wakes: BTreeMap<String, Expect>,
 }
 
-fn parse_sql(sql: &Spanned<String>) -> Result<Statement, CaseError> {
-    match Statement::parse(sql.get_ref()) {
+fn parse_sql(sql: &Spanned<String>, dialect: Dialect) -> Result<Statement, CaseError> {
+    match dialect.statement(sql.get_ref()) {
         Ok(statement) if statement.parameters().is_empty() => Ok(statement),
         Ok(_) => Err(CaseError::at(
             sql.span(),
@@ -165,11 +173,11 @@ fn parse_sql(sql: &Spanned<String>) -> Result<Statement, CaseError> {
 }
 
 impl Step {
-    fn read(written: Spanned<WrittenStep>, model: &Mysql) -> Result<Step, CaseError> {
+    fn read(written: Spanned<WrittenStep>, model: &SqlServer) -> Result<Step, CaseError> {
         let (span, step) = (written.span(), written.into_inner());
         let action = match (step.on, step.sql, step.disconnect, step.wait_ms) {
             (Some(on), Some(sql), false, None) => {
-                let statement = parse_sql(&sql)?;
+                let statement = parse_sql(&sql, model.dialect())?;
                 let is_expected = |code| {
                     step.expect
                         .as_ref()
@@ -212,7 +220,7 @@ impl Step {
     fn judge(&self, seen: &Seen, strict: bool) -> Line {
         let explain = |reply: Option<&Reply>| match reply {
             Some(Reply::Error(code)) if code.is_beyond_the_model() => format!("refused: {code}"),
-            Some(Reply::Error(code)) => format!("error {}: {}", code.0, code.meaning()),
+            Some(Reply::Error(code)) => format!("error {}: {}", code.number(), code.meaning()),
             other => describe(other),
         };
         let mut line = match &self.action {
@@ -263,7 +271,7 @@ pub struct Waiting {
     pub wants: String,
 }
 
-/// A MySQL that a case can run on, after its set-up. A connection opens when its number is first
+/// A database that a case can run on, after its set-up. A connection opens when its number is first
 /// used, and has one statement in flight at most.
 pub trait Stage {
     /// What can go wrong with the server itself.
@@ -287,18 +295,31 @@ pub trait Stage {
 impl Case {
     /// Reads a case from its TOML.
     pub fn parse(text: &str) -> Result<Case, CaseError> {
-        let WrittenCase { about, setup, step } = toml::from_str(text)?;
-        let mut model =
-            Mysql::with_setup(setup.iter().map(Spanned::get_ref)).map_err(|error| CaseError {
+        let WrittenCase {
+            about,
+            database,
+            setup,
+            step,
+        } = toml::from_str(text)?;
+        let named = database.map(|name| {
+            (DATABASE.parse)(name.get_ref())
+                .map_err(|complaint| CaseError::at(name.span(), complaint))
+        });
+        let dialect = named.transpose()?.unwrap_or_default();
+        let mut model = SqlServer::with_setup(dialect, setup.iter().map(Spanned::get_ref))
+            .map_err(|error| CaseError {
                 span: error.setup_index.map(|index| setup[index].span()),
                 message: error.message,
             })?;
-        model.count_changed_rows();
+        match &mut model {
+            SqlServer::Mysql(mysql) => mysql.count_changed_rows(),
+            SqlServer::Postgresql(postgresql) => postgresql.answer_in_text(),
+        }
         let statements = setup
             .iter()
-            .flat_map(|script| Statement::split(script.get_ref()));
+            .flat_map(|script| dialect.split(script.get_ref()));
         let statements = statements
-            .map(|text| Statement::parse(text).expect("the model has run it"))
+            .map(|text| dialect.statement(text).expect("the model has run it"))
             .collect();
         let steps = step
             .into_iter()
@@ -310,6 +331,11 @@ impl Case {
             steps,
             model,
         })
+    }
+
+    /// The database that it is written for.
+    pub fn dialect(&self) -> Dialect {
+        self.model.dialect()
     }
 
     /// Plays the steps on the model or on a real server.
@@ -359,7 +385,7 @@ impl Case {
     }
 
     /// The model after the set-up, with these answers to its races.
-    pub fn model(&self, choices: Choices) -> Rig<Mysql> {
+    pub fn model(&self, choices: Choices) -> Rig<SqlServer> {
         Rig::new(self.model.clone(), choices)
     }
 
@@ -391,7 +417,7 @@ impl Case {
     }
 }
 
-impl Stage for Rig<Mysql> {
+impl Stage for Rig<SqlServer> {
     type Error = CaseError;
 
     fn send(&mut self, conn: u32, statement: Statement) -> Result<(), CaseError> {

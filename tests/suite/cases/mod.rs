@@ -2,4 +2,5 @@
 
 mod files;
 mod mysql;
+mod postgresql;
 mod redis;

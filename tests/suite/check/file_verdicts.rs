@@ -107,3 +107,11 @@ fn client_libraries() {
 fn examples() {
     assert_table("tests/data/examples.csv", "examples");
 }
+
+#[test]
+fn postgresql() {
+    assert_table(
+        "tests/data/postgresql/verdicts.csv",
+        "tests/data/postgresql",
+    );
+}

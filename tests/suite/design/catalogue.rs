@@ -2,6 +2,7 @@
 
 use locklab::catalogue::{LOCKS, WORKLOADS};
 use locklab::model::Placement;
+use locklab::model::database::Dialect;
 use locklab::{Design, Report, Sampling, Verdict};
 
 use crate::table::effort;
@@ -34,6 +35,21 @@ fn every_pair_runs_to_its_end_under_all_faults() {
     }
 }
 
+#[test]
+fn every_pair_runs_on_postgresql() {
+    for workload in WORKLOADS {
+        for strategy in workload.strategies_on(Dialect::Postgresql) {
+            let mut design = Design::new(workload.name)
+                .strategy(strategy)
+                .set("database", "postgresql");
+            for (key, value) in workload.small {
+                design = design.set(key, value);
+            }
+            run(&design, effort("LOCKLAB_CATALOGUE_SEEDS", 2));
+        }
+    }
+}
+
 /// The workloads take turns, so that each meets every placement too.
 #[test]
 fn every_lock_runs_in_every_placement() {
@@ -42,6 +58,10 @@ fn every_lock_runs_in_every_placement() {
         for (placement, workload) in Placement::ALL.into_iter().zip(workloads) {
             let mut design = Design::new(workload.name)
                 .strategy(lock.name)
+                .set(
+                    "database",
+                    lock.database.unwrap_or(Dialect::ALL[nth % 2]).name(),
+                )
                 .set("placement", placement.name());
             for (key, value) in workload.small {
                 design = design.set(key, value);

@@ -176,7 +176,13 @@ fn every_lock_can_stand_in_a_file() {
             .breaks(property)
             .is_some()
     };
-    assert_eq!(comparison.costs.len(), locklab::catalogue::LOCKS.len());
+    assert_eq!(
+        comparison.costs.len(),
+        locklab::catalogue::LOCKS
+            .iter()
+            .filter(|lock| !lock.name.starts_with("advisory"))
+            .count()
+    );
     assert!(
         breaks("none", "quota")
             && !breaks("redlock", "quota")

@@ -1,82 +1,9 @@
 //! A schema as plain data, for tools that reason about tables.
 
-use smol_str::SmolStr;
-
-use super::Mysql;
 use super::plan::index::Index;
-use super::plan::schema::same_name;
+use super::{ColumnInfo, ColumnKind, ForeignKeyInfo, Mysql, TableInfo};
+use crate::sql::tree::Expr;
 use crate::sql::types::{Limit, Members, Type};
-
-/// A table. Columns go by their place in its rows.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TableInfo {
-    /// As its definition spells it.
-    pub name: SmolStr,
-    /// In the order of its rows.
-    pub columns: Vec<ColumnInfo>,
-    /// The key that its rows are stored by. It is empty if there is none.
-    pub primary_key: Vec<usize>,
-    /// The primary key among them.
-    pub unique_keys: Vec<Vec<usize>>,
-    /// The keys that are not unique.
-    pub plain_keys: Vec<Vec<usize>>,
-    /// From this table to its parents.
-    pub foreign_keys: Vec<ForeignKeyInfo>,
-    /// The column whose values MySQL generates.
-    pub auto_increment: Option<usize>,
-}
-
-/// A column.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ColumnInfo {
-    /// As its definition spells it.
-    pub name: SmolStr,
-    /// Its type, roughly.
-    pub kind: ColumnKind,
-    /// An INSERT must give it a value.
-    pub is_required: bool,
-    /// It is a generated column, which an INSERT must leave out.
-    pub is_computed: bool,
-    /// It holds 16 bytes, as a UUID is stored.
-    pub is_uuid: bool,
-}
-
-/// What a column holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ColumnKind {
-    /// Whole or not.
-    Number,
-    /// BIT, or an integer of one byte, as BOOLEAN is.
-    Flag,
-    /// Bytes too.
-    Text,
-    /// JSON, TIME or SET, which take only text of their own form.
-    Formatted,
-    /// One of some words.
-    Enum,
-    /// A date, with or without a time.
-    Time,
-}
-
-/// A foreign key.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ForeignKeyInfo {
-    /// Of the child.
-    pub columns: Vec<usize>,
-    /// The table that it refers to.
-    pub parent: SmolStr,
-    /// Of the parent.
-    pub parent_columns: Vec<usize>,
-}
-
-impl TableInfo {
-    /// A column's place, in whatever letter case it is named.
-    pub fn column(&self, name: &str) -> Option<usize> {
-        self.columns
-            .iter()
-            .position(|column| same_name(&column.name, name))
-    }
-}
 
 fn kind(of: &Type) -> ColumnKind {
     match of {
@@ -92,6 +19,28 @@ fn kind(of: &Type) -> ColumnKind {
 }
 
 impl Mysql {
+    /// Whether a default, or an ON UPDATE, reads the clock.
+    pub fn has_timestamps(&self) -> bool {
+        let columns = self
+            .db
+            .schema
+            .tables
+            .iter()
+            .flat_map(|table| &table.columns);
+        let mut exprs = columns.flat_map(|column| column.default.iter().chain(&column.on_update));
+        exprs.any(|expr| expr.any(&Expr::is_the_time))
+    }
+
+    /// Whether a key, a check or a generated column may look at a column.
+    pub(crate) fn looks_at(&self, table: usize, column: usize) -> bool {
+        let (schema, table) = (self.db.schema, &self.db.schema.tables[table]);
+        let mut keys = schema.indexes[table.indexes.clone()].iter();
+        let mut generated = table.columns.iter().flat_map(|column| &column.generated);
+        keys.any(|index| index.columns().any(|own| own == column))
+            || !table.checks.is_empty()
+            || generated.any(|expr| expr.any(&|part| *part == Expr::Field(column)))
+    }
+
     /// All tables, in the order of their definitions.
     pub fn tables(&self) -> Vec<TableInfo> {
         let schema = self.db.schema;

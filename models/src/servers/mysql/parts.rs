@@ -1,46 +1,19 @@
-//! Which statements commute, for exhaustive search.
-//!
-//! One that only prepares its session commutes with those of all others. A read that locks nothing
-//! commutes with all but a commit. Every other statement conflicts with its like.
+//! Which [`Part`]s of the server a statement touches.
 
-use locklab_sim::{ConnId, Parts};
+use locklab_sim::Parts;
 
 use super::innodb::CommitNo;
 use super::innodb::transaction::TrxId;
 use super::session::Activity;
 use super::{Mysql, Query};
-use crate::sql::tree::{Command, Control, Isolation};
-
-#[derive(Hash)]
-pub(super) enum Part {
-    Session(ConnId),
-    /// All locks, and all rows with their open changes.
-    Storage,
-    /// What a new snapshot sees.
-    Commits,
-    /// Whether anything is left to purge. Any statement may then set that off.
-    Garbage,
-}
+use crate::servers::database::parts::{Part, only_prepares};
+use crate::sql::tree::{Command, Isolation};
 
 /// What tells afterwards whether a turn has changed more than it seemed about to.
 #[derive(PartialEq)]
 pub(super) struct Counters {
     commits: CommitNo,
     serial: i64,
-}
-
-/// Whether it opens a transaction or sets up the next, and leaves the storage alone.
-pub(super) fn only_prepares(query: &Query) -> bool {
-    !query.statement.probes_locks()
-        && matches!(
-            query.statement.command(),
-            Command::Control(
-                Control::Begin {
-                    snapshot: false,
-                    ..
-                } | Control::SetTransaction { .. }
-            )
-        )
 }
 
 impl Mysql {

@@ -15,7 +15,6 @@ use super::innodb::entry::{Entry, Sight};
 use super::innodb::transaction::TrxId;
 use super::innodb::{InnoDb, Stop};
 use super::named::NamedLocks;
-use super::parts::Part;
 use super::plan::Plan;
 use super::plan::schema::IndexId;
 use super::replica::Replica;
@@ -24,8 +23,9 @@ use super::{Committed, ErrorCode, Query, Reply, RowChange, RowChanges, Stalled, 
 use crate::Approximation;
 use crate::custody::Change;
 use crate::flow::Defect;
+use crate::servers::database::parts::Part;
 use crate::sql::limits;
-use crate::sql::tree::{Command, Control, Variable};
+use crate::sql::tree::{Command, Variable};
 
 pub(super) type Cx<'a> = Context<'a, Mysql>;
 
@@ -559,10 +559,7 @@ impl Server for Mysql {
     }
 
     fn service_time(query: &Query) -> Span {
-        match query.statement.command() {
-            Command::Control(Control::Commit) => Span::millis(1, 2),
-            _ => Span::ZERO,
-        }
+        query.service_time()
     }
 
     fn peek(&self, query: &Query, now: Now) -> Option<Reply> {

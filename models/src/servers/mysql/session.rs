@@ -83,9 +83,11 @@ impl Mysql {
             .ok_or(ErrorCode::UNKNOWN_SAVEPOINT)
         };
         match control {
+            Control::Utility(_) => return Err(ErrorCode::UNSUPPORTED),
             Control::Begin {
                 read_only,
                 snapshot,
+                ..
             } => {
                 let mut current = settings.current;
                 current.read_only = read_only.unwrap_or(current.read_only);
@@ -122,6 +124,7 @@ impl Mysql {
                 session,
                 isolation,
                 read_only,
+                ..
             } => {
                 let targets = [
                     session.then_some(&mut settings.session),

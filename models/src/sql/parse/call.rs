@@ -37,7 +37,15 @@ impl Call {
         match args {
             ast::FunctionArguments::None => {}
             ast::FunctionArguments::List(list)
-                if list.clauses.is_empty() || call.name == "GROUP_CONCAT" =>
+                if list.clauses.is_empty()
+                    || [
+                        "GROUP_CONCAT",
+                        "STRING_AGG",
+                        "ARRAY_AGG",
+                        "JSON_AGG",
+                        "JSONB_AGG",
+                    ]
+                    .contains(&call.name.as_str()) =>
             {
                 call.clauses = list.clauses;
                 call.distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
@@ -218,7 +226,7 @@ impl Reader {
         self.apply(op, call.args)
     }
 
-    fn window(&mut self, call: Call, window: ast::WindowType) -> Result<Expr> {
+    pub(super) fn window(&mut self, call: Call, window: ast::WindowType) -> Result<Expr> {
         let ranking = match call.name.as_str() {
             "ROW_NUMBER" => Ranking::RowNumber,
             "RANK" => Ranking::Rank,
@@ -244,6 +252,7 @@ impl Reader {
             distinct: false,
             args,
             order,
+            filter: None,
         })))
     }
 
@@ -413,7 +422,7 @@ impl Reader {
         ))
     }
 
-    fn aggregate(&mut self, mut fold: Fold, call: Call) -> Result<Expr> {
+    pub(super) fn aggregate(&mut self, mut fold: Fold, call: Call) -> Result<Expr> {
         let well_formed = match (&fold, call.star, call.distinct) {
             (Fold::Count, true, false) => call.args.is_empty(),
             (Fold::Count, false, true) | (Fold::Concat { .. }, false, _) => !call.args.is_empty(),
@@ -446,6 +455,7 @@ impl Reader {
             distinct: call.distinct,
             args,
             order,
+            filter: None,
         })))
     }
 }

@@ -44,7 +44,9 @@ pub fn transaction(mut statement: S, snapshot: bool) -> Result<Control> {
             (*begin, *transaction) = (true, None);
             nothing_left(&statement, "BEGIN")?;
             Control::Begin {
+                isolation: None,
                 read_only,
+                deferrable: None,
                 snapshot,
             }
         }
@@ -100,6 +102,7 @@ impl Reader {
                     session,
                     isolation,
                     read_only,
+                    deferrable: None,
                 }));
             }
             ast::Set::SetNames { .. } | ast::Set::SetNamesDefault {} => Vec::new(),
@@ -124,6 +127,7 @@ impl Reader {
                         session: false,
                         isolation,
                         read_only: None,
+                        deferrable: None,
                     }));
                 }
                 vec![ast::SetAssignment {

@@ -100,6 +100,13 @@ impl Reader {
         def: ast::ColumnDef,
         constraints: &mut Vec<Constraint>,
     ) -> Result<Column> {
+        // MySQL would take it for a string wherever a statement names it.
+        if def.name.quote_style == Some('"') {
+            return Err(SqlError::postgres(format!(
+                "the name {} in double quotes",
+                def.name
+            )));
+        }
         let mut collation = Collation::INHERITED;
         let mut column = Column {
             name: def.name.value.into(),

@@ -1,5 +1,7 @@
 //! Reads expressions.
 
+use std::ops::ControlFlow;
+
 use sqlparser::ast::{self, BinaryOperator, Expr as E, UnaryOperator};
 
 use super::call::builtin;
@@ -14,9 +16,14 @@ use crate::sql::{DateTime, ErrorCode, SqlError, Time, Value};
 
 impl Reader {
     pub(super) fn expr(&mut self, expr: E) -> Result<Expr> {
-        super::precedence::check(&expr)?;
+        if !self.is_postgresql() {
+            super::precedence::check(&expr)?;
+        }
         match expr {
             E::Nested(inner) => self.expr(*inner),
+            E::BinaryOp { left, op, right } if self.is_postgresql() => {
+                self.postgresql_binary(left, &op, right)
+            }
             E::BinaryOp { left, op, right } => self.binary(left, &op, right),
             // The parser reads `a IS NULL IS NULL ...` in a loop, and so does not count its depth.
             _ if self.depth > NESTING_MAX => Err(too_deep()),
@@ -47,7 +54,13 @@ impl Reader {
 
     // Kept apart from `expr` so that a long chain of operators has small stack frames.
     #[inline(never)]
-    fn operand(&mut self, expr: E) -> Result<Expr> {
+    fn operand(&mut self, mut expr: E) -> Result<Expr> {
+        if self.is_postgresql() {
+            match self.postgresql_operand(expr)? {
+                ControlFlow::Break(own) => return Ok(own),
+                ControlFlow::Continue(common) => expr = common,
+            }
+        }
         let is_false = |expr: Expr| Expr::apply(Op::IsTrue, [not(true, expr)]);
         Ok(match expr {
             E::Value(value) => literal(value.value)?,
@@ -214,7 +227,7 @@ impl Reader {
     }
 
     #[inline(never)]
-    fn in_list(&mut self, subject: E, list: Vec<E>) -> Result<Expr> {
+    pub(super) fn in_list(&mut self, subject: E, list: Vec<E>) -> Result<Expr> {
         let E::Tuple(subjects) = subject else {
             return self.apply(Op::In, [subject].into_iter().chain(list));
         };
@@ -351,7 +364,7 @@ impl Reader {
     }
 
     /// `(a, b) > (1, 2)`: the first pair that differs decides.
-    fn ordered_rows(&mut self, how: Comparison, left: E, right: E) -> Result<Expr> {
+    pub(super) fn ordered_rows(&mut self, how: Comparison, left: E, right: E) -> Result<Expr> {
         let left = each(row(left), |value| self.expr(value))?;
         let right = each(row(right), |value| self.expr(value))?;
         if left.len() != right.len() || left.is_empty() {
@@ -365,12 +378,12 @@ impl Reader {
             arms.push(not(true, Expr::apply(Op::IsTrue, [is_equal])));
             arms.push(Expr::apply(Op::Compare(how), pair));
         }
-        arms.push(Expr::Value(how.equal.into()));
+        arms.push(Expr::truth(how.equal));
         Ok(Expr::apply(Op::Case { operand: false }, arms))
     }
 }
 
-fn not(negated: bool, expr: Expr) -> Expr {
+pub fn not(negated: bool, expr: Expr) -> Expr {
     if negated {
         Expr::apply(Op::Not, [expr])
     } else {
@@ -420,7 +433,7 @@ fn row(expr: E) -> Vec<E> {
     }
 }
 
-fn comparison(op: &BinaryOperator) -> Option<Comparison> {
+pub fn comparison(op: &BinaryOperator) -> Option<Comparison> {
     Some(match op {
         BinaryOperator::Eq => Comparison::EQUAL,
         BinaryOperator::NotEq => Comparison::EQUAL.negated(),

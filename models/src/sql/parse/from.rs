@@ -62,6 +62,11 @@ impl Reader {
 
     fn factor(&mut self, mut factor: TableFactor) -> Result<Source> {
         self.count_sources(1)?;
+        if self.is_postgresql()
+            && let Some(source) = self.function_table(&factor)?
+        {
+            return Ok(source);
+        }
         match &mut factor {
             TableFactor::Table {
                 name,
@@ -84,9 +89,12 @@ impl Reader {
                         parts,
                         alias: alias.unwrap_or(table),
                         columns,
+                        is_lateral: false,
                     });
                 }
-                self.note_table(&table);
+                if self.computed.iter().all(|computed| computed.name != table) {
+                    self.note_table(&table);
+                }
                 Ok(Source::Table(TableRef {
                     name: table,
                     alias,
@@ -94,19 +102,23 @@ impl Reader {
                 }))
             }
             TableFactor::Derived {
-                lateral: false,
+                lateral,
                 subquery,
                 alias,
                 sample: None,
-            } => {
+            } if !*lateral || self.is_postgresql() => {
                 let columns = alias.iter_mut().flat_map(|alias| take(&mut alias.columns));
                 let columns = columns.map(|column| column.name.value.into()).collect();
                 let alias = alias_name(alias)
+                    .or(self
+                        .is_postgresql()
+                        .then(|| format!("subquery {}", self.sources).into()))
                     .ok_or_else(|| SqlError::invalid("a derived table needs an alias"))?;
                 Ok(Source::Derived {
                     parts: vec![self.query((**subquery).clone())?],
                     alias,
                     columns,
+                    is_lateral: *lateral,
                 })
             }
             TableFactor::NestedJoin {

@@ -13,7 +13,8 @@ mod dump;
 mod expr;
 mod from;
 mod named_lock;
-mod postgres;
+mod other_dialect;
+mod postgresql;
 mod precedence;
 mod respell;
 mod run_on;
@@ -27,17 +28,18 @@ use std::ops::Range;
 
 use smol_str::SmolStr;
 use sqlparser::ast;
-use sqlparser::dialect::MySqlDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token};
 
+pub use self::postgresql::copy_as_insert;
 use self::respell::Modifiers;
-pub use self::script::{open_versioned_comments, split};
-use super::tree::{Command, Expr, Item, NamedLockCall, Select, Variable};
-use crate::sql::SqlError;
+pub use self::script::open_versioned_comments;
+use super::tree::{Command, CommonTable, Definition, Expr, Item, NamedLockCall, Select, Variable};
+use crate::sql::{Dialect, SqlError};
 
 type Result<T> = std::result::Result<T, SqlError>;
 
+const BYTES_MAX: usize = 1 << 20;
 const NESTING_MAX: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +59,8 @@ pub struct Parsed {
     /// Every table that it names, once.
     pub tables: Vec<SmolStr>,
     pub command: Command,
+    /// PostgreSQL's WITH. MySQL's is written out at each use.
+    pub computed: Vec<CommonTable>,
     pub parameters: Vec<SmolStr>,
     /// Where each placeholder stands in the text, and which parameter it is.
     pub placeholders: Vec<(Range<usize>, usize)>,
@@ -67,6 +71,8 @@ pub struct Parsed {
 /// What is gathered while one statement is read.
 #[derive(Default)]
 struct Reader {
+    dialect: Dialect,
+    computed: Vec<CommonTable>,
     asks_for: Vec<Variable>,
     /// Its call on a named lock, whose answer is the parameter after these many.
     lock_call: Option<(NamedLockCall, Vec<Expr>)>,
@@ -86,19 +92,64 @@ struct Reader {
     upsert: Option<Option<SmolStr>>,
 }
 
-pub fn parse(text: &str, form: Form) -> Result<Parsed> {
-    let tokens = tokens::tokenize(text)?;
-    let postgres = postgres::mark(&tokens);
-    read(text, tokens, form).map_err(|error| match postgres {
-        Some(what) => SqlError::postgres(what),
+/// The bytes of each statement of a script, without the comments before it.
+pub fn split(script: &str, dialect: Dialect) -> Vec<Range<usize>> {
+    match dialect {
+        Dialect::Mysql => script::split(script),
+        Dialect::Postgresql => postgresql::split(script),
+    }
+}
+
+/// The tree of `sqlparser` itself, for tools that print a statement's parts again. Its placeholders
+/// and its strings are as they are written, and it has no locking clause that `sqlparser` lacks.
+pub fn syntax(text: &str, dialect: Dialect) -> Option<ast::Statement> {
+    let text = &*without_weaker_modes(text, dialect);
+    let options = sqlparser::parser::ParserOptions::new().with_unescape(false);
+    let mut parser = Parser::new(dialect.grammar())
+        .with_options(options)
+        .try_with_sql(text)
+        .ok()?;
+    let mut statements = parser.parse_statements().ok()?;
+    statements.pop().filter(|_| statements.is_empty())
+}
+
+fn without_weaker_modes(text: &str, dialect: Dialect) -> std::borrow::Cow<'_, str> {
+    let tokens = tokens::tokenize(text, dialect).unwrap_or_default();
+    let found = ["FOR NO KEY UPDATE", "FOR KEY SHARE"]
+        .iter()
+        .find_map(|mode| tokens::find(&tokens, mode));
+    let Some(words) = found else {
+        return text.into();
+    };
+    let mut offsets = tokens::Offsets::new(text);
+    let [start, end] = [words.start + 1, words.end - 1].map(|at| offsets.of(tokens[at].span.start));
+    without_weaker_modes(&[&text[..start], &text[end..]].concat(), dialect)
+        .into_owned()
+        .into()
+}
+
+pub fn parse(text: &str, form: Form, dialect: Dialect) -> Result<Parsed> {
+    let copied = copy_as_insert(text);
+    if copied.is_some() && dialect == Dialect::Mysql {
+        return Err(SqlError::postgres("COPY"));
+    }
+    if copied.is_none() && text.len() > BYTES_MAX {
+        return Err(SqlError::invalid("a statement may be at most 1 MiB long"));
+    }
+    let text = copied.as_deref().unwrap_or(text);
+    let tokens = tokens::tokenize(text, dialect)?;
+    let foreign = other_dialect::mark(&tokens, dialect.other());
+    read(text, tokens, form, dialect).map_err(|error| match foreign {
+        Some(what) => SqlError::of_dialect(dialect.other(), what),
         None => run_on::missing_semicolon(text)
-            .filter(|_| form == Form::Statement)
+            .filter(|_| form == Form::Statement && dialect == Dialect::Mysql)
             .unwrap_or(error),
     })
 }
 
-fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
-    if let Some(definition) = dump::definition(&tokens).filter(|_| form == Form::Statement) {
+fn read(text: &str, tokens: tokens::Tokens, form: Form, dialect: Dialect) -> Result<Parsed> {
+    let is_of_a_mysql_dump = form == Form::Statement && dialect == Dialect::Mysql;
+    if let Some(definition) = dump::definition(&tokens).filter(|_| is_of_a_mysql_dump) {
         let definition = definition?;
         return Ok(Parsed {
             reads_clock: false,
@@ -106,20 +157,29 @@ fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
             asks_for: Vec::new(),
             tables: Vec::new(),
             command: Command::Define(definition),
+            computed: Vec::new(),
             parameters: Vec::new(),
             placeholders: Vec::new(),
             qualifiers: Vec::new(),
         });
     }
-    let lexed = tokens::prepare(text, tokens)?;
-    let mut parser = Parser::new(&MySqlDialect {})
+    let lexed = tokens::prepare(text, tokens, dialect)?;
+    let mut parser = Parser::new(dialect.grammar())
         .with_recursion_limit(NESTING_MAX)
         .with_tokens_with_locations(lexed.tokens);
     let mut reader = Reader {
+        dialect,
         parameters: lexed.parameters.len(),
         ..Reader::default()
     };
     let command = match form {
+        Form::Statement
+            if reader.is_postgresql()
+                && let Some(command) = reader.own_statement(&mut parser)? =>
+        {
+            end(&mut parser)?;
+            command
+        }
         Form::Statement => {
             let statement = parser.parse_statement()?;
             end(&mut parser)?;
@@ -141,7 +201,8 @@ fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
     };
     let command = reader.around_named_lock(command, form)?;
     let defines = matches!(command, Command::Define(_));
-    if defines && !lexed.parameters.is_empty() {
+    let is_skipped = matches!(command, Command::Define(Definition::Skipped(_)));
+    if defines && !is_skipped && !lexed.parameters.is_empty() {
         return Err(SqlError::unsupported("a placeholder in a definition"));
     }
     reader.qualifiers.sort_by_key(|place| place.start);
@@ -154,7 +215,12 @@ fn read(text: &str, tokens: tokens::Tokens, form: Form) -> Result<Parsed> {
         asks_for: reader.asks_for,
         tables: if defines { Vec::new() } else { reader.tables },
         command,
-        parameters: lexed.parameters,
+        computed: reader.computed,
+        parameters: if defines {
+            Vec::new()
+        } else {
+            lexed.parameters
+        },
         placeholders: lexed.placeholders,
         qualifiers: qualifiers
             .map(|place| offsets.of(place.start)..offsets.of(place.end))
@@ -175,6 +241,10 @@ fn end(parser: &mut Parser<'_>) -> Result<()> {
 }
 
 impl Reader {
+    fn is_postgresql(&self) -> bool {
+        self.dialect == Dialect::Postgresql
+    }
+
     fn statement(&mut self, statement: ast::Statement, modifiers: Modifiers) -> Result<Command> {
         use ast::Statement as S;
         Ok(match statement {
@@ -187,7 +257,10 @@ impl Reader {
             | S::AlterTable(_)
             | S::Drop { .. }
             | S::RenameTable(_)
-            | S::Truncate(_) => Command::Define(self.definition(statement)?),
+            | S::Truncate(_) => Command::Define(match self.dialect {
+                Dialect::Mysql => self.definition(statement)?,
+                Dialect::Postgresql => Definition::Schema(self.schema_change(statement)?),
+            }),
             S::Set(set) => self.set(set)?,
             other => Command::Control(control::transaction(other, modifiers.consistent_snapshot)?),
         })
@@ -206,20 +279,19 @@ impl Reader {
 
     fn table_name(&mut self, name: &ast::ObjectName) -> Result<SmolStr> {
         match self.unqualified(&idents(name)?, 1) {
-            [table] if table.quote_style == Some('"') => Err(SqlError::postgres(format!(
-                "the name {table} in double quotes"
-            ))),
+            [table] if table.quote_style == Some('"') && !self.is_postgresql() => Err(
+                SqlError::postgres(format!("the name {table} in double quotes")),
+            ),
             [table] => Ok(table.value.as_str().into()),
             _ => Err(SqlError::invalid(format!("{name} is no name of a table"))),
         }
     }
 
     fn note_table(&mut self, name: &SmolStr) {
-        if !self
-            .tables
-            .iter()
-            .any(|known| known.eq_ignore_ascii_case(name))
-        {
+        let is_same = |known: &SmolStr| {
+            known == name || !self.is_postgresql() && known.eq_ignore_ascii_case(name)
+        };
+        if !self.tables.iter().any(is_same) {
             self.tables.push(name.clone());
         }
     }

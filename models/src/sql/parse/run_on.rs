@@ -16,7 +16,7 @@ const TRIES_MAX: usize = 8;
 
 /// For a text that cannot be read: whether that is because a second statement begins in it.
 pub fn missing_semicolon(text: &str) -> Option<SqlError> {
-    let all = tokens::tokenize(text).ok()?;
+    let all = tokens::tokenize(text, crate::sql::Dialect::Mysql).ok()?;
     let mut depth = 0;
     let starts = all.iter().enumerate().filter_map(|(at, token)| {
         depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
@@ -24,7 +24,7 @@ pub fn missing_semicolon(text: &str) -> Option<SqlError> {
         verb.filter(|_| depth == 0 && at > 0).map(|verb| (at, verb))
     });
     let is_statement = |tokens: &[TokenWithSpan]| {
-        let Ok(lexed) = tokens::prepare(text, tokens.to_vec()) else {
+        let Ok(lexed) = tokens::prepare(text, tokens.to_vec(), crate::sql::Dialect::Mysql) else {
             return false;
         };
         let mut parser = Parser::new(&MySqlDialect {})

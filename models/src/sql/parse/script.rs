@@ -145,7 +145,7 @@ fn new_delimiter(line: &str) -> Option<&str> {
 }
 
 /// The length of what `show_sql`, or the logger `org.hibernate.SQL`, puts before a statement.
-fn log_prefix(line: &str) -> Option<usize> {
+pub fn log_prefix(line: &str) -> Option<usize> {
     let shown = line.trim_start_matches('\u{feff}').trim_start();
     let shown = ["Hibernate:", "[Hibernate]"]
         .iter()

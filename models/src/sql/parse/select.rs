@@ -9,7 +9,8 @@ use super::expr::{refuse_columns, user_variable};
 use super::respell::Modifiers;
 use super::{Reader, Result, each, idents, nothing_left};
 use crate::sql::tree::{
-    Command, Expr, IfLocked, Item, LockClause, Locking, Order, Search, Select, Variable,
+    Command, Expr, IfLocked, Item, LockClause, Locking, Op, Order, Overloaded, Search, Select,
+    Variable,
 };
 use crate::sql::{SqlError, Value};
 
@@ -19,7 +20,15 @@ impl Reader {
         mut query: ast::Query,
         modifiers: Modifiers,
     ) -> Result<Command> {
-        if let SetExpr::Update(write) | SetExpr::Delete(write) = &*query.body {
+        if self.is_postgresql()
+            && let Some(with) = query.with.take_if(|with| !with.recursive)
+        {
+            self.computed_tables(with)?;
+        }
+        if let SetExpr::Insert(write) | SetExpr::Update(write) | SetExpr::Delete(write) =
+            &*query.body
+            && (self.is_postgresql() || !matches!(*query.body, SetExpr::Insert(_)))
+        {
             let (write, bare) = (write.clone(), write.to_string());
             query
                 .with
@@ -30,11 +39,11 @@ impl Reader {
             return self.statement(write, modifiers);
         }
         let into = match &mut *query.body {
-            SetExpr::Select(select) => select.into.take(),
+            SetExpr::Select(select) if !self.is_postgresql() => select.into.take(),
             _ => None,
         };
         let select = self.query(query)?;
-        if select.search.from.is_none() {
+        if select.search.from.is_none() && !self.is_postgresql() {
             select
                 .items
                 .iter()
@@ -75,18 +84,28 @@ impl Reader {
             }) => order,
             Some(other) => return Err(SqlError::unsupported(other)),
         };
-        let (limit, offset) = match query.limit_clause.take() {
+        let (mut limit, offset) = match query.limit_clause.take() {
             None => (None, None),
-            Some(ast::LimitClause::OffsetCommaLimit { offset, limit }) => {
+            Some(ast::LimitClause::OffsetCommaLimit { offset, limit }) if !self.is_postgresql() => {
                 (Some(limit), Some(offset))
             }
             Some(ast::LimitClause::LimitOffset {
-                limit: limit @ Some(_),
+                limit,
                 offset,
                 limit_by,
-            }) if limit_by.is_empty() => (limit, offset.map(|offset| offset.value)),
+            }) if limit_by.is_empty() && (limit.is_some() || self.is_postgresql()) => {
+                (limit, offset.map(|offset| offset.value))
+            }
             Some(other) => return Err(SqlError::unsupported(other)),
         };
+        if let Some(fetch) = query
+            .fetch
+            .take_if(|fetch| self.is_postgresql() && !fetch.with_ties && !fetch.percent)
+        {
+            limit = fetch
+                .quantity
+                .or(Some(E::value(ast::Value::Number("1".to_owned(), false))));
+        }
         let locks = each(take(&mut query.locks), lock_clause)?;
         self.skips_locks |= locks
             .iter()
@@ -108,7 +127,7 @@ impl Reader {
         let was_in_select = replace(&mut self.in_select, true);
         let mut select = self.body(body)?;
         select.locks.extend(locks);
-        if !order.is_empty() || limit.is_some() {
+        if !order.is_empty() || limit.is_some() || offset.is_some() {
             if select.search.limit.is_some() || !select.search.order.is_empty() {
                 select = Select::over(vec![select]);
             }
@@ -147,6 +166,7 @@ impl Reader {
                 op: ast::SetOperator::Union,
                 ..
             } => self.union(body),
+            SetExpr::Values(values) if self.is_postgresql() => self.values_list(values),
             SetExpr::SetOperation { op, .. } => Err(SqlError::unsupported(op)),
             other => Err(SqlError::unsupported(format!("`{other}`"))),
         }
@@ -193,13 +213,13 @@ impl Reader {
         };
         let distinct = body
             .distinct
-            .take_if(|distinct| !matches!(distinct, ast::Distinct::On(_)));
+            .take_if(|distinct| self.is_postgresql() || !matches!(distinct, ast::Distinct::On(_)));
         // The other modifiers only tune the server.
         let modifiers = body
             .select_modifiers
             .take_if(|modifiers| !modifiers.sql_calc_found_rows);
         nothing_left(&body, "SELECT")?;
-        if projection.is_empty() {
+        if projection.is_empty() && !self.is_postgresql() {
             return Err(SqlError::invalid("this SELECT selects nothing"));
         }
         Ok(Select {
@@ -209,13 +229,17 @@ impl Reader {
             },
             items: each(projection, |item| self.item(item))?,
             distinct: distinct == Some(ast::Distinct::Distinct),
+            distinct_on: match distinct {
+                Some(ast::Distinct::On(on)) => each(on, |by| self.expr(by))?,
+                _ => Vec::new(),
+            },
             group: each(group, |by| self.expr(by))?,
             having: having.map(|having| self.expr(having)).transpose()?,
             locks: Vec::new(),
         })
     }
 
-    fn item(&mut self, item: SelectItem) -> Result<Item> {
+    pub(super) fn item(&mut self, item: SelectItem) -> Result<Item> {
         let mut label = item.to_smolstr();
         let expr = match item {
             SelectItem::UnnamedExpr(expr) => self.expr(expr)?,
@@ -233,6 +257,11 @@ impl Reader {
             other => return Err(SqlError::unsupported(other)),
         };
         match &expr {
+            Expr::Apply(Op::Overloaded(Overloaded::Cast(_)), args, _)
+                if let Expr::Name(name) = &args[0] =>
+            {
+                label = name.column.clone()
+            }
             Expr::Name(name) => label = name.column.clone(),
             Expr::Wildcard(_) => label = "*".into(),
             _ => {}
@@ -256,16 +285,19 @@ impl Reader {
         each(order, |mut order| {
             let by = replace(&mut order.expr, E::value(ast::Value::Null));
             let descending = order.options.sort == Some(ast::OrderBySort::Desc);
+            let nulls_first = order.options.nulls_first.take_if(|_| self.is_postgresql());
             nothing_left(&order, if descending { "NULL DESC" } else { "NULL ASC" })?;
             Ok(Order {
                 by: self.expr(by)?,
                 descending,
+                nulls_first,
             })
         })
     }
 
     pub(super) fn count(&mut self, count: Option<E>) -> Result<Option<Expr>> {
         match count.map(|count| self.expr(count)).transpose()? {
+            count if self.is_postgresql() => Ok(count),
             count @ (None | Some(Expr::Param(_) | Expr::Value(Value::Int(0..)))) => Ok(count),
             // Rails and Django write the largest BIGINT UNSIGNED for no limit.
             Some(Expr::Value(huge @ Value::Decimal(_))) if huge.integer().is_some() => {
@@ -279,13 +311,18 @@ impl Reader {
 }
 
 fn lock_clause(lock: ast::LockClause) -> Result<LockClause> {
-    let of = lock
+    let mut of = lock
         .of
         .as_ref()
         .map(idents)
         .transpose()?
         .unwrap_or_default();
+    let is_weaker = of
+        .extract_if(.., |name| name.value == super::postgresql::WEAKER)
+        .count()
+        > 0;
     Ok(LockClause {
+        is_weaker,
         of: of.into_iter().map(|table| table.value.into()).collect(),
         locking: Locking {
             exclusive: lock.lock_type == ast::LockType::Update,

@@ -3,14 +3,12 @@
 use std::ops::Range;
 
 use smol_str::SmolStr;
-use sqlparser::dialect::MySqlDialect;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::respell::{self, Modifiers};
 use super::{NESTING_MAX, Result, too_deep};
-use crate::sql::SqlError;
+use crate::sql::{Dialect, SqlError};
 
-const BYTES_MAX: usize = 1 << 20;
 const PARAMETERS_MAX: usize = 1000;
 /// The parser builds `1 + 1 + ...` in a loop, but printing and dropping it recurse.
 const CHAIN_MAX: usize = 400;
@@ -28,15 +26,15 @@ pub struct Lexed {
 }
 
 /// A statement's tokens, without spaces and comments.
-pub fn tokenize(text: &str) -> Result<Tokens> {
-    if text.len() > BYTES_MAX {
-        return Err(SqlError::invalid("a statement may be at most 1 MiB long"));
+pub fn tokenize(text: &str, dialect: Dialect) -> Result<Tokens> {
+    let mut tokens = match dialect {
+        Dialect::Mysql => Tokenizer::new(
+            dialect.grammar(),
+            &super::script::open_versioned_comments(text),
+        )
+        .tokenize_with_location(),
+        Dialect::Postgresql => super::postgresql::tokens_of(text),
     }
-    let mut tokens = Tokenizer::new(
-        &MySqlDialect {},
-        &super::script::open_versioned_comments(text),
-    )
-    .tokenize_with_location()
     .map_err(|error| SqlError::invalid(format!("cannot read this SQL: {error}")))?;
     // A hint looks like a comment, yet a real server acts on it.
     let hinted = |token: &TokenWithSpan| matches!(&token.token, Token::Whitespace(Whitespace::MultiLineComment(text)) if text.starts_with('+'));
@@ -47,15 +45,18 @@ pub fn tokenize(text: &str) -> Result<Tokens> {
     Ok(tokens)
 }
 
-pub fn prepare(text: &str, tokens: Tokens) -> Result<Lexed> {
-    let mut lexed = number_placeholders(text, tokens)?;
+pub fn prepare(text: &str, tokens: Tokens, dialect: Dialect) -> Result<Lexed> {
+    let mut lexed = number_placeholders(text, tokens, dialect)?;
     respell::escapes(&mut lexed.tokens);
-    bound_depth(&lexed.tokens)?;
-    lexed.modifiers = respell::statement(&mut lexed.tokens)?;
+    bound_depth(&lexed.tokens, dialect)?;
+    match dialect {
+        Dialect::Mysql => lexed.modifiers = respell::statement(&mut lexed.tokens)?,
+        Dialect::Postgresql => super::postgresql::respell(&mut lexed.tokens),
+    }
     Ok(lexed)
 }
 
-fn number_placeholders(text: &str, tokens: Vec<TokenWithSpan>) -> Result<Lexed> {
+fn number_placeholders(text: &str, tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Lexed> {
     let mut lexed = Lexed {
         tokens: Vec::new(),
         parameters: Vec::new(),
@@ -67,6 +68,11 @@ fn number_placeholders(text: &str, tokens: Vec<TokenWithSpan>) -> Result<Lexed> 
     while let Some(mut token) = tokens.next() {
         let name = match (&token.token, tokens.peek()) {
             (Token::Placeholder(mark), _) if mark == "?" => SmolStr::new("?"),
+            (Token::Placeholder(mark), _)
+                if dialect == Dialect::Postgresql && mark[1..].parse::<u16>().is_ok() =>
+            {
+                mark.into()
+            }
             (Token::Placeholder(mark), _) => {
                 return Err(SqlError::unsupported(format!("the placeholder {mark}")));
             }
@@ -77,11 +83,13 @@ fn number_placeholders(text: &str, tokens: Vec<TokenWithSpan>) -> Result<Lexed> 
                     span,
                 }),
             ) if span.start == token.span.end && word.quote_style.is_none() => {
-                let name = SmolStr::new(&word.value);
+                // As it is written, though PostgreSQL's names are folded.
+                let start = offsets.clone().of(span.start);
+                let name = SmolStr::new(&text[start..start + word.value.len()]);
                 tokens.next();
                 name
             }
-            (Token::Word(word), _) if super::postgres::is_placeholder(word) => {
+            (Token::Word(word), _) if super::other_dialect::is_placeholder(word) => {
                 return Err(SqlError::postgres(format!("the placeholder {word}")));
             }
             (Token::Colon, _) => return Err(SqlError::invalid("a name must follow `:` at once")),
@@ -90,7 +98,7 @@ fn number_placeholders(text: &str, tokens: Vec<TokenWithSpan>) -> Result<Lexed> 
                 continue;
             }
         };
-        let written = if name == "?" {
+        let written = if name.starts_with(['?', '$']) {
             name.to_string()
         } else {
             format!(":{name}")
@@ -114,6 +122,7 @@ fn number_placeholders(text: &str, tokens: Vec<TokenWithSpan>) -> Result<Lexed> 
 }
 
 /// Turns lines and columns, which must be asked for in order, into byte offsets.
+#[derive(Clone)]
 pub struct Offsets<'a> {
     text: &'a str,
     location: Location,
@@ -145,7 +154,7 @@ impl<'a> Offsets<'a> {
 }
 
 /// No tree is taller than the tokens between two commas, plus the tallest bracket among them.
-fn bound_depth(tokens: &[TokenWithSpan]) -> Result<()> {
+fn bound_depth(tokens: &[TokenWithSpan], dialect: Dialect) -> Result<()> {
     #[derive(Default)]
     struct Level {
         chain: usize,
@@ -157,8 +166,17 @@ fn bound_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut links = 0;
     for token in tokens {
         match token.token {
-            Token::LParen => outer.push(std::mem::take(&mut level)),
-            Token::RParen => {
+            // MySQL has neither, and commas inside them would hide a chain.
+            Token::LBracket | Token::LBrace
+                if dialect == Dialect::Mysql || token.token == Token::LBrace =>
+            {
+                return Err(SqlError::unsupported(format!("`{}`", token.token)));
+            }
+            Token::LParen | Token::LBracket => {
+                level.chain += usize::from(token.token == Token::LBracket);
+                outer.push(std::mem::take(&mut level));
+            }
+            Token::RParen | Token::RBracket => {
                 let closed = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
                 level.inner = level.inner.max(closed.tallest + 1);
             }
@@ -169,10 +187,6 @@ fn bound_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             {
                 (level.chain, level.inner) = (0, 0);
                 links += 1;
-            }
-            // MySQL has neither, and commas inside them would hide a chain.
-            Token::LBracket | Token::LBrace => {
-                return Err(SqlError::unsupported(format!("`{}`", token.token)));
             }
             _ => level.chain += 1,
         }

@@ -6,8 +6,8 @@ use sqlparser::ast::{self, Expr as E, SetExpr};
 
 use super::expr::refuse_columns;
 use super::{Reader, Result, each, idents, nothing_left, simple_name};
-use crate::sql::SqlError;
-use crate::sql::tree::{Expr, Insert, Modify, Name, Search, Source};
+use crate::sql::tree::{Expr, Insert, Item, Modify, Name, Search, Source};
+use crate::sql::{Dialect, SqlError};
 
 impl Reader {
     pub(super) fn insert(&mut self, mut insert: ast::Insert) -> Result<Insert> {
@@ -27,6 +27,7 @@ impl Reader {
                 })?;
             }
             Some(source) => select = Some(self.query(*source)?),
+            None if self.is_postgresql() => rows.push(Vec::new()),
             None if insert.assignments.is_empty() => return Err(SqlError::unsupported(insert)),
             None => {
                 let row;
@@ -45,14 +46,26 @@ impl Reader {
             }
             Some(_) => return Err(SqlError::unsupported("a column alias in an upsert")),
         });
-        let on_duplicate = match insert.on.take() {
-            None => Vec::new(),
-            Some(ast::OnInsert::DuplicateKeyUpdate(assignments)) => {
-                self.assignments(assignments)?
+        let (on_conflict, on_duplicate) = match insert.on.take() {
+            None => (None, Vec::new()),
+            Some(ast::OnInsert::DuplicateKeyUpdate(assignments)) if !self.is_postgresql() => {
+                (None, self.assignments(assignments)?)
+            }
+            Some(ast::OnInsert::OnConflict(written)) if self.is_postgresql() => {
+                let (on_conflict, assignments) = self.on_conflict(written)?;
+                (Some(on_conflict), assignments)
             }
             Some(other) => return Err(SqlError::unsupported(other)),
         };
-        let (ignore, replace) = (take(&mut insert.ignore), take(&mut insert.replace_into));
+        let returning = self.returning(&mut insert.returning)?;
+        let alias = insert.table_alias.take_if(|_| self.is_postgresql());
+        let overriding = insert
+            .overriding
+            .take_if(|which| self.is_postgresql() && *which == ast::InsertOverriding::System);
+        let (ignore, replace) = match self.is_postgresql() {
+            true => (false, false),
+            false => (take(&mut insert.ignore), take(&mut insert.replace_into)),
+        };
         nothing_left(
             &insert,
             &format!("INSERT INTO {} DEFAULT VALUES", insert.table),
@@ -70,14 +83,32 @@ impl Reader {
             ignore,
             replace,
             on_duplicate,
+            on_conflict,
+            alias: alias.map(|alias| alias.alias.value.into()),
+            overrides_identity: overriding.is_some(),
+            returning,
         })
     }
 
+    fn returning(&mut self, items: &mut Option<Vec<ast::SelectItem>>) -> Result<Vec<Item>> {
+        let items = items.take_if(|_| self.is_postgresql());
+        each(items.into_iter().flatten(), |item| self.item(item))
+    }
+
     pub(super) fn update(&mut self, mut update: ast::Update, ignore: bool) -> Result<Modify> {
-        if update.from.is_some() {
-            return Err(SqlError::postgres("UPDATE ... FROM"));
+        let mut from = vec![update.table.clone()];
+        match update.from.take() {
+            None => {}
+            Some(ast::UpdateTableFromKind::AfterSet(more)) if self.is_postgresql() => {
+                from.extend(more)
+            }
+            Some(_) => return Err(SqlError::postgres("UPDATE ... FROM")),
         }
-        let search = self.search(vec![update.table.clone()], update.selection.take())?;
+        if self.is_postgresql() && !update.table.joins.is_empty() {
+            return Err(SqlError::of_dialect(Dialect::Mysql, "an UPDATE of a join"));
+        }
+        let search = self.search(from, update.selection.take())?;
+        let returning = self.returning(&mut update.returning)?;
         let search = self.limited(search, take(&mut update.order_by), update.limit.take())?;
         let assignments = self.assignments(take(&mut update.assignments))?;
         nothing_left(&update, &format!("UPDATE {}", update.table))?;
@@ -85,6 +116,7 @@ impl Reader {
             search,
             assignments,
             deleted: Vec::new(),
+            returning,
             ignore,
         })
     }
@@ -95,7 +127,15 @@ impl Reader {
         };
         let mut from = take(from);
         let mut deleted = each(take(&mut delete.tables), |name| self.table_name(&name))?;
-        if let Some(using) = delete.using.take() {
+        if self.is_postgresql() {
+            if !deleted.is_empty()
+                || from.len() > 1
+                || from.iter().any(|target| !target.joins.is_empty())
+            {
+                return Err(SqlError::of_dialect(Dialect::Mysql, "a DELETE from a join"));
+            }
+            from.extend(delete.using.take().into_iter().flatten());
+        } else if let Some(using) = delete.using.take() {
             deleted = each(
                 std::mem::replace(&mut from, using),
                 |target| match &target.relation {
@@ -108,8 +148,12 @@ impl Reader {
         }
         let search = self.search(from, delete.selection.take())?;
         let search = self.limited(search, take(&mut delete.order_by), delete.limit.take())?;
+        let returning = self.returning(&mut delete.returning)?;
         nothing_left(&delete, "DELETE FROM")?;
-        if deleted.is_empty() && !matches!(search.from, Some(Source::Table(_))) {
+        if deleted.is_empty()
+            && !self.is_postgresql()
+            && !matches!(search.from, Some(Source::Table(_)))
+        {
             return Err(SqlError::invalid(
                 "a DELETE from a join must list, before FROM, the tables to delete from",
             ));
@@ -118,6 +162,7 @@ impl Reader {
             search,
             assignments: Vec::new(),
             deleted,
+            returning,
             ignore,
         })
     }
@@ -128,6 +173,12 @@ impl Reader {
         order: Vec<ast::OrderByExpr>,
         limit: Option<E>,
     ) -> Result<Search> {
+        if self.is_postgresql() && (limit.is_some() || !order.is_empty()) {
+            return Err(SqlError::of_dialect(
+                Dialect::Mysql,
+                "ORDER BY or LIMIT in a write",
+            ));
+        }
         if !matches!(search.from, Some(Source::Table(_))) && (limit.is_some() || !order.is_empty())
         {
             return Err(SqlError::invalid(
@@ -141,13 +192,24 @@ impl Reader {
         })
     }
 
-    fn assignments(&mut self, assignments: Vec<ast::Assignment>) -> Result<Vec<(Name, Expr)>> {
-        each(assignments, |assignment| match assignment.target {
-            ast::AssignmentTarget::ColumnName(column) => Ok((
-                self.name(&idents(&column)?)?,
-                self.stored(assignment.value)?,
-            )),
-            other => Err(SqlError::unsupported(format!("assigning to {other}"))),
+    pub(super) fn assignments(
+        &mut self,
+        assignments: Vec<ast::Assignment>,
+    ) -> Result<Vec<(Name, Expr)>> {
+        let mut pairs = Vec::new();
+        for ast::Assignment { target, value } in assignments {
+            match (target, value) {
+                (ast::AssignmentTarget::ColumnName(column), value) => pairs.push((column, value)),
+                (ast::AssignmentTarget::Tuple(columns), E::Tuple(values))
+                    if self.is_postgresql() && columns.len() == values.len() =>
+                {
+                    pairs.extend(columns.into_iter().zip(values))
+                }
+                (other, _) => return Err(SqlError::unsupported(format!("assigning to {other}"))),
+            }
+        }
+        each(pairs, |(column, value)| {
+            Ok((self.name(&idents(&column)?)?, self.stored(value)?))
         })
     }
 }

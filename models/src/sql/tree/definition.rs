@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::Expr;
+use super::{Expr, SchemaChange};
 use crate::sql::collation::Collation;
 use crate::sql::types::Type;
 
@@ -30,6 +30,8 @@ pub enum Definition {
     },
     /// It begins with these words, and changes no table: `USE`, `LOCK TABLES` or a view.
     Skipped(SmolStr),
+    /// Any of PostgreSQL's.
+    Schema(SchemaChange),
 }
 
 /// A trigger, a procedure, a function or an event. The model runs none.

@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 
 use smol_str::SmolStr;
 
-use super::{Order, Select, Setting};
+use super::{Order, Overloaded, Select, Setting};
 use crate::sql::Value;
 use crate::sql::collation::Collation;
 use crate::sql::functions::Function;
+use crate::sql::native::Native;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Name {
@@ -75,6 +76,7 @@ pub struct Aggregate {
     pub args: Vec<Expr>,
     /// The order of a GROUP_CONCAT or of a window.
     pub order: Vec<Order>,
+    pub filter: Option<Expr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -105,6 +107,14 @@ impl Expr {
 
     pub fn apply(op: Op, args: impl Into<Vec<Expr>>) -> Expr {
         Expr::Apply(op, args.into(), Collation::default())
+    }
+
+    /// TRUE or FALSE, in a form that both dialects take for a condition.
+    pub fn truth(truth: bool) -> Expr {
+        Expr::apply(
+            Op::Compare(Comparison::EQUAL),
+            [true, truth].map(|side| Expr::Value(side.into())),
+        )
     }
 
     /// The conditions that are joined by `op`, which is AND or OR.
@@ -148,7 +158,12 @@ impl Expr {
 
     /// Whether evaluating it changes something.
     pub fn has_effects(&self) -> bool {
-        self.any(&|part| matches!(part, Expr::Apply(Op::Assign | Op::Serial, ..)))
+        self.any(&|part| {
+            matches!(
+                part,
+                Expr::Apply(Op::Assign | Op::Serial | Op::Hosted(_), ..)
+            )
+        })
     }
 
     /// Whether it, being bound, is a NOT EXISTS or a NOT IN, which MySQL makes a join of.
@@ -199,6 +214,11 @@ pub enum Op {
     Now {
         resolution: i64,
     },
+    /// Binding turns it into one of the next two, or into any other.
+    Overloaded(&'static Overloaded),
+    Native(Native),
+    /// A call that only the server can answer, by its number in the bound statement.
+    Hosted(u16),
     /// A number that the server has not given before. `UUID()` and `RAND()` are made of it.
     Serial,
     /// Stores its second argument in its first, an `Expr::Variable`.

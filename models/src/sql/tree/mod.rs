@@ -2,11 +2,13 @@
 
 mod definition;
 mod expr;
+mod postgresql;
 
 use smol_str::SmolStr;
 
 pub use self::definition::*;
 pub use self::expr::*;
+pub use self::postgresql::*;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Command {
@@ -49,7 +51,12 @@ impl Command {
             Command::NamedLock {
                 rest: Some(rest), ..
             } => rest.column_names(),
-            Command::NamedLock { label, .. } => vec![label.clone()],
+            Command::NamedLock { label, .. }
+            | Command::Control(Control::Utility(Utility::Show(label))) => vec![label.clone()],
+            Command::Insert(Insert { returning, .. })
+            | Command::Modify(Modify { returning, .. }) => {
+                returning.iter().map(|item| item.label.clone()).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -67,7 +74,9 @@ pub enum NamedLockCall {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Control {
     Begin {
+        isolation: Option<Isolation>,
         read_only: Option<bool>,
+        deferrable: Option<bool>,
         snapshot: bool,
     },
     Commit,
@@ -79,8 +88,10 @@ pub enum Control {
         session: bool,
         isolation: Option<Isolation>,
         read_only: Option<bool>,
+        deferrable: Option<bool>,
     },
     Set(Vec<(Variable, Expr)>),
+    Utility(Utility),
 }
 
 /// The system variables that the model knows.
@@ -187,6 +198,8 @@ pub enum Source {
         alias: SmolStr,
         /// With none, they have the labels of the first part.
         columns: Vec<SmolStr>,
+        /// It sees the tables to its left.
+        is_lateral: bool,
     },
     Join(Box<Join>),
 }
@@ -236,12 +249,14 @@ pub struct Search {
 pub struct Order {
     pub by: Expr,
     pub descending: bool,
+    pub nulls_first: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Select {
     pub items: Vec<Item>,
     pub distinct: bool,
+    pub distinct_on: Vec<Expr>,
     pub search: Search,
     pub group: Vec<Expr>,
     pub having: Option<Expr>,
@@ -262,6 +277,7 @@ impl Select {
                     parts,
                     alias,
                     columns: Vec::new(),
+                    is_lateral: false,
                 }),
                 ..Search::default()
             },
@@ -286,6 +302,8 @@ pub struct Item {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LockClause {
     pub locking: Locking,
+    /// FOR NO KEY UPDATE in place of FOR UPDATE, or FOR KEY SHARE in place of FOR SHARE.
+    pub is_weaker: bool,
     /// The tables after OF. With none, it is for all.
     pub of: Vec<SmolStr>,
 }
@@ -324,15 +342,22 @@ pub struct Insert {
     pub select: Option<Select>,
     pub ignore: bool,
     pub replace: bool,
+    /// The assignments of ON DUPLICATE KEY UPDATE, or of DO UPDATE.
     pub on_duplicate: Vec<(Name, Expr)>,
+    pub on_conflict: Option<OnConflict>,
+    pub alias: Option<SmolStr>,
+    /// OVERRIDING SYSTEM VALUE.
+    pub overrides_identity: bool,
+    pub returning: Vec<Item>,
 }
 
-/// An UPDATE, or with no assignments a DELETE.
+/// An UPDATE, or with no assignments a DELETE. PostgreSQL's changes the first table of its search.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Modify {
     pub search: Search,
     pub assignments: Vec<(Name, Expr)>,
     /// The tables that a DELETE lists before FROM.
     pub deleted: Vec<SmolStr>,
+    pub returning: Vec<Item>,
     pub ignore: bool,
 }

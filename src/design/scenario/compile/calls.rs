@@ -39,10 +39,12 @@ impl Compiler<'_, '_> {
         let mut bound = || {
             self.names.check_sql(&text)?;
             let statement = Statement::expression(&text).map_err(|error| error.message)?;
-            self.source
-                .mysql
-                .check(statement)
+            // A flow's own expressions are in one language, whatever the database.
+            let bare = locklab_models::database_after(statement.dialect(), &[])
                 .map_err(|error| error.message)?;
+            if !statement.uses_tables() {
+                bare.check(statement).map_err(|error| error.message)?;
+            }
             let nulls = vec![Value::Null; statement.parameters().len()];
             if statement.uses_tables() || statement.evaluate(&nulls) == Err(ErrorCode::UNSUPPORTED)
             {
@@ -74,6 +76,7 @@ impl Compiler<'_, '_> {
             query,
             results: Vec::new(),
             rows: None,
+            changed: None,
             deferred: None,
             entity: self.entity(written, statement)?.map(Box::new),
             is_versioned: written.versioned == Some(true),
@@ -81,10 +84,16 @@ impl Compiler<'_, '_> {
             site: self.counted_site(),
         };
         let into = self.variables(written)?;
-        if !statement.writes() {
-            if step.is_versioned || written.deferred == Some(true) {
+        if !statement.writes() || !columns.is_empty() {
+            if !statement.writes() && (step.is_versioned || written.deferred == Some(true)) {
                 return Err(written.flaw("`deferred` and `versioned` are for a write"));
             }
+            if written.deferred == Some(true) {
+                return Err(written.flaw(
+                    "a write that gives rows back cannot be deferred: Hibernate sends it at once",
+                ));
+            }
+            step.changed = statement.writes().then(|| self.names.set("changed"));
             if into.len() > columns.len() {
                 return Err(written.flaw("`into` has more names than the statement has columns"));
             }
@@ -160,7 +169,12 @@ impl Compiler<'_, '_> {
 
     fn query(&mut self, text: &str) -> Result<(Bound, &'static [SmolStr]), String> {
         self.names.check_sql(text)?;
-        let statement = Statement::parse(text).map_err(|error| error.to_string())?;
+        let statement = self
+            .source
+            .mysql
+            .dialect()
+            .statement(text)
+            .map_err(|error| error.to_string())?;
         if !statement.writes() && statement.column_names().is_empty() && !statement.sets_variables()
         {
             return Err("a step runs SELECT, INSERT, UPDATE or DELETE. Transactions are `begin` and `commit` steps, and tables are made in `setup`".to_owned());
@@ -171,7 +185,7 @@ impl Compiler<'_, '_> {
             .column_names(statement)
             .map_err(|error| error.to_string())?;
         let bound = if self.source.is_built_in {
-            self.names.bind_by_position(text)
+            self.names.bind_by_position(statement)
         } else {
             self.names.bind(statement)
         };

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use locklab_models::flow::{self, Ack, Draw, PairId, Routine, SiteId, Trigger};
 use locklab_models::nearest::suggest;
-use locklab_models::servers::mysql::{Mysql, Statement};
+use locklab_models::servers::mysql::{SqlServer, Statement};
 use locklab_models::settings::{self, one_of};
 use locklab_models::{AnyLock, Plan};
 use locklab_sim::{Span, shape_of};
@@ -34,7 +34,7 @@ pub(super) struct Source<'a> {
     pub file: &'a File,
     /// The texts of the files that it names.
     pub includes: &'a BTreeMap<String, String>,
-    pub mysql: &'a Mysql,
+    pub mysql: &'a SqlServer,
     pub params: &'a Params,
     pub process_variables: &'a [String],
     /// If set, it takes the place of every lock step's lock.

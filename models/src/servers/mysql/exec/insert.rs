@@ -252,7 +252,7 @@ impl Inserting<'_, '_> {
             let start: i64 = self.exec.once(|live| {
                 let (to, table) = (live.db[live.trx].by, self.plan.table);
                 let next = &mut live.db.counters[table].auto_increment;
-                let counter = Counter::AutoIncrement(table);
+                let counter = Counter::Key(table);
                 let start = live.races.give(to, counter, self.ids.start.max(*next));
                 *next = start.saturating_add(count).max(*next);
                 Ok(start)

@@ -24,13 +24,11 @@ use std::rc::Rc;
 
 use crate::sql::collation::Collation;
 use crate::{Approximation, Approximations};
-use std::time::Duration;
 
 use locklab_sim::{Call, RequestId};
 use smallvec::{SmallVec, smallvec};
 
 use self::journal::{Journal, Live};
-pub use self::optimizer::PlanTaken;
 use self::optimizer::{Chosen, Way};
 pub use self::row::{Draft, check, generate};
 use super::innodb::entry::Sight;
@@ -40,6 +38,7 @@ use super::plan::schema::{Schema, TableId};
 use super::plan::{Action, Plan, ReadLocks};
 use super::settings::Settings;
 use super::{DateTime, ErrorCode, Query, Reply, Rows, Value};
+pub use crate::servers::database::races::{Counter, PlanTaken, RacePoint, Races};
 use crate::sql::eval::{Host, Outcome, Scope};
 use crate::sql::limits;
 use crate::sql::tree::{Expr, Isolation, Locking, Variable};
@@ -54,39 +53,6 @@ const IGNORED: [ErrorCode; 4] = [
     ErrorCode::ROW_IS_REFERENCED,
     ErrorCode::CHECK_VIOLATED,
 ];
-
-/// Settles what SQL alone does not.
-pub trait Races {
-    /// One of `count` plans, where 0 is the plain one. `describe` says what another one does.
-    fn plan(&mut self, count: usize, describe: &dyn Fn(usize) -> PlanTaken) -> usize;
-    /// How long the statement's thread is held up at its `nth` race point, if it is.
-    fn stall(&mut self, point: RacePoint, nth: u32) -> Option<Duration>;
-    /// The value that a request gets from a counter whose next is `next`.
-    fn give(&mut self, _to: Option<RequestId>, _counter: Counter, next: i64) -> i64 {
-        next
-    }
-}
-
-/// What ids are taken from.
-#[derive(Clone, Copy)]
-pub enum Counter {
-    /// See [`Op::Serial`](crate::sql::tree::Op::Serial).
-    Serial,
-    AutoIncrement(TableId),
-}
-
-/// Where a statement's thread can be held up.
-#[derive(Clone, Copy)]
-pub enum RacePoint {
-    /// It has locked or written something, and is about to again.
-    BetweenLocks,
-    /// It has drawn an id, read the clock or seen a row that it did not lock, and has yet to act on that.
-    AfterLooking,
-    /// Its wait has ended with no lock that keeps others out, and it has yet to try again.
-    AfterWaking,
-    /// It commits itself, and has yet to.
-    BeforeCommit,
-}
 
 /// A shortcut that follows from the state around it, and so is left out of the hash.
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,8 @@
 //! Chooses among the plans that a locking statement could get, and says which it took.
 
-use std::fmt;
-
-use locklab_sim::Note;
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 
+use super::PlanTaken;
 use super::cost::{Table, possible_routes};
 use super::{Exec, Result};
 use crate::Approximation;
@@ -42,41 +39,6 @@ pub struct Chosen {
     pub lookups: u32,
     /// See `Route::materialized`.
     pub materializes: bool,
-}
-
-/// The optimizer has taken another plan than the plain one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PlanTaken {
-    /// It reads the whole table.
-    Scan(SmolStr),
-    /// It searches a table by these indexes, and merges them if there are several.
-    Indexes(SmolStr, Vec<SmolStr>),
-    /// It joins the tables in this order.
-    JoinOrder(Vec<SmolStr>),
-}
-
-impl Note for PlanTaken {}
-
-impl fmt::Display for PlanTaken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            PlanTaken::Scan(table) => write!(
-                f,
-                "plans to scan all of {table}, which for these rows costs less than an index"
-            ),
-            PlanTaken::Indexes(table, indexes) => match &indexes[..] {
-                [index] => write!(f, "plans to search {table} by the index {index}"),
-                _ => write!(
-                    f,
-                    "plans to search {table} by merging the indexes {}",
-                    indexes.join(" and ")
-                ),
-            },
-            PlanTaken::JoinOrder(tables) => {
-                write!(f, "plans to join in the order {}", tables.join(", "))
-            }
-        }
-    }
 }
 
 pub(super) fn address<T>(subject: &T) -> usize {

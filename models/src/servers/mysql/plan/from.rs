@@ -139,6 +139,7 @@ impl Binder<'_> {
                 parts,
                 alias,
                 columns,
+                ..
             } => {
                 // It sees the outer blocks, but not the tables beside it.
                 let beside = std::mem::take(self.block());

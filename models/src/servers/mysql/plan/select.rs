@@ -252,7 +252,7 @@ impl Binder<'_> {
 
     pub fn sort_keys(&mut self, order: &[Order]) -> Result<Vec<SortKey>> {
         let mut keys = Vec::new();
-        for Order { by, descending } in order.iter().filter(|order| order.by != Expr::NULL) {
+        for Order { by, descending, .. } in order.iter().filter(|order| order.by != Expr::NULL) {
             let by = self.item_or_expr(by, true)?;
             let members = match self.kind(&by) {
                 Some(Type::Enum(members)) => Some(members.clone()),
@@ -264,6 +264,7 @@ impl Binder<'_> {
                 order: Order {
                     by,
                     descending: *descending,
+                    nulls_first: None,
                 },
             });
         }
@@ -423,6 +424,7 @@ impl Binder<'_> {
         Some(Order {
             by: by.clone(),
             descending,
+            nulls_first: None,
         })
     }
 }

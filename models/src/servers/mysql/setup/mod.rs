@@ -6,17 +6,16 @@
 mod alter;
 mod tables;
 
-use std::time::Duration;
-
 use locklab_sim::{Call, ConnId, NodeId, Wall};
 
 use self::tables::{Origin, Stored};
-use super::exec::{PlanTaken, RacePoint, Races, Run};
+use super::exec::Run;
 use super::innodb::transaction::Mark;
 use super::innodb::{InnoDb, Stop};
 use super::plan::schema::same_name;
 use super::settings::Settings;
 use super::{ErrorCode, Mysql, Query, SqlError, Statement};
+use crate::servers::database::races::Alone;
 use crate::sql::collation::Collation;
 use crate::sql::functions::binary;
 use crate::sql::parse;
@@ -33,7 +32,7 @@ impl Mysql {
     pub fn with_setup(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Mysql> {
         let mut setup = Setup::default();
         for (index, text) in texts.into_iter().enumerate() {
-            for bytes in parse::split(text.as_ref()) {
+            for bytes in parse::split(text.as_ref(), super::Dialect::Mysql) {
                 let origin = (index, bytes.clone());
                 let ran = Statement::parse(&text.as_ref()[bytes])
                     .and_then(|statement| setup.run(statement, &origin));
@@ -80,25 +79,8 @@ struct Setup {
     serial: i64,
 }
 
-/// Nothing else runs during a set-up.
-struct Alone;
-
-impl Races for Alone {
-    fn plan(&mut self, _: usize, _: &dyn Fn(usize) -> PlanTaken) -> usize {
-        0
-    }
-
-    fn stall(&mut self, _: RacePoint, _: u32) -> Option<Duration> {
-        None
-    }
-}
-
 fn located(error: SqlError, (index, bytes): &Origin) -> SqlError {
-    SqlError {
-        setup_index: Some(*index),
-        setup_span: Some(bytes.clone()),
-        ..error
-    }
+    error.in_setup(*index, bytes.clone())
 }
 
 fn failed(code: ErrorCode) -> SqlError {
@@ -303,6 +285,7 @@ impl Setup {
                 .retain(|routine| !same_name(&routine.name, name)),
             Definition::Database { collation, .. } => self.collation = *collation,
             Definition::Skipped(_) => {}
+            Definition::Schema(_) => return Err(SqlError::postgres("this definition")),
         }
         Ok(())
     }

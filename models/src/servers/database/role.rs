@@ -2,12 +2,14 @@
 
 use locklab_sim::{CallResult, CallRole, CallSummary, Message};
 
-use super::{ErrorCode, Query, Reply, Value};
+use super::{ErrorClass, Query, Reply, Value};
 use crate::sql::tree::{Command, Control, NamedLockCall};
 
 pub(super) fn summary(query: &Query) -> CallSummary {
-    let command = query.statement.command();
-    let (role, verb) = match command {
+    let (role, verb) = match query.statement.main_command() {
+        Command::Select(_) if let Some(call) = query.statement.advisory_call() => {
+            (CallRole::NamedLock, call)
+        }
         // A read's only protection is a locking clause, which may be in a subquery.
         Command::Select(_) | Command::Store { by_set: false, .. } => {
             if query.statement.unguarded() == query.statement {
@@ -47,13 +49,18 @@ pub(super) fn summary(query: &Query) -> CallSummary {
 }
 
 pub(super) fn result(query: &Query, reply: &dyn Message) -> CallResult {
-    let reply: &Reply = reply.downcast().expect("MySQL answers a query");
+    let reply: &Reply = reply.downcast().expect("a database answers a query");
     let is_named_lock = matches!(query.statement.command(), Command::NamedLock { .. });
     match reply {
         // A duplicate key is how a lock table says "not now".
-        Reply::Error(ErrorCode::DUPLICATE_KEY) => CallResult::Denied,
+        Reply::Error(code) if code.class() == ErrorClass::DuplicateKey => CallResult::Denied,
         Reply::Error(_) => CallResult::Failed,
-        Reply::Done { matched: 0, .. } if query.statement.writes() => CallResult::Denied,
+        _ if reply.count() == 0 && query.statement.writes() => CallResult::Denied,
+        _ if query.statement.advisory_call().is_some()
+            && reply.scalar() == Some(&Value::Int(0)) =>
+        {
+            CallResult::Denied
+        }
         Reply::Rows(_) if is_named_lock && reply.scalar() != Some(&Value::Int(1)) => {
             CallResult::Denied
         }

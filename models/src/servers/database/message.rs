@@ -4,11 +4,12 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use locklab_sim::{CallResult, CallSummary, Message, Note, RequestId};
+use locklab_sim::{CallResult, CallSummary, Message, Note, RequestId, Span};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::{ErrorCode, Row, Rows, Statement, Value};
+use crate::sql::tree::{Command, Control};
 
 /// The values of a statement's [`Statement::parameters`], in that order.
 pub type Params = SmallVec<[Value; 4]>;
@@ -33,6 +34,13 @@ impl Query {
             work: false,
         }
     }
+
+    pub(crate) fn service_time(&self) -> Span {
+        match self.statement.command() {
+            Command::Control(Control::Commit) => Span::millis(1, 2),
+            _ => Span::ZERO,
+        }
+    }
 }
 
 impl Message for Query {
@@ -41,7 +49,7 @@ impl Message for Query {
     }
 
     fn only_reads(&self) -> bool {
-        self.statement.verb() == super::Verb::Select
+        self.statement.verb() == super::Verb::Select && !self.statement.calls_the_session()
     }
 
     fn is_preliminary(&self) -> bool {
@@ -98,6 +106,15 @@ impl Reply {
         Reply::Rows(Rows::from_iter([Row::from_iter([value])]))
     }
 
+    /// The rows that a write has found, as JDBC counts them, or that it gives back.
+    pub fn count(&self) -> u64 {
+        match self {
+            Reply::Done { matched, .. } => *matched,
+            Reply::Rows(rows) => rows.len() as u64,
+            Reply::Error(_) => 0,
+        }
+    }
+
     /// The first column of the first row.
     pub fn scalar(&self) -> Option<&Value> {
         match self {
@@ -112,7 +129,7 @@ impl Message for Reply {
         match self {
             Reply::Done { matched, .. } => u32::from(*matched > 0),
             Reply::Rows(rows) => 2 + u32::from(!rows.is_empty()),
-            Reply::Error(code) => u32::from(code.0),
+            Reply::Error(code) => code.0,
         }
     }
 }

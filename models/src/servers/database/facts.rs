@@ -1,11 +1,11 @@
-//! What a statement or a schema reads and writes, taken from its tree.
+//! What a statement reads and writes, taken from its tree.
 
 use smol_str::SmolStr;
 
-use super::plan::schema::same_name;
-use super::{Mysql, Statement};
+use super::Statement;
+use crate::servers::mysql::same_name;
 use crate::sql::tree::{
-    Command, Control, Expr, NamedLockCall, Op, Search, Select, Setting, Source, Variable,
+    Command, Control, Expr, NamedLockCall, Op, Search, Select, Setting, Source, Utility, Variable,
 };
 
 /// Shows an expression and each of its parts, subqueries included.
@@ -23,6 +23,7 @@ fn walk(expr: &Expr, see: &mut dyn FnMut(&Expr)) {
                 .args
                 .iter()
                 .chain(order)
+                .chain(&aggregate.filter)
                 .for_each(|arg| walk(arg, see));
         }
         Expr::Value(_)
@@ -38,7 +39,11 @@ fn walk(expr: &Expr, see: &mut dyn FnMut(&Expr)) {
 
 fn walk_select(select: &Select, see: &mut dyn FnMut(&Expr)) {
     let items = select.items.iter().map(|item| &item.expr);
-    (items.chain(&select.group).chain(&select.having)).for_each(|expr| walk(expr, see));
+    (items
+        .chain(&select.group)
+        .chain(&select.having)
+        .chain(&select.distinct_on))
+    .for_each(|expr| walk(expr, see));
     walk_search(&select.search, see);
 }
 
@@ -64,33 +69,63 @@ fn walk_source(source: &Source, see: &mut dyn FnMut(&Expr)) {
     }
 }
 
-fn reads_clock(expr: &Expr) -> bool {
-    expr.any(&|part| matches!(part, Expr::Apply(Op::Now { .. }, ..)))
+pub(super) fn walk_command(command: &Command, see: &mut dyn FnMut(&Expr)) {
+    match command {
+        Command::Select(select) | Command::Store { select, .. } => walk_select(select, see),
+        Command::Insert(insert) => {
+            let updates = insert.on_duplicate.iter().map(|(_, value)| value);
+            let filter = insert
+                .on_conflict
+                .iter()
+                .flat_map(|conflict| &conflict.filter);
+            let returned = insert.returning.iter().map(|item| &item.expr);
+            (insert
+                .rows
+                .iter()
+                .flatten()
+                .chain(updates)
+                .chain(filter)
+                .chain(returned))
+            .for_each(|expr| walk(expr, see));
+            insert
+                .select
+                .iter()
+                .for_each(|select| walk_select(select, see));
+        }
+        Command::Modify(modify) => {
+            let returned = modify.returning.iter().map(|item| &item.expr);
+            (modify
+                .assignments
+                .iter()
+                .map(|(_, value)| value)
+                .chain(returned))
+            .for_each(|expr| walk(expr, see));
+            walk_search(&modify.search, see);
+        }
+        Command::NamedLock { args, .. } => args.iter().for_each(|arg| walk(arg, see)),
+        Command::Control(_) | Command::Define(_) => {}
+    }
 }
 
 impl Statement {
+    /// Shows each of its expressions, and each of their parts.
+    pub(crate) fn walk(self, see: &mut dyn FnMut(&Expr)) {
+        self.commands()
+            .for_each(|command| walk_command(command, see));
+    }
+
     /// How many of its expressions, and of their parts, pass a test.
-    fn count(self, test: impl Fn(&Expr) -> bool) -> usize {
+    pub(super) fn count(self, test: impl Fn(&Expr) -> bool) -> usize {
         let mut count = 0;
-        let see = &mut |expr: &Expr| count += usize::from(test(expr));
-        match self.command() {
-            Command::Select(select) | Command::Store { select, .. } => walk_select(select, see),
-            Command::Insert(insert) => {
-                let updates = insert.on_duplicate.iter().map(|(_, value)| value);
-                (insert.rows.iter().flatten().chain(updates)).for_each(|expr| walk(expr, see));
-                insert
-                    .select
-                    .iter()
-                    .for_each(|select| walk_select(select, see));
-            }
-            Command::Modify(modify) => {
-                (modify.assignments.iter()).for_each(|(_, value)| walk(value, see));
-                walk_search(&modify.search, see);
-            }
-            Command::NamedLock { args, .. } => args.iter().for_each(|arg| walk(arg, see)),
-            Command::Control(_) | Command::Define(_) => {}
-        }
+        self.walk(&mut |expr| count += usize::from(test(expr)));
         count
+    }
+
+    /// Whether it may have written a row, if this is its reply. A write in WITH does not show there.
+    pub fn has_written(self, reply: &super::Reply) -> bool {
+        let mut others = self.commands().skip(1);
+        self.writes()
+            && (reply.count() > 0 || others.any(|command| !matches!(command, Command::Select(_))))
     }
 
     /// Whether it is a GET_LOCK alone.
@@ -104,10 +139,24 @@ impl Statement {
         )
     }
 
-    /// Whether it sets variables of its session, and leaves its transaction as it is.
+    /// The function of a SELECT that only takes or frees an advisory lock.
+    pub fn advisory_call(self) -> Option<&'static str> {
+        let is_advisory = |name: &&str| name.contains("_advisory_");
+        self.session_call()
+            .filter(is_advisory)
+            .filter(|_| !self.uses_tables())
+    }
+
+    /// Whether it has a call that reads or changes its session, an advisory lock or a sequence.
+    pub fn calls_the_session(self) -> bool {
+        self.session_call().is_some()
+    }
+
+    /// Whether it sets variables of its session or locks a table, and neither begins nor ends a transaction.
     pub fn sets_variables(self) -> bool {
         match self.command() {
             Command::Store { .. } => true,
+            Command::Control(Control::Utility(utility)) => !matches!(utility, Utility::Show(_)),
             Command::Control(Control::Set(assignments)) => (assignments.iter())
                 .all(|(variable, _)| *variable != Variable::System(Setting::Autocommit)),
             _ => false,
@@ -116,8 +165,11 @@ impl Statement {
 
     /// Whether it can matter which session runs it, or how many ids the server has made up before.
     pub fn depends_on_session(self) -> bool {
-        let has_state =
-            |expr: &Expr| matches!(expr, Expr::Variable(_) | Expr::Apply(Op::Serial, ..));
+        let has_state = |expr: &Expr| {
+            matches!(expr, Expr::Variable(_) | Expr::Apply(Op::Serial, ..))
+                || expr.calls_the_session()
+                || expr.is_random()
+        };
         !matches!(
             self.command(),
             Command::Select(_) | Command::Insert(_) | Command::Modify(_)
@@ -136,7 +188,7 @@ impl Statement {
     pub fn affects(self, read: Statement) -> bool {
         let is_read = |table: &SmolStr| read.tables().iter().any(|own| same_name(own, table));
         let assigned = match self.command() {
-            Command::Modify(modify) => &modify.assignments[..],
+            Command::Modify(modify) if self.computed().is_empty() => &modify.assignments[..],
             _ => &[],
         };
         self.writes()
@@ -158,45 +210,5 @@ impl Statement {
             });
         }
         places
-    }
-}
-
-impl Mysql {
-    /// Whether a default, or an ON UPDATE, reads the clock.
-    pub fn has_timestamps(&self) -> bool {
-        let columns = self
-            .db
-            .schema
-            .tables
-            .iter()
-            .flat_map(|table| &table.columns);
-        let mut exprs = columns.flat_map(|column| column.default.iter().chain(&column.on_update));
-        exprs.any(reads_clock)
-    }
-
-    /// The columns in which an INSERT stores a parameter as it is. `None` if the parameter has any other
-    /// use, or if a key, a check or a generated column may look at it there.
-    pub fn only_stores(&self, statement: Statement, parameter: usize) -> Option<Vec<SmolStr>> {
-        let (Command::Insert(insert), schema) = (statement.command(), self.db.schema) else {
-            return None;
-        };
-        let table = &schema.tables[schema.table(&insert.table).ok()?];
-        let values = insert.rows.iter().flat_map(|row| row.iter().enumerate());
-        let stored = values.filter(|(_, value)| **value == Expr::Param(parameter));
-        let column = |(nth, _): (usize, _)| match insert.columns.get(nth) {
-            Some(name) => table.column(&name.column).ok(),
-            None => Some(nth),
-        };
-        let stored: Vec<usize> = stored.map(column).collect::<Option<_>>()?;
-        let generated = table.columns.iter().flat_map(|column| &column.generated);
-        let is_looked_at = |column: &usize| {
-            let mut keys = schema.indexes[table.indexes.clone()].iter();
-            keys.any(|index| index.columns().any(|own| own == *column))
-                || !table.checks.is_empty()
-                || (generated.clone()).any(|expr| expr.any(&|part| *part == Expr::Field(*column)))
-        };
-        let is_all = stored.len() == statement.count(|expr| *expr == Expr::Param(parameter));
-        let name = |column: &usize| Some(table.columns.get(*column)?.name.clone());
-        (is_all && !stored.iter().any(is_looked_at)).then(|| stored.iter().map(name).collect())?
     }
 }

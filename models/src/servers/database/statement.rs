@@ -8,23 +8,30 @@ use locklab_sim::shape_of;
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
-use super::plan::schema::{Schema, same_name};
-use super::plan::{self, Plan};
-use super::{DateTime, ErrorCode, SqlError, Value};
+use super::facts::walk_command;
+use super::{DateTime, Dialect, ErrorCode, SqlError, Value};
+use crate::servers::mysql::{Plan, Schema, on_its_own, same_name};
+use crate::servers::postgresql::Plans;
 use crate::sql::eval::Scope;
 use crate::sql::parse::{self, Form, Parsed};
-use crate::sql::tree::{Command, Definition, Expr, Source, Variable};
+use crate::sql::tree::{Command, CommonTable, Definition, Expr, Source, Variable};
 
-/// A [`Statement`] from a literal, parsed at its first use.
+/// A [`Statement`] from a literal, parsed at its first use. PostgreSQL reads the text again, in
+/// its own dialect. Write `sql!(Postgresql, "...")` for one that only it can read.
 ///
 /// # Panics
 /// If the text is outside the SQL subset.
 #[macro_export]
 macro_rules! sql {
-    ($text:expr) => {{
-        use $crate::servers::mysql::Statement;
+    ($text:expr) => {
+        $crate::sql!(Mysql, $text)
+    };
+    ($dialect:ident, $text:expr) => {{
+        use $crate::servers::database::{Dialect, Statement};
         static PARSED: ::std::sync::LazyLock<Statement> = ::std::sync::LazyLock::new(|| {
-            Statement::parse($text).unwrap_or_else(|error| panic!("{}: {error}", $text))
+            Dialect::$dialect
+                .statement($text)
+                .unwrap_or_else(|error| panic!("{}: {error}", $text))
         });
         *PARSED
     }};
@@ -55,6 +62,13 @@ struct Interned {
     on_its_own: OnceLock<Option<Expr>>,
     text: String,
     form: Form,
+    dialect: Dialect,
+    /// The same text, as the other database reads it.
+    translated: OnceLock<Result<Statement, SqlError>>,
+    is_unguarded: bool,
+    /// The name of its first call on the session.
+    session_call: Option<&'static str>,
+    postgresql_plans: Plans,
     shape: u32,
     probes_locks: bool,
     digest: u64,
@@ -70,58 +84,129 @@ struct Binding {
     next: OnceLock<Box<Binding>>,
 }
 
-impl Statement {
+impl Dialect {
     /// Parses one statement. What is outside the subset is refused by name.
-    pub fn parse(text: &str) -> Result<Statement, SqlError> {
-        Statement::intern(text, Form::Statement)
+    pub fn statement(self, text: &str) -> Result<Statement, SqlError> {
+        Statement::intern(text, Form::Statement, self)
     }
 
     /// Parses a bare expression, which may have scalar subqueries. It runs as a SELECT of itself.
-    pub fn expression(text: &str) -> Result<Statement, SqlError> {
-        Statement::intern(text, Form::Expression)
+    pub fn expression(self, text: &str) -> Result<Statement, SqlError> {
+        Statement::intern(text, Form::Expression, self)
     }
 
-    /// The text of each statement of a script, which may be the output of `mysqldump` or
-    /// Hibernate's log.
-    pub fn split(script: &str) -> Vec<&str> {
-        parse::split(script)
+    /// The text of each statement of a script, which may be a dump or Hibernate's log.
+    pub fn split(self, script: &str) -> Vec<&str> {
+        parse::split(script, self)
             .into_iter()
             .map(|bytes| &script[bytes])
             .collect()
     }
+}
 
-    fn intern(text: &str, form: Form) -> Result<Statement, SqlError> {
-        type Known = FxHashMap<(&'static str, Form), Statement>;
+impl Statement {
+    /// [`Dialect::statement`] for MySQL.
+    pub fn parse(text: &str) -> Result<Statement, SqlError> {
+        Dialect::Mysql.statement(text)
+    }
+
+    /// [`Dialect::expression`] for MySQL. A flow's own conditions are in this language on either database.
+    pub fn expression(text: &str) -> Result<Statement, SqlError> {
+        Dialect::Mysql.expression(text)
+    }
+
+    /// [`Dialect::split`] for MySQL.
+    pub fn split(script: &str) -> Vec<&str> {
+        Dialect::Mysql.split(script)
+    }
+
+    fn intern(text: &str, form: Form, dialect: Dialect) -> Result<Statement, SqlError> {
+        type Known = FxHashMap<(&'static str, Form, Dialect), Statement>;
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
         let text = text.trim_start_matches('\u{feff}').trim();
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(statement) = known.get(&(text, form)) {
+        if let Some(statement) = known.get(&(text, form, dialect)) {
             return Ok(*statement);
         }
-        let parsed = parse::parse(text, form)?;
-        let mut digest = std::hash::DefaultHasher::new();
-        (text, form).hash(&mut digest);
-        let statement = Statement::leak(text, form, digest.finish(), parsed);
-        known.insert((statement.text(), form), statement);
+        let statement = Statement::leak(
+            text,
+            (form, dialect),
+            false,
+            parse::parse(text, form, dialect)?,
+        );
+        known.insert((statement.text(), form, dialect), statement);
         Ok(statement)
     }
 
-    fn leak(text: &str, form: Form, digest: u64, parsed: Parsed) -> Statement {
+    fn leak(
+        text: &str,
+        (form, dialect): (Form, Dialect),
+        is_unguarded: bool,
+        parsed: Parsed,
+    ) -> Statement {
+        let mut digest = std::hash::DefaultHasher::new();
+        (text, form).hash(&mut digest);
+        let mut calls = Vec::new();
+        for command in parsed
+            .computed
+            .iter()
+            .map(|table| &table.command)
+            .chain([&parsed.command])
+        {
+            walk_command(command, &mut |expr| {
+                calls.extend(expr.called().filter(|_| expr.calls_the_session()))
+            });
+        }
         Statement(Box::leak(Box::new(Interned {
             text: text.to_owned(),
             form,
+            dialect,
+            translated: OnceLock::new(),
+            is_unguarded,
+            session_call: calls.first().copied(),
+            postgresql_plans: Plans::default(),
             shape: shape_of(text),
             probes_locks: parsed.skips_locks
                 || parsed.asks_for.contains(&Variable::RowCount)
-                || parsed.command.may_allow_dirty_reads(),
-            digest,
+                || calls
+                    .iter()
+                    .any(|name| ["currval", "lastval", "set_config"].contains(name))
+                || dialect == Dialect::Mysql && parsed.command.may_allow_dirty_reads(),
+            digest: digest.finish().wrapping_add(is_unguarded.into()),
             column_names: parsed.command.column_names(),
             parsed,
             bindings: OnceLock::new(),
             unguarded: OnceLock::new(),
             on_its_own: OnceLock::new(),
         })))
+    }
+
+    /// Whose SQL it was read as.
+    pub fn dialect(self) -> Dialect {
+        self.0.dialect
+    }
+
+    /// Whether it is a bare expression.
+    pub fn is_expression(self) -> bool {
+        self.0.form == Form::Expression
+    }
+
+    /// Its text, as this database reads it.
+    pub fn in_dialect(self, dialect: Dialect) -> Result<Statement, SqlError> {
+        if dialect == self.0.dialect {
+            return Ok(self);
+        }
+        let translate = || {
+            Statement::intern(self.text(), self.0.form, dialect).map(|own| {
+                if self.0.is_unguarded {
+                    own.unguarded()
+                } else {
+                    own
+                }
+            })
+        };
+        self.0.translated.get_or_init(translate).clone()
     }
 
     /// The statement without its protection, with the same text and parameters. One that has no
@@ -133,22 +218,21 @@ impl Statement {
     pub fn unguarded(self) -> Statement {
         *self.0.unguarded.get_or_init(|| {
             let mut parsed = self.0.parsed.clone();
-            super::unguarded::command(&mut parsed.command);
-            if parsed.command == *self.command() {
+            let computed = parsed.computed.iter_mut().map(|table| &mut table.command);
+            computed
+                .chain([&mut parsed.command])
+                .for_each(super::unguarded::command);
+            if parsed.command == *self.command() && parsed.computed == self.computed() {
                 return self;
             }
-            Statement::leak(
-                self.text(),
-                self.0.form,
-                self.0.digest.wrapping_add(1),
-                parsed,
-            )
+            Statement::leak(self.text(), (self.0.form, self.0.dialect), true, parsed)
         })
     }
 
     /// What it does to rows.
     pub fn verb(self) -> Verb {
-        match self.command() {
+        match self.main_command() {
+            Command::Select(_) if self.advisory_call().is_some() => Verb::Other,
             Command::Select(_) | Command::Store { by_set: false, .. } => Verb::Select,
             Command::Insert(_) => Verb::Insert,
             Command::Modify(modify) if modify.assignments.is_empty() => Verb::Delete,
@@ -172,6 +256,11 @@ impl Statement {
         self.0.probes_locks
     }
 
+    /// Whether it has NOWAIT, so that a lock which it does not get has not timed out.
+    pub(crate) fn has_nowait(self) -> bool {
+        self.0.parsed.skips_locks && self.text().to_uppercase().contains("NOWAIT")
+    }
+
     /// Every table that it names, as it spells them. Those that a foreign key leads to are not listed.
     pub fn tables(self) -> &'static [SmolStr] {
         &self.0.parsed.tables
@@ -179,7 +268,7 @@ impl Statement {
 
     /// The table that a write writes, or the first of them.
     pub fn written_table(self) -> Option<&'static SmolStr> {
-        let modify = match self.command() {
+        let modify = match self.main_command() {
             Command::Insert(insert) => return Some(&insert.table),
             Command::Modify(modify) => modify,
             _ => return None,
@@ -213,7 +302,7 @@ impl Statement {
         for qualifier in self.0.parsed.qualifiers.iter().rev() {
             text.replace_range(qualifier.clone(), " ");
         }
-        Statement::intern(&text, self.0.form).map(Some)
+        Statement::intern(&text, self.0.form, self.0.dialect).map(Some)
     }
 
     /// The text as it was given.
@@ -227,14 +316,14 @@ impl Statement {
         &self.0.parsed.parameters
     }
 
-    /// The names of a SELECT's columns. A wildcard is `*`: [`super::Mysql::column_names`] expands it.
+    /// The names of a SELECT's columns. A wildcard is `*`: [`super::SqlServer::column_names`] expands it.
     pub fn column_names(self) -> &'static [SmolStr] {
         &self.0.column_names
     }
 
-    /// Whether it is an INSERT, an UPDATE or a DELETE.
+    /// Whether it is an INSERT, an UPDATE or a DELETE, or has one in its WITH.
     pub fn writes(self) -> bool {
-        matches!(self.command(), Command::Insert(_) | Command::Modify(_))
+        matches!(self.main_command(), Command::Insert(_) | Command::Modify(_))
     }
 
     /// Whether it reads or writes a table, in a subquery or otherwise.
@@ -254,7 +343,7 @@ impl Statement {
         }
         let bound = self.0.on_its_own.get_or_init(|| match self.command() {
             Command::Select(select) if select.search.from.is_none() => {
-                plan::on_its_own(&select.items[0].expr).ok()
+                on_its_own(&select.items[0].expr).ok()
             }
             _ => None,
         });
@@ -268,19 +357,69 @@ impl Statement {
         })
     }
 
-    pub(super) fn asks_for(self) -> &'static [Variable] {
+    pub(crate) fn asks_for(self) -> &'static [Variable] {
         &self.0.parsed.asks_for
     }
 
-    pub(super) fn shape(self) -> u32 {
+    pub(crate) fn shape(self) -> u32 {
         self.0.shape
     }
 
-    pub(super) fn command(self) -> &'static Command {
+    pub(crate) fn command(self) -> &'static Command {
         &self.0.parsed.command
     }
 
-    pub(super) fn plan(self, schema: &'static Schema) -> Result<&'static Plan, &'static SqlError> {
+    /// The tables of its WITH, in PostgreSQL.
+    pub(crate) fn computed(self) -> &'static [CommonTable] {
+        &self.0.parsed.computed
+    }
+
+    /// Its own, and then those of its WITH.
+    pub(super) fn commands(self) -> impl Iterator<Item = &'static Command> {
+        [self.command()]
+            .into_iter()
+            .chain(self.computed().iter().map(|table| &table.command))
+    }
+
+    /// The first that writes, or else its own.
+    pub(super) fn main_command(self) -> &'static Command {
+        let write = self
+            .commands()
+            .find(|command| matches!(command, Command::Insert(_) | Command::Modify(_)));
+        write.unwrap_or(self.command())
+    }
+
+    pub(super) fn session_call(self) -> Option<&'static str> {
+        self.0.session_call
+    }
+
+    pub(crate) fn postgresql_plans(self) -> &'static Plans {
+        &self.0.postgresql_plans
+    }
+
+    /// Its text with no name of a schema, and with this for each parameter.
+    pub(crate) fn spelled_with(self, literal: impl Fn(usize) -> String) -> String {
+        let Parsed {
+            placeholders,
+            qualifiers,
+            ..
+        } = &self.0.parsed;
+        let values = placeholders
+            .iter()
+            .map(|(place, nth)| (place, literal(*nth)));
+        let mut edits: Vec<_> = values
+            .chain(qualifiers.iter().map(|place| (place, " ".to_owned())))
+            .collect();
+        edits.sort_by_key(|(place, _)| place.start);
+        let mut text = parse::copy_as_insert(self.text()).unwrap_or_else(|| self.text().to_owned());
+        edits
+            .into_iter()
+            .rev()
+            .for_each(|(place, with)| text.replace_range(place.clone(), &with));
+        text
+    }
+
+    pub(crate) fn plan(self, schema: &'static Schema) -> Result<&'static Plan, &'static SqlError> {
         let mut link = &self.0.bindings;
         loop {
             let binding = link.get_or_init(|| {
@@ -298,7 +437,7 @@ impl Statement {
     }
 
     /// Writes the text with values in place of the placeholders.
-    pub(super) fn write_with(self, params: &[Value], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub(crate) fn write_with(self, params: &[Value], f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut written = 0;
         for (place, parameter) in &self.0.parsed.placeholders {
             if let Some(value) = params.get(*parameter) {

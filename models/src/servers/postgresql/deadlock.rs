@@ -1,0 +1,104 @@
+//! The search for a cycle of waits, which each waiter makes once, after `deadlock_timeout`.
+
+use std::collections::BTreeSet;
+
+use locklab_sim::ConnId;
+
+use super::Postgresql;
+use super::session::Awaited;
+
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub blocker: ConnId,
+    /// If the blocker only stands ahead in a queue, the places of the waiter and of the blocker.
+    pub places: Option<(usize, usize)>,
+}
+
+impl Postgresql {
+    /// Whom a session waits for, holders first.
+    pub(super) fn blockers(&self, conn: ConnId) -> Vec<Edge> {
+        let (queue, holder) = (&self.locks.queue, |blocker| Edge {
+            blocker,
+            places: None,
+        });
+        if let Some(Awaited::Transaction { writer, .. }) = self
+            .sessions
+            .get(&conn)
+            .and_then(|session| Some(session.wait?.on))
+        {
+            return vec![holder(writer.conn)];
+        }
+        let Some(place) = queue.iter().position(|lock| lock.conn == conn) else {
+            return Vec::new();
+        };
+        let holders = self
+            .locks
+            .held
+            .iter()
+            .filter(|lock| lock.blocks(&queue[place]));
+        let ahead = (0..place).filter(|at| queue[*at].blocks(&queue[place]));
+        let ahead = ahead.map(|at| Edge {
+            blocker: queue[at].conn,
+            places: Some((place, at)),
+        });
+        holders.map(|lock| holder(lock.conn)).chain(ahead).collect()
+    }
+
+    fn path(
+        &self,
+        from: ConnId,
+        to: ConnId,
+        follows_queues: bool,
+        seen: &mut BTreeSet<ConnId>,
+    ) -> Option<Vec<Edge>> {
+        let mut edges = self
+            .blockers(from)
+            .into_iter()
+            .filter(|edge| follows_queues || edge.places.is_none());
+        edges.find_map(|edge| {
+            let mut rest = match edge.blocker {
+                blocker if blocker == to => Vec::new(),
+                blocker if seen.insert(blocker) => self.path(blocker, to, follows_queues, seen)?,
+                _ => return None,
+            };
+            rest.push(edge);
+            Some(rest)
+        })
+    }
+
+    pub(super) fn is_in_a_cycle(&self, conn: ConnId) -> bool {
+        self.path(conn, conn, true, &mut BTreeSet::new()).is_some()
+    }
+
+    /// Whether this waiter must give up. A cycle that another order of a queue breaks is broken so.
+    pub(super) fn is_deadlocked(&mut self, conn: ConnId) -> bool {
+        let before = self.locks.queue.clone();
+        let is_solved = self.reorder(&[conn], before.len().pow(2));
+        if !is_solved {
+            self.locks.queue = before;
+        }
+        self.grant();
+        !is_solved
+    }
+
+    /// Lets waiters pass others, until none of these sessions is in a cycle.
+    fn reorder(&mut self, concerned: &[ConnId], moves: usize) -> bool {
+        let cycle = |follows_queues| {
+            concerned
+                .iter()
+                .find_map(|conn| self.path(*conn, *conn, follows_queues, &mut BTreeSet::new()))
+        };
+        let Some(edges) = cycle(true) else {
+            return true;
+        };
+        if moves == 0 || cycle(false).is_some() {
+            return false;
+        }
+        let Some((place, ahead)) = edges.iter().find_map(|edge| edge.places) else {
+            return false;
+        };
+        let moved = [place, ahead].map(|at| self.locks.queue[at].conn);
+        self.locks.queue[ahead..=place].rotate_right(1);
+        self.reorder(&[concerned, &moved].concat(), moves - 1)
+    }
+}

@@ -1,0 +1,146 @@
+//! Answers questions about a server's schema, before any run.
+
+use smol_str::SmolStr;
+
+use super::Postgresql;
+use super::plan::Plan;
+use super::schema::{Column, Index};
+use super::types::Type;
+use crate::servers::database::{ColumnInfo, ColumnKind, ForeignKeyInfo, Statement, TableInfo};
+use crate::sql::tree::Expr;
+use crate::sql::{SqlError, Value};
+
+fn describe(column: &Column) -> ColumnInfo {
+    let kind = match column.kind {
+        Type::Bool => ColumnKind::Flag,
+        Type::Int(_) | Type::Numeric(_) | Type::Float(_) => ColumnKind::Number,
+        Type::Text(_) | Type::Char(_) | Type::Citext => ColumnKind::Text,
+        Type::Enum(_) => ColumnKind::Enum,
+        Type::Date | Type::Timestamp { .. } => ColumnKind::Time,
+        _ => ColumnKind::Formatted,
+    };
+    let is_computed = column.generated.is_some();
+    ColumnInfo {
+        name: column.name.clone(),
+        kind,
+        is_uuid: false,
+        is_required: !column.nullable && column.default.is_none() && !is_computed,
+        is_computed,
+    }
+}
+
+impl Postgresql {
+    fn plan_without_values(&self, statement: Statement) -> Result<&'static Plan, SqlError> {
+        self.plan(statement, &vec![Value::Null; statement.parameters().len()])
+    }
+
+    /// The names of a result's columns, with wildcards expanded. It finds unknown tables and columns.
+    pub fn column_names(&self, statement: Statement) -> Result<&'static [SmolStr], SqlError> {
+        Ok(&self.plan_without_values(statement)?.labels)
+    }
+
+    /// A statement's text with its values written in, as a driver would send them, and with no name of a schema.
+    pub fn text_to_send(&self, statement: Statement, params: &[Value]) -> Result<String, SqlError> {
+        let plan = self.plan(statement, params)?;
+        let literal = |nth: usize| {
+            let (value, kind) = (&params[nth], Type::of(&params[nth]));
+            let sent = plan.sent_as[nth].and_then(|to| {
+                Some((
+                    super::types::cast::convert(
+                        value,
+                        kind,
+                        to,
+                        super::types::cast::Coercion::Explicit,
+                    )
+                    .ok()?,
+                    to,
+                ))
+            });
+            let (value, kind) = sent
+                .as_ref()
+                .map_or((value, kind), |(value, to)| (value, *to));
+            let quoted = format!(
+                "'{}'",
+                super::types::text::write(value, kind).replace('\'', "''")
+            );
+            match kind {
+                Type::Null => "NULL".to_owned(),
+                Type::Unknown => quoted,
+                _ => format!("({quoted}::{kind})"),
+            }
+        };
+        Ok(statement
+            .in_dialect(crate::sql::Dialect::Postgresql)?
+            .spelled_with(literal))
+    }
+
+    /// Whether a default reads the clock.
+    pub fn has_timestamps(&self) -> bool {
+        let columns = self
+            .schema
+            .catalog
+            .tables
+            .iter()
+            .flat_map(|table| &table.columns);
+        columns
+            .flat_map(|column| &column.default)
+            .any(|default| default.any(&Expr::is_the_time))
+    }
+
+    /// Whether a key, a check or a generated column may look at a column.
+    pub(crate) fn looks_at(&self, table: usize, column: usize) -> bool {
+        let def = self.schema.table(table);
+        let mut keys = self
+            .schema
+            .foreign_keys
+            .iter()
+            .filter(|key| key.child == table);
+        self.schema.keys[table].indexed.contains(&column)
+            || keys.any(|key| key.columns.contains(&column))
+            || !def.checks.is_empty()
+            || def.columns.iter().any(|column| column.generated.is_some())
+    }
+
+    /// Has committed inserts and deletes in a table noted as `Custody` of its primary key.
+    ///
+    /// # Panics
+    /// If there is no such table with a primary key of one column.
+    pub fn watch_as_locks(&mut self, name: &str) {
+        let table = self.schema.catalog.table(name).ok();
+        match table.and_then(|table| Some((table, self.schema.primary_key(table)?))) {
+            Some((table, [column])) => self.watched.push((table, *column)),
+            _ => panic!("`{name}` is no table with a primary key of one column"),
+        }
+    }
+
+    /// All tables, in the order of their definitions.
+    pub fn tables(&self) -> Vec<TableInfo> {
+        let schema = self.schema;
+        let tables = schema.catalog.tables.iter().enumerate().map(|(id, table)| {
+            let indexes = schema.keys[id].indexes.iter();
+            let plain = indexes.clone().filter(|index| index.whole_key().is_none());
+            let foreign_keys = schema
+                .foreign_keys
+                .iter()
+                .filter(|key| key.child == id)
+                .map(|key| ForeignKeyInfo {
+                    columns: key.columns.clone(),
+                    parent: schema.table(key.parent).name.clone(),
+                    parent_columns: key.parent_columns.clone(),
+                });
+            TableInfo {
+                name: table.name.clone(),
+                columns: table.columns.iter().map(describe).collect(),
+                primary_key: schema.primary_key(id).unwrap_or_default().to_vec(),
+                unique_keys: indexes
+                    .filter_map(Index::whole_key)
+                    .map(<[_]>::to_vec)
+                    .collect(),
+                plain_keys: plain.filter_map(|index| index.columns.clone()).collect(),
+                foreign_keys: foreign_keys.collect(),
+                auto_increment: table.columns.iter().position(Column::is_counted),
+            }
+        });
+        tables.collect()
+    }
+}
