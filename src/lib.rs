@@ -52,8 +52,8 @@ pub use advice::import::{self, Imported, Importing};
 pub use advice::tune::{self, Tuned, Tuning};
 pub use base::Error;
 pub use check::{
-    Counterexample, Exploration, Exploring, KindOutcomes, Madsim, Progress, PropertyReport, Replay,
-    Report, Sampling, Scenario, Verdict,
+    Counterexample, Covered, Exploration, Exploring, KindOutcomes, Madsim, Progress,
+    PropertyReport, Replay, Report, Sampling, Scenario, Verdict,
 };
 pub use design::scenario::Framework;
 pub use design::{Built, Design, Engine, Reruns, Simulator, catalogue};

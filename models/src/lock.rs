@@ -82,6 +82,12 @@ pub trait Lock: Send + Sync + 'static {
         false
     }
 
+    /// Whether a refused try leaves nothing behind, and each later try is like a first one. Such a lock
+    /// gives up at once if the search [skips waits](locklab_sim::Host::skips_waits).
+    fn waits_as_if_late(&self) -> bool {
+        false
+    }
+
     /// A second guard, for a flow that unlocks both in async work and on the thread that has locked.
     /// With none, the second of those unlocks does nothing.
     fn copy(&self, _guard: &Self::Guard) -> Option<Self::Guard> {
@@ -209,6 +215,8 @@ pub trait AnyLock: Send + Sync {
     fn profile(&self) -> Profile;
     /// As [`Lock::is_impartial`].
     fn is_impartial(&self) -> bool;
+    /// As [`Lock::waits_as_if_late`].
+    fn waits_as_if_late(&self) -> bool;
 }
 
 impl<L: Lock> AnyLock for L {
@@ -251,6 +259,10 @@ impl<L: Lock> AnyLock for L {
 
     fn is_impartial(&self) -> bool {
         Lock::is_impartial(self)
+    }
+
+    fn waits_as_if_late(&self) -> bool {
+        Lock::waits_as_if_late(self)
     }
 }
 

@@ -4,7 +4,9 @@ use std::any::TypeId;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use locklab_sim::{AnyServer, Arrivals, Erased, FOREVER, Fault, Faults, Server, Setup, Span};
+use locklab_sim::{
+    AnyServer, Arrivals, Erased, FOREVER, Fault, Faults, Server, Setup, Span, Traits,
+};
 use smol_str::SmolStr;
 
 use crate::blueprint::{Blueprint, Database, Deployment, Factory};
@@ -56,6 +58,7 @@ pub struct Plan<'a> {
     probes_locks: bool,
     is_opaque: bool,
     are_interchangeable: bool,
+    traits: Traits,
     longest_wait: Duration,
     longest_lease: Duration,
     own_faults: Faults,
@@ -106,6 +109,7 @@ impl<'a> Plan<'a> {
             probes_locks: true,
             is_opaque: true,
             are_interchangeable: false,
+            traits: Traits::default(),
             longest_wait: pool_timeout.max(Duration::from_secs(30)),
             longest_lease: Duration::ZERO,
             own_faults: Faults::NONE,
@@ -150,6 +154,15 @@ impl<'a> Plan<'a> {
     /// See [`Setup::are_interchangeable`].
     pub fn set_interchangeable(&mut self, are_interchangeable: bool) {
         self.are_interchangeable = are_interchangeable;
+    }
+
+    /// Says what the workload's code is like. A request has at most so many `connections` at once.
+    pub fn set_traits(&mut self, traits: Traits, connections: u32) {
+        let apart_up_to = traits.apart_up_to.min(self.stack.pool / connections);
+        self.traits = Traits {
+            apart_up_to,
+            ..traits
+        };
     }
 
     /// See [`SqlServer::expect_no_probes`].
@@ -482,6 +495,9 @@ impl<'a> Plan<'a> {
         // Each other wait and each loop of a flow has a limit.
         setup.requests_give_up = !self.is_opaque && !self.may_wait_for_ever;
         setup.longest_delay = given.optional(&settings::LONGEST_DELAY)?;
+        setup.traits = self.traits;
+        setup.traits.apart_up_to *= u32::from(!self.stack.shares_redis_connection);
+        setup.traits.waits_only_at_first &= setup.requests_give_up && setup.longest_delay.is_none();
         setup.latency = given.get(&settings::LATENCY, "200us..2ms")?;
         setup.arrivals = self.arrivals()?;
         setup.faults = faults.difference(Faults::OF_SERVERS.difference(self.own_faults));

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use locklab_models::custody::Custody;
 use locklab_models::flow::{Defect, Visit};
-use locklab_models::notes::{Hazard, Life, Locking, Phase, Pooling};
+use locklab_models::notes::{Hazard, Life, Locking, Outcome, Phase, Pooling};
 use locklab_models::servers::mysql::Committed;
 use locklab_models::{Approximation, Approximations, Blueprint, Stack};
 use locklab_sim::{
@@ -82,6 +82,8 @@ impl<C: Checker> AnyChecker for C {
 enum Part<'a> {
     Checker(usize),
     Ledger(RequestId),
+    /// Whether any fault has struck.
+    Struck,
     /// Whether an entry is watched.
     Watch(&'a SmolStr),
     Copy(&'a SmolStr, NodeId),
@@ -281,6 +283,7 @@ impl Observer for Monitor<'_> {
                 return;
             }
             EventKind::Struck(fault) => {
+                view.parts().write(Part::Struck);
                 let is_of_a_server = event.node.0 < self.stack.server_count();
                 self.tracker.fault(event, &self.ledger, is_of_a_server);
                 if let InjectedFault::Crash(node) | InjectedFault::Vanish(node) = fault {
@@ -340,6 +343,13 @@ impl Observer for Monitor<'_> {
         }
         if let Some(request) = event.by {
             view.parts().write(Part::Ledger(request));
+        }
+        if let Fact::Life(
+            _,
+            Life::Answered(Outcome::Failed(_)) | Life::Settled(Outcome::Failed(_)),
+        ) = fact
+        {
+            view.parts().read(Part::Struck);
         }
         self.ledger.record(fact);
         if let EventKind::Arrived = event.kind {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use locklab_models::notes::Hazard;
-use locklab_models::promise::{Promise, When};
+use locklab_models::promise::{Input, Promise, When};
 use locklab_models::{Blueprint, PlanError};
 use locklab_sim::Setup;
 
@@ -68,6 +68,8 @@ pub struct Property {
     pub needs_proof_of_risk: bool,
     /// Whether it decides, though a hazard, if it breaks with no fault.
     pub decides_without_faults: bool,
+    /// Whether it can matter to it that a request waited for a lock, and did not just arrive later.
+    pub minds_waits: bool,
     pub(crate) checker: Arc<dyn AnyChecker>,
     /// Set if it compares a run with one-by-one orders.
     pub(crate) serial: Option<Arc<Serial>>,
@@ -79,6 +81,17 @@ pub const ONE_AT_A_TIME: &str = "one-at-a-time";
 pub const NO_RACE_ERROR: &str = "no-race-error";
 /// The name of the hazard that leaves [`ONE_AT_A_TIME`] undecided.
 pub const NO_UNUSED_STALE_READ: &str = "no-unused-stale-read";
+
+/// The built-in properties that turn on who waited, or on who gave up.
+const OF_WAITS: [&str; 7] = [
+    ONE_AT_A_TIME,
+    NO_RACE_ERROR,
+    NO_UNUSED_STALE_READ,
+    "no-lock-timeout",
+    "no-lost-wakeup",
+    "no-empty-seat",
+    "first-come-order",
+];
 
 const OVERLAP: &str = "two requests under way at once, or a fault";
 
@@ -120,6 +133,7 @@ impl Property {
             symptom: name.to_owned(),
             needs_proof_of_risk: !checker.is_proven_by_witness(),
             decides_without_faults: false,
+            minds_waits: true,
             checker: Arc::new(checker),
             serial: None,
         }
@@ -189,6 +203,7 @@ impl Property {
             needs,
             witness,
             needs_proof_of_risk: false,
+            minds_waits: OF_WAITS.contains(&name),
             ..Property::new(name, checker)
         }
     }
@@ -352,6 +367,8 @@ fn promised(promise: &Promise, blueprint: &Blueprint) -> Result<Property, PlanEr
                 },
                 witness,
                 needs_proof_of_risk: invariant.when != When::Sometimes,
+                minds_waits: matches!(invariant.when, When::Sometimes | When::AtAnUnharmedEnd)
+                    || (invariant.inputs.iter()).any(|input| matches!(input, Input::Count(..))),
                 ..property
             }
         }

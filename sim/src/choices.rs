@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::cast::History;
 use crate::given::Supply;
 use crate::rng::Rng;
 use crate::time::{Span, micros};
@@ -98,6 +99,8 @@ pub struct Choices {
     source: Source,
     /// Exhaustive search takes only the ends of a range, and no jitter.
     coarse: bool,
+    /// Whether each choice but a drawn value is plain, and no branch of a search.
+    is_plain: bool,
     record: Option<Record>,
     /// If set, sampling answers [`Choices::draw_value`] with this, so that all requests want one thing.
     pub(crate) bias: Option<u8>,
@@ -125,6 +128,7 @@ impl Choices {
         Choices {
             source,
             coarse: false,
+            is_plain: false,
             record: None,
             bias: None,
             values: Values::new(),
@@ -168,6 +172,19 @@ impl Choices {
 
     pub(crate) fn coarsen(&mut self) {
         self.coarse = true;
+    }
+
+    /// With a history, answers as that says, unless it reads a tape.
+    pub(crate) fn keep_to(&mut self, history: Option<&History>) {
+        self.is_plain = history.is_some() && !matches!(self.source, Source::Tape(_));
+        self.values = history.map_or_else(Values::new, |own| own.values.clone());
+        self.bias = history.and_then(|own| own.bias);
+    }
+
+    /// A fact about the run that a replay needs. It is recorded as a choice, and a tape overrules it.
+    pub(crate) fn state(&mut self, series: Series, value: u64) -> u64 {
+        let given = (!matches!(self.source, Source::Tape(_))).then_some(value);
+        self.answer(series, u64::MAX, given)
     }
 
     /// The choices recorded so far, which it then forgets.
@@ -226,6 +243,9 @@ impl Choices {
     pub fn choose(&mut self, series: Series, max: u64, draw: impl FnOnce(&mut Rng) -> u64) -> u64 {
         if max == 0 {
             return 0;
+        }
+        if self.is_plain {
+            return self.answer(series, max, Some(0));
         }
         let drawn = self.rng().map(|rng| draw(rng).min(max));
         match drawn {
@@ -292,6 +312,10 @@ impl Choices {
         let own = self.values.iter_mut().find(|(by, _)| by.0 == series.owner);
         let given = own.map(|(_, digits)| std::mem::replace(digits, *digits / base) % base);
         let given = given.or(self.bias.map(u32::from));
+        if self.is_plain && max > 0 {
+            let value = u64::from(given.unwrap_or(0)).min(max);
+            return self.answer(series, max, Some(value)) as usize;
+        }
         let draw = |rng: &mut Rng| given.map_or_else(|| rng.up_to(max), u64::from);
         self.choose(series, max, draw) as usize
     }

@@ -161,6 +161,17 @@ impl Observer for () {
     }
 }
 
+/// Sees nothing, and never needs the requests that come last.
+pub(crate) struct Content;
+
+impl Observer for Content {
+    fn observe(&mut self, _: &Event<'_>, _: &dyn View) {}
+
+    fn is_content(&mut self, _: &dyn View) -> bool {
+        true
+    }
+}
+
 impl<A: Observer, B: Observer> Observer for (A, B) {
     fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
         self.0.observe(event, view);

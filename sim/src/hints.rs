@@ -1,5 +1,19 @@
 //! The optional hints that models give to the searches. A wrong hint can cause a false pass.
 
+/// What is known of an application's code. Exhaustive search is smaller for each that is true.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traits {
+    /// A database session keeps nothing from one transaction to the next.
+    pub has_plain_sessions: bool,
+    /// A process has no background work.
+    pub boots_idle: bool,
+    /// So many requests share nothing by being in one process, unless a fault strikes all of it.
+    pub apart_up_to: u32,
+    /// A request that waits for a lock has done nothing before, and does nothing if it gives up. See
+    /// [`Setup::skips_waits`](crate::Setup::skips_waits).
+    pub waits_only_at_first: bool,
+}
+
 /// Which hints are taken. A search with one switched off must reach the same outcomes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hints {
@@ -21,6 +35,8 @@ pub struct Hints {
     pub impartial: bool,
     /// [`Setup::are_interchangeable`](crate::Setup::are_interchangeable).
     pub interchangeable: bool,
+    /// [`Traits::waits_only_at_first`].
+    pub late_arrival: bool,
     /// [`Host::sleep_to_retry`](crate::Host::sleep_to_retry), which only sampling takes.
     pub futile_tries: bool,
 }
@@ -42,6 +58,7 @@ impl Hints {
             punctual: are_taken,
             impartial: are_taken,
             interchangeable: are_taken,
+            late_arrival: are_taken,
             futile_tries: are_taken,
         }
     }

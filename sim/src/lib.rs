@@ -35,6 +35,7 @@
 //! assert!(std::iter::from_fn(|| explorer.run_next(&mut ())).count() > 1);
 //! ```
 
+mod cast;
 mod choices;
 mod event;
 mod explore;
@@ -63,13 +64,14 @@ mod system;
 mod time;
 pub mod watch;
 
+pub use cast::{Cast, History};
 pub use choices::{Choice, Choices, Series};
 pub use event::{AtRest, Ending, Event, EventKind, Observer, View};
 pub use explore::{Bound, Explorer, Reductions};
 pub use faults::{Fault, Faults, InjectedFault};
 pub use footprint::Parts;
 pub use given::{Given, Source};
-pub use hints::Hints;
+pub use hints::{Hints, Traits};
 pub use ids::{Addr, Call, ConnId, NodeId, RequestId};
 pub use kernel::{Run, Schedule};
 pub use message::{CallResult, CallRole, CallSummary, DynClone, DynHash, Message, Note, shape_of};

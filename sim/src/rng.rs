@@ -38,6 +38,11 @@ impl Rng {
         low + self.up_to(low.min(max - low))
     }
 
+    /// In `1..=max`, each half as likely as the one before.
+    pub(crate) fn few(&mut self, max: u64) -> u64 {
+        max.min(1 + u64::from(self.bits().trailing_zeros()))
+    }
+
     /// One of `items`, which must not be empty.
     pub fn among<T: Copy>(&mut self, items: &[T]) -> T {
         items[self.up_to(items.len() as u64 - 1) as usize]
@@ -56,6 +61,7 @@ mod tests {
             (drawn.iter().min().copied(), drawn.iter().max().copied())
         };
         assert_eq!(ends(|rng| rng.up_to(6)), (Some(0), Some(6)));
+        assert_eq!(ends(|rng| rng.few(5)), (Some(1), Some(5)));
         assert_eq!(ends(|rng| rng.scale(3, 40)), (Some(3), Some(40)));
     }
 }

@@ -4,9 +4,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
 
-use crate::choices::Values;
+use crate::cast::{Cast, History};
 use crate::faults::{Fault, Faults};
 use crate::ids::RequestId;
 
@@ -15,17 +14,20 @@ use crate::ids::RequestId;
 pub struct Survey {
     pub(crate) sites: Vec<SurveyedSite>,
     pub(crate) known: FxHashSet<SiteName>,
-    /// The places in `sites` of those that follow a reply whose content differs between visits.
-    pub(crate) after_checks: Vec<usize>,
-    /// Of those that come just before a server reports a change.
-    pub(crate) before_effects: Vec<usize>,
-    /// Of the calls that make such a change.
-    pub(crate) effects: Vec<usize>,
+    /// Those that follow a reply whose content differs between visits.
+    pub(crate) after_checks: Vec<SurveyedSite>,
+    /// Those that come just before a server reports a change.
+    pub(crate) before_effects: Vec<SurveyedSite>,
+    /// The calls that make such a change.
+    pub(crate) effects: Vec<SurveyedSite>,
     /// For each kind, its requests in order. Spare ones are left out.
     pub(crate) requests: Vec<Vec<RequestId>>,
-    pub(crate) boundaries: Vec<Boundary>,
-    pub(crate) preludes: Vec<Prelude>,
-    pub(crate) handlers: Vec<Handler>,
+    /// The leads that all requests come upon in their own order, such as the last seat.
+    pub(crate) boundaries: Vec<Lead>,
+    /// Those that take certain kinds in a certain order, or certain values.
+    pub(crate) sequences: Vec<Lead>,
+    /// Those that take faults.
+    pub(crate) recoveries: Vec<Lead>,
     /// Whether the models draw values, such as which room a request asks for.
     pub(crate) has_draws: bool,
     /// The messages of a run in which all requests come at once, in those of a race of a few.
@@ -91,62 +93,66 @@ impl KindSet {
     }
 }
 
-/// With requests coming one by one, the first that takes a new path: the one after the last seat.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Boundary {
-    pub position: u32,
-    /// See [`Choices::bias`](crate::Choices).
-    pub bias: Option<u8>,
-    /// The time between two requests.
-    pub gap: Duration,
-}
-
-/// A few requests, after which one more takes a path that it takes after no shorter sequence: an order
-/// must be approved, and then paid, before a refund gets past its check.
+/// The shortest way found to a path that requests do not take at once: an order must be approved, and
+/// then paid, before a refund gets past its check. Seeds begin from it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Prelude {
-    /// They come one by one, in this order.
-    pub requests: Requests,
-    pub values: Values,
-    /// Of the one that follows, as a place in [`Survey::requests`].
+pub(crate) struct Lead {
+    pub history: History,
+    /// Of the request that comes next, as a place in [`Survey::requests`].
     pub kind: usize,
-    /// The values of that one.
-    pub combination: u32,
+    /// The values of that request, unless the history's bias gives them.
+    pub values: Option<u32>,
+    /// Each strikes at the first visit to its site.
+    pub faults: Vec<(Fault, SiteName)>,
+    /// The sites that only those faults lead to.
+    pub sites: Vec<SurveyedSite>,
 }
-
-impl Prelude {
-    /// No request comes before that kind's.
-    pub fn of_kind(kind: usize) -> Prelude {
-        Prelude {
-            kind,
-            ..Prelude::default()
-        }
-    }
-}
-
-/// A fault that leads a request to code which no fault-free run reaches.
-#[derive(Clone, Debug)]
-pub(crate) struct Handler {
-    pub prelude: Prelude,
-    pub fault: Fault,
-    pub site: SiteName,
-    /// The sites of that code, each with the kinds of fault that can strike there.
-    pub beyond: Vec<(SiteName, Faults)>,
-}
-
-pub(crate) type Requests = SmallVec<[RequestId; 6]>;
 
 impl Survey {
-    /// The requests of a kind that are not `taken`, in order.
-    pub(crate) fn others_of<'a>(
-        &'a self,
-        kind: usize,
-        taken: &'a [RequestId],
-    ) -> impl Iterator<Item = RequestId> + 'a {
-        self.requests[kind]
-            .iter()
-            .copied()
-            .filter(|request| !taken.contains(request))
+    /// For each kind, a lead to the path that it takes at once.
+    pub(crate) fn beginnings(&self) -> impl Iterator<Item = Lead> + use<> {
+        (0..self.requests.len()).map(|kind| Lead {
+            history: History::alike(),
+            kind,
+            ..Lead::default()
+        })
+    }
+
+    /// The histories after which so many requests are worth a race: none at all, each that stops just
+    /// short of a boundary, those of the sequences, and the longest.
+    pub fn histories(&self, racers: u32) -> Vec<History> {
+        let requests = self.requests.iter().map(Vec::len).sum::<usize>() as u32;
+        let longest = requests.saturating_sub(racers);
+        let near = self.boundaries.iter().map(|Lead { history, kind, .. }| {
+            // What changed the path is most likely the work of an earlier request of the same kind.
+            let earlier = self.requests[*kind].iter().rfind(|one| history.has(**one));
+            History {
+                prefix: earlier.map_or(0, |one| one.0).min(longest),
+                ..history.clone()
+            }
+        });
+        let last = History {
+            prefix: longest,
+            ..History::alike()
+        };
+        let sequences = self.sequences.iter().map(|lead| lead.history.clone());
+        let fits = |one: &History| (1..=longest).contains(&one.length()) && one.bias.is_some();
+        let mut seen = FxHashSet::default();
+        let all = near.chain(sequences).chain([last]).filter(fits);
+        let all = all.filter(|one| {
+            seen.insert((
+                one.requests().collect::<Vec<_>>(),
+                one.bias,
+                one.gap,
+                one.values.clone(),
+            ))
+        });
+        [History::default()].into_iter().chain(all).collect()
+    }
+
+    /// The races of so many requests after a history: one for each mix of their kinds.
+    pub fn casts(&self, history: &History, racers: u32) -> Vec<Cast> {
+        Cast::all(history, &self.requests, racers as usize)
     }
 
     /// Knows nothing.

@@ -3,9 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::cast::{Cast, History};
 use crate::choices::Choices;
 use crate::faults::Faults;
-use crate::hints::Hints;
+use crate::hints::{Hints, Traits};
 use crate::ids::{NodeId, RequestId};
 use crate::process::{Host, Job};
 use crate::server::AnyServer;
@@ -127,6 +128,14 @@ pub struct Setup {
     pub are_interchangeable: bool,
     /// Which of the models' hints exhaustive search takes.
     pub hints: Hints,
+    /// What is known of the application's code.
+    pub traits: Traits,
+    /// If set, exhaustive search lets only these requests race.
+    pub cast: Option<Cast>,
+    /// Whether exhaustive search lets a request that a lock refuses give up at once. To wait, and then to
+    /// get in, is to have arrived later; so the data can take every course that it could with waits. But
+    /// such runs are no real ones.
+    pub skips_waits: bool,
 }
 
 /// When requests arrive.
@@ -184,7 +193,19 @@ impl Setup {
             stop: Stop::default(),
             are_interchangeable: false,
             hints: Hints::ALL,
+            traits: Traits::default(),
+            cast: None,
+            skips_waits: false,
         }
+    }
+
+    /// How many requests exhaustive search lets race.
+    pub fn racers(&self) -> u32 {
+        (self.cast.as_ref()).map_or(self.requests, |cast| cast.racers.len() as u32)
+    }
+
+    pub(crate) fn history(&self) -> Option<&History> {
+        self.cast.as_ref().map(|cast| &cast.history)
     }
 
     /// The servers, and then the processes.

@@ -28,7 +28,7 @@ pub use counterexample::{Counterexample, Replay, Scenario};
 pub use coverage::StepCoverage;
 pub use explore::Exploring;
 pub use madsim::Madsim;
-pub use report::{Exploration, KindOutcomes, PropertyReport, Report, Verdict};
+pub use report::{Covered, Exploration, KindOutcomes, PropertyReport, Report, Verdict};
 pub use sample::Sampling;
 
 /// Lets another thread follow a search, and stop it.

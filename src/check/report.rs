@@ -156,10 +156,25 @@ pub struct Exploration {
     pub sampled_seeds: u64,
     /// Schedules run, whole or up to a state seen before.
     pub schedules: u64,
-    /// Distinct states that had a choice, in the last pass.
+    /// Distinct states that had a choice, in the passes that had no bound.
     pub states: u64,
     /// Whether every schedule was covered.
     pub complete: bool,
+    /// The instances that were covered, if not all requests raced.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub covered: Vec<Covered>,
+    /// Whether to wait for a lock was taken for arriving later.
+    pub skips_waits: bool,
+}
+
+/// An instance in which only some of the requests race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct Covered {
+    /// How many race, in every mix of their kinds.
+    pub racers: u32,
+    /// How many have come one by one before them.
+    pub after: u32,
 }
 
 impl Report {

@@ -127,21 +127,13 @@ impl Design {
             )
         });
         if rerun.is_ok() && !built.blueprint.setup.stop.is_set() {
-            let (schedule, tape, max_faults) = (
-                Schedule::Timed,
-                choices.take_tape(),
-                built.blueprint.setup.max_faults,
-            );
-            self.explain(
-                built,
-                property,
-                FailingRun {
-                    schedule,
-                    tape,
-                    max_faults,
-                },
-                must_stop,
-            );
+            let setup = &built.blueprint.setup;
+            let failing = FailingRun {
+                schedule: Schedule::Timed,
+                tape: choices.take_tape(),
+                mix: (setup.faults, setup.max_faults),
+            };
+            self.explain(built, property, failing, must_stop);
         }
     }
 

@@ -41,7 +41,7 @@ pub(super) type MustStop<'a> = &'a (dyn Fn() -> bool + Sync);
 pub(super) struct FailingRun {
     pub schedule: Schedule,
     pub tape: Vec<Choice>,
-    pub max_faults: u32,
+    pub mix: Mix,
 }
 
 /// A scenario in which the property is broken.
@@ -89,10 +89,7 @@ pub(super) fn smallest(
         instances: Vec::new(),
     };
     let instance = Rc::new(Instance::new(design.clone(), original, &property.name)?);
-    let (mix, schedule) = (
-        (original.blueprint.setup.faults, failing.max_faults),
-        failing.schedule,
-    );
+    let (mix, schedule) = (failing.mix, failing.schedule);
     let (tape, cost, kinds) = shrinker.replay(&instance, mix, schedule, &failing.tape)?;
     let first = Found {
         instance,

@@ -57,6 +57,8 @@ pub(super) struct Count {
     pub failing: u64,
     pub witnessed: u64,
     unjudged: u64,
+    /// Why a complete search has not covered it.
+    pub uncovered: Option<&'static str>,
     /// What the first failing run says.
     breach: Option<Breach>,
     /// The lowest failing seed.
@@ -71,7 +73,7 @@ pub(super) struct Tally {
     pub counts: Vec<Count>,
     pub runs: u64,
     /// Those of the runs that were sampled.
-    seeds: u64,
+    pub seeds: u64,
     messages: u64,
     struck: Faults,
     any_succeeded: bool,
@@ -99,20 +101,10 @@ impl Tally {
 
     /// `seed` is `None` for a schedule of an exhaustive search.
     pub fn add(&mut self, seed: Option<u64>, judged: &Judged) {
-        self.runs += 1;
-        self.seeds += u64::from(seed.is_some());
-        self.messages += judged.run.messages;
-        self.struck = self.struck.union(judged.run.struck);
-        self.any_succeeded |= judged.any_succeeded;
-        self.fell_short |= judged.run.fell_short;
-        self.coverage.add(&judged.coverage);
-        self.approximations = self.approximations.union(judged.approximations);
+        self.add_course(seed, judged);
         self.outcomes.merge(&judged.outcomes);
         if judged.run.is_crowd {
             self.outcomes_of_crowds.merge(&judged.outcomes);
-        }
-        if self.defect.is_none() {
-            self.defect.clone_from(&judged.defect);
         }
         for (count, finding) in self.counts.iter_mut().zip(&judged.findings) {
             count.witnessed += u64::from(finding.witnessed);
@@ -125,6 +117,28 @@ impl Tally {
                 let common = count.approximations.unwrap_or(judged.approximations);
                 count.approximations = Some(common.intersection(judged.approximations));
             }
+        }
+    }
+
+    /// For a run that is no real one: what it has put to the test. It has judged the properties in `places`.
+    pub fn add_witnesses(&mut self, places: &[usize], judged: &Judged) {
+        self.add_course(None, judged);
+        for (nth, finding) in places.iter().zip(&judged.findings) {
+            self.counts[*nth].witnessed += u64::from(finding.witnessed);
+        }
+    }
+
+    fn add_course(&mut self, seed: Option<u64>, judged: &Judged) {
+        self.runs += 1;
+        self.seeds += u64::from(seed.is_some());
+        self.messages += judged.run.messages;
+        self.struck = self.struck.union(judged.run.struck);
+        self.any_succeeded |= judged.any_succeeded;
+        self.fell_short |= judged.run.fell_short;
+        self.coverage.add(&judged.coverage);
+        self.approximations = self.approximations.union(judged.approximations);
+        if self.defect.is_none() {
+            self.defect.clone_from(&judged.defect);
         }
         if judged.run.ending == Ending::CutShort {
             let run = seed.map_or("a schedule".to_owned(), |seed| format!("seed {seed}"));
@@ -334,6 +348,11 @@ impl Tally {
             .map(|nth| self.property(design, built, nth))
             .collect();
         self.test_the_test(design, built, &mut properties);
+        for (report, count) in properties.iter_mut().zip(&self.counts) {
+            if let (Verdict::Held, Some(why)) = (report.verdict, count.uncovered) {
+                (report.verdict, report.reason) = (Verdict::Undecided, Some(why.to_owned()));
+            }
+        }
         let deciding = properties.iter().filter(|property| property.decides);
         let mut verdict = deciding
             .map(|property| property.verdict)

@@ -16,9 +16,9 @@ pub(super) struct Arguments {
     /// The most faults in one schedule
     #[arg(long, value_name = "K", default_value_t = 1, value_parser = clap::value_parser!(u32).range(..=16))]
     max_faults: u32,
-    /// When to give up; what is not violated by then is undecided
-    #[arg(long, value_name = "D", default_value = "60s", value_parser = locklab_models::settings::positive_duration)]
-    timeout: Duration,
+    /// When to give up; what is not violated by then is undecided. If given, it is spent on larger instances [default: 60s]
+    #[arg(long, value_name = "D", value_parser = locklab_models::settings::positive_duration)]
+    timeout: Option<Duration>,
     /// Seeds to sample first, within the same bounds; 0 leaves only the exhaustive search
     #[arg(long, value_name = "N", default_value_t = 1000)]
     seeds: u64,
@@ -33,12 +33,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     arguments.report.check(&design)?;
     let report = output::watched(None, |progress| {
         arguments.jobs.run(|| {
+            let usual = Exploring::default();
             design.explore_within(&Exploring {
                 max_faults: arguments.max_faults,
-                timeout: arguments.timeout,
+                timeout: arguments.timeout.unwrap_or(usual.timeout),
+                more_schedules: arguments.timeout.map_or(usual.more_schedules, |_| u64::MAX),
                 seeds: arguments.seeds,
                 progress,
-                ..Exploring::default()
+                ..usual
             })
         })
     })?;

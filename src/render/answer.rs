@@ -7,7 +7,7 @@ use locklab_properties::NO_RACE_ERROR;
 use locklab_sim::Fault;
 
 use crate::base::text::{assignments, counted, listed};
-use crate::check::{KindOutcomes, PropertyReport, Report, Verdict};
+use crate::check::{Exploration, KindOutcomes, PropertyReport, Report, Verdict};
 
 /// A long list of faults is counted, and not spelt out.
 const FAULTS_NAMED: usize = 4;
@@ -132,6 +132,34 @@ impl KindOutcomes {
             parts.push(counted(reasons.len() - parts.len(), "rarer reason"));
         }
         parts.join("; ")
+    }
+}
+
+impl Exploration {
+    /// As `only 2 of them race, at the start or after 2 or 4 that come one by one`.
+    fn limits(&self) -> Vec<String> {
+        let sizes = self
+            .covered
+            .chunk_by(|one, other| one.racers == other.racers);
+        let races = sizes.map(|alike| {
+            let mut lengths: Vec<_> = alike.iter().map(|one| one.after.to_string()).collect();
+            lengths.dedup();
+            let is_at_start = lengths.extract_if(.., |length| length == "0").count() > 0;
+            let after = format!("after {} that come one by one", lengths.join(" or "));
+            let whens = [
+                is_at_start.then_some("at the start"),
+                (!lengths.is_empty()).then_some(&after),
+            ];
+            let when: Vec<_> = whens.into_iter().flatten().collect();
+            format!("{} of them race, {}", alike[0].racers, when.join(" or "))
+        });
+        let races: Vec<_> = races.collect();
+        let races = (!races.is_empty()).then(|| format!("only {}", races.join(", or ")));
+        let waits = "to wait for the lock is like arriving later";
+        races
+            .into_iter()
+            .chain(self.skips_waits.then(|| waits.to_owned()))
+            .collect()
     }
 }
 
@@ -367,6 +395,7 @@ impl Report {
             None => {}
         }
         let mut parts = vec![load];
+        parts.extend(self.exploration.iter().flat_map(Exploration::limits));
         let is_a_parameter =
             |key: &str| !key.contains('.') && settings::ALL.iter().all(|(name, _)| *name != key);
         let mut bounds = self.settings.clone();

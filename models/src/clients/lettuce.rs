@@ -55,6 +55,7 @@ impl App {
             return answer;
         }
         host.note(Remark("reconnects, and its client sends the command again"));
+        redis.has_resent.set(true);
         let mut delay = RECONNECT_MIN;
         while answer == Err(Failure::Reset) {
             host.sleep(delay).await?;

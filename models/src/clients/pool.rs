@@ -114,7 +114,7 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        if let Some(conn) = self.conn.take() {
+        if let Some(conn) = (self.conn.take()).and_then(|conn| conn.spare_session(&self.host)) {
             self.host.ask_shared(|Idle(pools)| {
                 let idle = &mut pools[self.pool as usize];
                 idle.insert(idle.partition_point(|older| older.id() < conn.id()), conn);

@@ -19,6 +19,10 @@ pub struct RedisClient {
     conn: Cell<Option<Conn<Redis>>>,
     /// A command of this thread may still be on its way, or may have run twice.
     has_lost_a_reply: Cell<bool>,
+    /// Lettuce has sent one of its commands twice.
+    pub(super) has_resent: Cell<bool>,
+    /// See [`Host::skips_waits`].
+    may_skip_waits: bool,
     /// It uses the process's [`Common`] connection, and none from the pool.
     is_shared: bool,
 }
@@ -41,10 +45,12 @@ impl RedisClient {
     pub fn new(host: &Host, server: Addr<Redis>) -> RedisClient {
         let (host, conn) = (host.clone(), Cell::new(None));
         RedisClient {
+            may_skip_waits: host.skips_waits(),
             host,
             server,
             conn,
             has_lost_a_reply: Cell::new(false),
+            has_resent: Cell::new(false),
             is_shared: false,
         }
     }
@@ -165,6 +171,18 @@ impl RedisClient {
         let _best_effort = self.open(&mut lent.value).post(&self.host, command);
     }
 
+    /// As [`RedisClient::post`], for a command of which nobody can tell how late it arrives.
+    pub(crate) fn tidy(&self, command: Command) {
+        let mut lent = Lent::from(&self.conn);
+        self.open(&mut lent.value).tidy(&self.host, command);
+    }
+
+    /// Whether this thread should give up on a lock that has refused it. It must wait in earnest if one
+    /// of its own tries may have won.
+    pub(crate) fn skips_waits(&self) -> bool {
+        self.may_skip_waits && !self.has_lost_a_reply() && !self.has_resent.get()
+    }
+
     fn open<'c>(&self, slot: &'c mut Option<Conn<Redis>>) -> &'c mut Conn<Redis> {
         let host = &self.host;
         if self.is_shared {
@@ -193,6 +211,7 @@ impl RedisClient {
 impl Hash for RedisClient {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         (&Lent::from(&self.conn).value, self.has_lost_a_reply.get()).hash(hasher);
+        (self.may_skip_waits && self.has_resent.get()).hash(hasher);
     }
 }
 

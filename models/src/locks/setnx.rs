@@ -48,7 +48,7 @@ impl Setnx {
         let trying = host.mark();
         while !self.try_once(app, claim, &token).await? {
             let left = deadline - host.now().wall;
-            if left.is_zero() {
+            if left.is_zero() || app.redis_client().skips_waits() {
                 return Ok(None);
             }
             app.forget_since(trying, ());
@@ -83,6 +83,10 @@ impl Lock for Setnx {
 
     fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
         plan.add_redis_client()
+    }
+
+    fn waits_as_if_late(&self) -> bool {
+        true
     }
 
     fn is_impartial(&self) -> bool {

@@ -4,12 +4,14 @@
 
 mod access;
 mod frame;
+mod pieces;
 mod snapshots;
 mod summary;
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -18,12 +20,12 @@ use self::frame::{Depth, Frame, Successor};
 use self::snapshots::{Saved, Snapshots};
 use self::summary::{Summaries, Summary};
 use crate::choices::{Branch, Choice, Choices, NOT_RETRACED};
-use crate::event::{Ending, Lent, Observer};
+use crate::event::{Content, Ending, Lent, Observer};
 use crate::fingerprint::fingerprint;
 use crate::kernel::{Mode, Run};
 use crate::ordered::{self, Execution, Routing};
 use crate::process::{CacheInUse, ProcessCache};
-use crate::system::System;
+use crate::system::{Setup, System, Variant};
 
 /// A copy of a state costs about as much as retracing so many transitions.
 const SNAPSHOT_COST: usize = 4;
@@ -74,7 +76,7 @@ fn key(fingerprint: u128) -> Key {
 
 /// Runs every schedule of a system.
 pub struct Explorer<'a> {
-    system: &'a dyn System,
+    system: Arc<Variant<'a>>,
     reductions: Reductions,
     bound: Option<Bound>,
     /// The first is the one under way.
@@ -87,6 +89,8 @@ pub struct Explorer<'a> {
     stack: Vec<Frame>,
     path: Vec<Branch>,
     cache: ProcessCache,
+    /// Whether it did without the requests that come last.
+    has_ended_early: bool,
     /// Where the last run stopped; `None` before the first.
     end: Option<Successor>,
     seen: FxHashMap<Key, Summary>,
@@ -98,7 +102,7 @@ impl<'a> Explorer<'a> {
     /// A search that has not begun.
     pub fn new(system: &'a dyn System, reductions: Reductions) -> Explorer<'a> {
         Explorer {
-            system,
+            system: Arc::new(Variant::new(system, |_| {})),
             reductions,
             bound: None,
             routings: 0..Routing::count(system.setup()),
@@ -107,6 +111,7 @@ impl<'a> Explorer<'a> {
             cache: ProcessCache::default(),
             stack: Vec::new(),
             path: Vec::new(),
+            has_ended_early: false,
             end: None,
             seen: FxHashMap::default(),
             summaries: Summaries::new(),
@@ -114,18 +119,9 @@ impl<'a> Explorer<'a> {
         }
     }
 
-    /// The same search in pieces that can run side by side: one for each way of grouping the
-    /// requests in processes.
-    pub fn in_pieces(
-        system: &'a dyn System,
-        reductions: Reductions,
-    ) -> impl Iterator<Item = Explorer<'a>> {
-        let size = Routing::renumberings(system.setup());
-        let firsts = (0..Routing::count(system.setup())).step_by(size as usize);
-        firsts.map(move |first| Explorer {
-            routings: first..first.saturating_add(size),
-            ..Explorer::new(system, reductions)
-        })
+    /// The conditions of its runs, which a replay needs too.
+    pub fn setup(&self) -> &Setup {
+        self.system.setup()
     }
 
     /// Keeps to a few schedules, which have most violations.
@@ -157,7 +153,7 @@ impl<'a> Explorer<'a> {
             std::mem::take(&mut self.cache),
             self.reductions.fingerprints,
         );
-        let in_use = Rc::new(RefCell::new(CacheInUse::new(cache, self.system, merges)));
+        let in_use = Rc::new(RefCell::new(CacheInUse::new(cache, &*self.system, merges)));
         self.turn_back();
         let mut goes_on = true;
         while goes_on && !self.routings.is_empty() {
@@ -182,35 +178,45 @@ impl<'a> Explorer<'a> {
         saved: &mut dyn Snapshots,
         each: &mut dyn FnMut(&Explorer<'_>, Run) -> bool,
     ) -> bool {
-        let (system, routing) = (self.system, Some(Routing(self.routings.start)));
+        let (system, routing) = (self.system.clone(), Some(Routing(self.routings.start)));
         let mut choices = Choices::following(std::mem::take(&mut self.path));
-        ordered::execution(system, routing, mode, &mut choices, observer, |execution| {
-            let setup = system.setup();
-            if self.reductions.symmetry && setup.are_interchangeable && setup.hints.interchangeable
-            {
-                execution.break_symmetry();
-            }
-            let mut depth = 0;
-            saved.save(depth, execution);
-            loop {
-                self.retrace(depth, execution, saved);
-                let (ending, end) = self.go_on(execution);
-                let run = execution.finish(ending);
-                self.told_apart |= execution.has_told_processes_apart();
-                self.has_met_horizon |= ending == Ending::Horizon;
-                (self.path, self.end) = (execution.take_path(), Some(end));
-                if !each(self, run) {
-                    return false;
+        ordered::execution(
+            &*system,
+            routing,
+            mode,
+            &mut choices,
+            observer,
+            |execution| {
+                let setup = system.setup();
+                if self.reductions.symmetry
+                    && setup.are_interchangeable
+                    && setup.hints.interchangeable
+                {
+                    execution.break_symmetry();
                 }
-                self.turn_back();
-                let Some(last) = self.stack.len().checked_sub(1) else {
-                    return true;
-                };
-                depth = saved.restore(last, execution);
-                let made = self.stack[depth].depth.branches;
-                execution.follow(std::mem::take(&mut self.path), made);
-            }
-        })
+                let mut depth = 0;
+                saved.save(depth, execution);
+                loop {
+                    self.retrace(depth, execution, saved);
+                    let (ending, end) = self.go_on(execution);
+                    let run = execution.finish(ending);
+                    self.told_apart |= execution.has_told_processes_apart();
+                    self.has_ended_early = ending == Ending::Partial;
+                    self.has_met_horizon |= ending == Ending::Horizon;
+                    (self.path, self.end) = (execution.take_path(), Some(end));
+                    if !each(self, run) {
+                        return false;
+                    }
+                    self.turn_back();
+                    let Some(last) = self.stack.len().checked_sub(1) else {
+                        return true;
+                    };
+                    depth = saved.restore(last, execution);
+                    let made = self.stack[depth].depth.branches;
+                    execution.follow(std::mem::take(&mut self.path), made);
+                }
+            },
+        )
     }
 
     /// Returns false for a fault that found nothing to strike.
@@ -332,12 +338,13 @@ impl<'a> Explorer<'a> {
         let mut choices = Choices::following(self.path.clone()).recording();
         let routing = Some(Routing(self.routings.start));
         ordered::execution(
-            self.system,
+            &*self.system,
             routing,
             Mode::Ordered,
             &mut choices,
-            &mut (),
+            &mut Content,
             |execution| {
+                execution.goes_on = !self.has_ended_early;
                 for frame in &self.stack {
                     let enabled = execution.enabled(false).expect(NOT_RETRACED);
                     let chosen = frame.chosen_among(&enabled).expect(NOT_RETRACED);

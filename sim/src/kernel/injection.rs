@@ -195,7 +195,8 @@ impl Kernel<'_> {
     fn disturb(&self, strike: InjectedFault) {
         let write = |node: NodeId, part| self.parts(node).write(part);
         // Faults stop, open and close one another in many ways, so no two commute.
-        self.parts(None).write(Part::Faults);
+        self.parts(None)
+            .touch(Part::Faults, self.setup.max_faults > 1);
         match strike {
             InjectedFault::Delay { conn, .. } | InjectedFault::Drop { conn, .. } => {
                 write(conn.client, Part::ClientEnd(conn.serial));

@@ -108,6 +108,8 @@ pub(crate) struct Kernel<'a> {
     pub pace: Pace,
     /// Whether messages take no time for now.
     pub is_instant: bool,
+    /// Whether an ordered run is among the requests that come one by one.
+    pub is_plain: bool,
     pub schedule: Schedule,
     program: Rc<dyn Program>,
     pub choices: Rc<RefCell<Choices>>,
@@ -162,22 +164,28 @@ impl<'a> Kernel<'a> {
         };
         choices.borrow_mut().notes_ids = setup.notes_ids;
         let servers = system.servers(&mut choices.borrow_mut());
+        let searched = (schedule == Schedule::Ordered).then(|| {
+            let mut searched = Searched::new(setup);
+            let series = Series::new("spares sessions", Series::NODES);
+            let stated = choices
+                .borrow_mut()
+                .state(series, searched.spares_sessions.into());
+            searched.spares_sessions &= stated > 0;
+            searched
+        });
         let process = |node| match &cache {
             Some(in_use) => {
                 let in_use = &mut *in_use.borrow_mut();
                 let state = in_use.unbooted(system, node);
                 ProcessNode::Cached(CachedProcess::unbooted(state, &in_use.cache))
             }
-            None => {
-                let searched = (schedule == Schedule::Ordered).then(|| Searched::new(setup));
-                ProcessNode::Real(Process::with(
-                    node,
-                    choices.clone(),
-                    options,
-                    searched,
-                    is_logged,
-                ))
-            }
+            None => ProcessNode::Real(Process::with(
+                node,
+                choices.clone(),
+                options,
+                searched.clone(),
+                is_logged,
+            )),
         };
         Kernel {
             system,
@@ -185,6 +193,7 @@ impl<'a> Kernel<'a> {
             latency_micros: (micros(setup.latency.min), micros(setup.latency.max)),
             pace: Pace::Jitter,
             is_instant: false,
+            is_plain: false,
             schedule,
             program: system.program(),
             processes: setup.processes().map(process).collect(),

@@ -136,6 +136,9 @@ impl Kernel<'_> {
         }
         match &mut self.processes[node.index() - self.world.nodes.len()] {
             ProcessNode::Real(process) => {
+                if self.is_plain {
+                    self.choices.borrow_mut().keep_to(self.setup.history());
+                }
                 process.take(input, &self.program);
                 process.run(now, &mut self.budget, &mut self.commands);
                 self.relay_own_commands(node);
@@ -166,6 +169,7 @@ impl Kernel<'_> {
         let surroundings = Surroundings {
             now,
             requests_begun: choices.requests_begun,
+            is_plain: self.is_plain,
         };
         let (place, cause) = ((self.system, node), (process.state, input));
         let nth = in_use.follow(place, cause, surroundings, &mut choices);

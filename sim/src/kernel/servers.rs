@@ -194,7 +194,8 @@ impl Kernel<'_> {
         // Where a clock can jump to depends on all of a server's deadlines.
         let is_partial = parts.were_all()
             && self.setup.hints.server_parts
-            && !self.setup.faults.contains(Fault::ClockJump);
+            && !(self.setup.faults.contains(Fault::ClockJump)
+                && self.strikes < self.setup.max_faults);
         parts.touch(Part::Whole, !is_partial);
         result
     }

@@ -62,6 +62,7 @@ impl Kernel<'_> {
             traffic: _,
             commands: _,
             outputs: _,
+            is_plain: _,
         } = self;
         let cached = |process: &ProcessNode| match process {
             ProcessNode::Cached(cached) => Some(cached.clone()),

@@ -37,7 +37,7 @@ use crate::process::{Command, Options, Process};
 use crate::rng::Rng;
 use crate::sample::{Entrance, FaultPlan, Racers, Waiting};
 use crate::server::Output;
-use crate::survey::{KindSet, Survey};
+use crate::survey::Survey;
 use crate::system::{Program, Setup, System};
 use crate::time::Time;
 
@@ -150,10 +150,7 @@ impl World {
         }
         let choices = Rc::new(RefCell::new(choices));
         let options = Options::new(setup.requests, setup.faults);
-        let crowd = Racers {
-            count: setup.requests.max(1),
-            kinds: KindSet::ALL,
-        };
+        let crowd = Racers::crowd(setup.requests);
         let process = |node| ProcessNode::new(Process::new(node, choices.clone(), options));
         let (clock, now) = (TimeHandle::current(), Time::default());
         World {

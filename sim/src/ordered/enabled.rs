@@ -57,8 +57,7 @@ impl Execution<'_, '_> {
         if let Some(ending) = self.ending {
             return Err(ending);
         }
-        self.kernel.sweep_queue();
-        self.timers = self.kernel.queue.timers();
+        self.list_timers();
         let (mut enabled, held_back) = self.list_steps();
         if named {
             let name = |(nth, chosen): (usize, &Transition)| Name {
@@ -93,10 +92,27 @@ impl Execution<'_, '_> {
         Ok(enabled)
     }
 
-    /// With the steps that are due, but held back for symmetry.
-    fn list_steps(&self) -> (Enabled, Vec<Transition>) {
-        let (kernel, timers, homes) = (&*self.kernel, &self.timers, &self.homes);
-        let now = kernel.now();
+    pub(super) fn list_timers(&mut self) {
+        self.kernel.sweep_queue();
+        self.timers = self.kernel.queue.timers();
+    }
+
+    /// Of the servers, and then of the timers.
+    fn deadlines(&self) -> impl Iterator<Item = (Time, QueuedEvent)> {
+        let wakes = (self.kernel.setup.nodes().zip(&self.kernel.world.nodes))
+            .filter_map(|(node, state)| Some((state.due?, QueuedEvent::Wake(node))));
+        let timers = self.timers.iter();
+        wakes.chain(timers.map(|&(at, node, ticket)| (at, QueuedEvent::Timer(node, ticket))))
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        let deadlines = self.deadlines().map(|(at, _)| at);
+        deadlines.filter(|at| *at > self.kernel.now()).min()
+    }
+
+    /// Those that no fault stops.
+    pub(super) fn due_steps(&self) -> impl Iterator<Item = QueuedEvent> {
+        let kernel = &*self.kernel;
         let pipes = [false, true].into_iter().flat_map(|toward_server| {
             (kernel.network.links()).map(move |(link, _)| Pipe {
                 link,
@@ -104,17 +120,16 @@ impl Execution<'_, '_> {
             })
         });
         let deliveries = pipes.filter(|pipe| kernel.network.first(*pipe).is_some());
-        let wakes = (kernel.setup.nodes().zip(&kernel.world.nodes))
-            .filter_map(|(node, state)| Some((state.due?, QueuedEvent::Wake(node))));
-        let deadlines =
-            (timers.iter()).map(|&(at, node, ticket)| (at, QueuedEvent::Timer(node, ticket)));
-        let deadlines = wakes.chain(deadlines);
-        let due = deadlines.clone().filter(|(at, _)| *at <= now);
-        let steps = deliveries
-            .map(QueuedEvent::Deliver)
-            .chain(due.map(|(_, step)| step));
+        let due = self.deadlines().filter(|(at, _)| *at <= kernel.now());
+        let steps = (deliveries.map(QueuedEvent::Deliver)).chain(due.map(|(_, step)| step));
+        steps.filter(|step| !kernel.is_blocked(*step))
+    }
+
+    /// With the steps that are due, but held back for symmetry.
+    fn list_steps(&self) -> (Enabled, Vec<Transition>) {
+        let (kernel, homes, now) = (&*self.kernel, &self.homes, self.kernel.now());
         let (mut transitions, mut held_back) = (Vec::with_capacity(8), Vec::new());
-        for step in steps.filter(|step| !kernel.is_blocked(*step)) {
+        for step in self.due_steps() {
             match self.is_held_back(step) {
                 true => held_back.push(Transition::Take(step)),
                 false => transitions.push(Transition::Take(step)),
@@ -126,7 +141,7 @@ impl Execution<'_, '_> {
             kernel.stages[request.index()] == Stage::Expected
                 && !kernel.is_frozen(homes[request.index()])
         };
-        let arrivals = (0..kernel.setup.requests).map(RequestId).filter(can_arrive);
+        let arrivals = self.cast.racers.iter().copied().filter(can_arrive);
         transitions.extend(arrivals.map(|request| Transition::Take(QueuedEvent::Arrive(request))));
         let is_anyone_late = transitions.len() > forced;
         let healable = kernel
@@ -135,7 +150,7 @@ impl Execution<'_, '_> {
             .filter(|fault| self.ends_from(fault) <= now);
         transitions.extend(healable.map(|fault| Transition::Take(QueuedEvent::Heal(fault.number))));
         if forced == 0 && held_back.is_empty() {
-            let next = deadlines.map(|(at, _)| at).filter(|at| *at > now).min();
+            let next = self.next_deadline();
             transitions.extend(
                 self.next_moment(next, is_anyone_late)
                     .map(Transition::Advance),

@@ -36,7 +36,11 @@ impl Execution<'_, '_> {
                 _ => continue,
             };
             for fault in stalls.iter().flat_map(|kind| kernel.possible(kind, site)) {
-                if kernel.stops(fault, step) {
+                // With one server, all cuts around a process are alike. A replay needs the whole list.
+                let is_repeat = matches!(fault, InjectedFault::Partition { from: Some(_), .. })
+                    && kernel.server_count() == 1
+                    && kernel.cache.is_some();
+                if kernel.stops(fault, step) && !is_repeat {
                     faults.push((fault, Some(transition)));
                 }
             }

@@ -5,6 +5,7 @@
 
 mod enabled;
 mod faults;
+mod history;
 mod identity;
 mod moments;
 mod routing;
@@ -14,12 +15,15 @@ use smallvec::SmallVec;
 
 pub(crate) use self::enabled::{Enabled, Name, Transition};
 pub(crate) use self::routing::Routing;
+use crate::cast::Cast;
 use crate::choices::{Branch, Choices, NOT_RETRACED, Series};
 use crate::event::{Ending, Observer};
 use crate::faults::{Fault, InjectedFault, Site, Targets};
 use crate::footprint::{Footprint, Part};
 use crate::ids::{Call, NodeId, RequestId};
-use crate::kernel::{Kernel, KernelSnapshot, Mode, Pipe, QueuedEvent, Run, owner, with_kernel};
+use crate::kernel::{
+    ActiveFault, Kernel, KernelSnapshot, Mode, Pipe, QueuedEvent, Run, owner, with_kernel,
+};
 use crate::process::{Input, Ticket};
 use crate::relay::Point;
 use crate::survey::Survey;
@@ -32,6 +36,9 @@ pub(crate) struct Execution<'w, 'k> {
     survey: &'w Survey,
     /// When the surveyed deadlines pass that requests may have stored so far, in order.
     stored_deadlines: Vec<Time>,
+    cast: Cast,
+    /// Whether the requests that are left after the race come, whatever the observer says.
+    pub goes_on: bool,
     /// The process of each request.
     homes: Vec<NodeId>,
     /// The live timers, as of the last [`Execution::enabled`].
@@ -79,6 +86,7 @@ pub(crate) fn execution<T>(
 ) -> T {
     choices.coarsen();
     with_kernel(system, mode, choices, observer, |kernel| {
+        let cast = kernel.state_cast();
         let homes = kernel.place_requests(routing);
         kernel.detune_clocks();
         kernel.start_nodes();
@@ -87,12 +95,15 @@ pub(crate) fn execution<T>(
             kernel,
             survey: system.survey(),
             stored_deadlines: Vec::new(),
+            cast,
+            goes_on: false,
             homes,
             timers: Vec::new(),
             unheard: SmallVec::new(),
             ending: None,
         };
         execution.store_deadlines();
+        execution.play_history();
         drive(&mut execution)
     })
 }
@@ -145,11 +156,24 @@ impl Execution<'_, '_> {
             || !servers.all(|state| state.server.is_impartial())
     }
 
-    /// The delivery of a [`Conn::tidy`](crate::Conn::tidy), if one is open.
+    /// The delivery of a [`Conn::tidy`](crate::Conn::tidy), if one is open. Or the restart of a process
+    /// that only serves requests: those that would wait for it can as well arrive later.
     pub fn tidying(&self) -> Option<Transition> {
         let kernel = &*self.kernel;
         if !kernel.setup.hints.tidy {
             return None;
+        }
+        let is_down = |fault: &&ActiveFault| {
+            matches!(
+                fault.strike,
+                InjectedFault::Crash(_) | InjectedFault::Vanish(_)
+            )
+        };
+        if let Some(fault) = kernel.active.iter().find(is_down)
+            && kernel.setup.traits.boots_idle
+            && kernel.setup.reads_clock != Some(true)
+        {
+            return Some(Transition::Take(QueuedEvent::Heal(fault.number)));
         }
         let (link, _) = kernel.network.next_calls().find(|&(link, call)| {
             kernel.process(call.conn.client).is_tidying(call)
@@ -184,7 +208,10 @@ impl Execution<'_, '_> {
         let strikes = kernel.strikes;
         kernel.budget = kernel.budget.saturating_sub(1);
         match chosen {
-            Transition::End(ending) => self.ending = Some(ending),
+            Transition::End(ending) => {
+                self.ending = Some(self.play_the_rest(ending));
+                return true;
+            }
             Transition::Advance(to) => kernel.world.now = to,
             Transition::InjectedFault(strike) => drop(kernel.strike(strike, None)),
             Transition::Take(QueuedEvent::Deliver(pipe)) => kernel.deliver(pipe),

@@ -49,6 +49,6 @@ impl Execution<'_, '_> {
 
     /// Call it before the first transition, if the requests of each kind are interchangeable.
     pub fn break_symmetry(&mut self) {
-        self.unheard = (0..self.kernel.setup.requests).map(RequestId).collect();
+        self.unheard = self.cast.racers.iter().copied().collect();
     }
 }

@@ -33,6 +33,8 @@ pub(crate) struct StateId(u32);
 pub(crate) struct Surroundings {
     pub now: Now,
     pub requests_begun: u32,
+    /// See [`Kernel::is_plain`](crate::kernel::Kernel).
+    pub is_plain: bool,
 }
 
 /// All that a transition depends on. A wait is named by its place in [`Outline::waits`].
@@ -165,7 +167,7 @@ impl CacheInUse {
         surroundings: Surroundings,
         choices: &mut Choices,
     ) -> u32 {
-        let root = fingerprint((from, &input));
+        let root = fingerprint((from, &input, surroundings.is_plain));
         let (mut key, mut made, mut passed) = (root, Vec::new(), 0);
         loop {
             match self.cache.nodes.get(&key) {
@@ -271,6 +273,12 @@ impl CacheInUse {
     ) -> (Vec<Command>, u64) {
         let mut choices = Choices::following(cause.choices.clone());
         choices.coarsen();
+        choices.keep_to(
+            system
+                .setup()
+                .history()
+                .filter(|_| cause.surroundings.is_plain),
+        );
         choices.requests_begun = cause.surroundings.requests_begun;
         self.choices.replace(choices);
         let ticket_at = |place| process.pending_waits().get(place).copied();

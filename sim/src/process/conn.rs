@@ -170,6 +170,16 @@ impl<S: Server> Conn<S> {
         None
     }
 
+    /// As [`Conn::spare`], if the application [has plain sessions](crate::Traits::has_plain_sessions).
+    pub fn spare_session(self, host: &Host) -> Option<Conn<S>> {
+        let is_plain = (host.core.state.borrow().searched.iter()).any(|own| own.spares_sessions);
+        if is_plain {
+            self.spare(host)
+        } else {
+            Some(self)
+        }
+    }
+
     /// Ends the connection. What was already sent still arrives.
     pub fn close(self, host: &Host) {
         let mut state = host.core.state.borrow_mut();

@@ -30,6 +30,12 @@ impl Host {
         state.families.forget(family, mark, kept);
     }
 
+    /// Whether a request that a lock has refused should give up at once. See
+    /// [`Setup::skips_waits`](crate::Setup::skips_waits).
+    pub fn skips_waits(&self) -> bool {
+        (self.core.state.borrow().searched.iter()).any(|own| own.skips_waits)
+    }
+
     /// Runs code that forgets. If other code of the same task learns something in between, the marks
     /// made until then are void, so that what it learned is kept.
     pub async fn forgetful<T>(&self, work: impl Future<Output = T>) -> T {

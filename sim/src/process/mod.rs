@@ -158,6 +158,8 @@ impl Options {
 pub(crate) struct Searched {
     lanes: Lanes,
     hints: Hints,
+    pub spares_sessions: bool,
+    skips_waits: bool,
     /// Set once any task has asked which process it is in.
     pub told_apart: Rc<Cell<bool>>,
     footprint: Rc<Footprint>,
@@ -171,6 +173,8 @@ impl Searched {
                 requests: setup.requests,
             },
             hints: setup.hints,
+            spares_sessions: setup.traits.has_plain_sessions && setup.hints.spare,
+            skips_waits: setup.skips_waits,
             told_apart: Rc::default(),
             footprint: Rc::default(),
         }

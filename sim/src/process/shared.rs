@@ -10,12 +10,14 @@ use crate::fingerprint::{fingerprint, unordered};
 use crate::footprint::Part;
 
 trait Cell: Any {
-    fn fingerprint(&self) -> u128;
+    /// `None` for a value that is as it began, so that a use which leaves no trace makes no new state.
+    fn fingerprint(&self) -> Option<u128>;
 }
 
-impl<T: Hash + 'static> Cell for RefCell<T> {
-    fn fingerprint(&self) -> u128 {
-        fingerprint((TypeId::of::<T>(), &*self.borrow()))
+impl<T: Default + Hash + 'static> Cell for RefCell<T> {
+    fn fingerprint(&self) -> Option<u128> {
+        let of = |value: &T| fingerprint((TypeId::of::<T>(), value));
+        Some(of(&self.borrow())).filter(|own| *own != of(&T::default()))
     }
 }
 
@@ -28,7 +30,12 @@ pub(super) struct Cells {
 
 impl Cells {
     pub fn fingerprint(&self) -> u128 {
-        unordered(self.all.borrow().iter().map(|cell| cell.fingerprint()))
+        unordered(
+            self.all
+                .borrow()
+                .iter()
+                .filter_map(|cell| cell.fingerprint()),
+        )
     }
 
     fn of<T: Default + Hash + 'static>(&self) -> Rc<RefCell<T>> {

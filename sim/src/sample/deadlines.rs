@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::fault_plan::FaultPlan;
 use super::scout::observe;
 use super::staging::Staging;
 use super::visits::Scouting;
+use crate::cast::{History, Requests};
 use crate::faults::Place;
 use crate::fingerprint::fingerprint;
-use crate::survey::{Boundary, Cap, Prelude, Requests, Survey};
+use crate::survey::{Cap, Survey};
 use crate::system::System;
 use crate::time::Time;
 use crate::watch::{self, Cycle, Seen};
@@ -61,42 +61,31 @@ pub(super) fn find(
         found: Vec::new(),
         work: 0,
     };
-    let start = Boundary {
-        bias: Some(0),
-        ..Boundary::default()
-    };
-    let near = survey.boundaries.iter().map(|boundary| Boundary {
-        position: boundary.position - 1,
-        ..*boundary
+    let near = survey.boundaries.iter().map(|lead| History {
+        prefix: lead.history.prefix - 1,
+        ..lead.history.clone()
     });
-    let scenes = [start]
+    let histories = [History::alike()]
         .into_iter()
-        .chain(near.filter(|scene| scene.position > 0));
-    let at_boundaries = scenes.flat_map(|scene| {
-        let staging = move |racers| Staging {
-            scene,
-            racers,
-            ..Staging::default()
-        };
-        pairs(survey, scene.position).into_iter().map(staging)
+        .chain(near.filter(|history| history.prefix > 0));
+    let at_boundaries = histories.flat_map(|history| {
+        let pairs = pairs(survey, history.prefix).into_iter();
+        pairs.map(move |racers| Staging::of(history.clone(), racers))
     });
-    let after_preludes =
-        (survey.preludes.iter()).map(|prelude| Staging::alike_after(survey, prelude, 2));
-    let mut stagings = at_boundaries.chain(after_preludes);
-    let searched = stagings.try_for_each(|staging| {
-        finder.search(&Staging {
-            may_end_early: true,
-            is_patient: true,
-            is_in_order: true,
-            ..staging
-        })
-    });
-    let kinds = (0..survey.requests.len()).map(Prelude::of_kind);
+    let after_sequences = (survey.sequences.iter()).map(|lead| Staging::alike(survey, lead, 2));
+    let searched = at_boundaries
+        .chain(after_sequences)
+        .try_for_each(|staging| {
+            finder.search(&Staging {
+                is_patient: true,
+                is_in_order: true,
+                ..staging
+            })
+        });
     let mut swept = FxHashSet::default();
     let searched = searched.and_then(|()| {
-        (kinds.chain(survey.preludes.iter().cloned())).try_for_each(|prelude| {
-            finder.sweep(&Staging::alike_after(survey, &prelude, 1), &mut swept)
-        })
+        let mut leads = survey.beginnings().chain(survey.sequences.iter().cloned());
+        leads.try_for_each(|lead| finder.sweep(&Staging::alike(survey, &lead, 1), &mut swept))
     });
     finder.found.sort_unstable();
     let found = finder.found.into_iter().map(Duration::from_millis);
@@ -184,16 +173,7 @@ impl<'a> Finder<'a> {
             leap: leap.map(|(step, millis)| (step, Duration::from_millis(millis))),
             ..Scouting::default()
         };
-        let run = || {
-            observe(
-                self.system,
-                Some(staging.clone()),
-                FaultPlan::default(),
-                &mut scouting,
-                0,
-            )
-            .0
-        };
+        let run = || observe(self.system, staging.clone().into(), &mut scouting, 0).0;
         let (messages, seen) = watch::during(run);
         self.work += messages + seen.truths.len() as u64 / 10;
         let sites = scouting.visits.iter().map(|visit| visit.site);

@@ -1,14 +1,12 @@
 //! Which faults a seed aims at which sites, and at which visit to each.
 
-use std::time::Duration;
-
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::recipe::{Course, Recipe};
+use super::recipe::{Course, Recipe, STALLS};
 use crate::faults::{Fault, Faults, Place, Site};
 use crate::rng::Rng;
-use crate::survey::{Handler, KindSet, SiteName, Survey, shape_of_unanswered};
+use crate::survey::{KindSet, Lead, SiteName, Survey, SurveyedSite, shape_of_unanswered};
 use crate::system::{Aim, Setup};
 
 /// Roughly; it makes for about one evenly placed fault in a run.
@@ -17,63 +15,67 @@ pub(super) const LASTING_ALL_RUN: Faults = Faults::of(&[Fault::ClockSkew, Fault:
 
 /// The requests whose steps a plan aims at.
 #[derive(Clone, Copy)]
-pub(crate) struct Racers {
+pub(crate) struct Racers<'s> {
     pub count: u32,
     pub kinds: KindSet,
+    /// If there are any, it aims mostly at these sites.
+    pub focus: &'s [SurveyedSite],
+}
+
+impl Racers<'_> {
+    pub fn crowd(count: u32) -> Self {
+        Racers {
+            count: count.max(1),
+            kinds: KindSet::ALL,
+            focus: &[],
+        }
+    }
 }
 
 /// One visit to one site.
 #[derive(Clone, Copy)]
 pub(super) struct Target {
-    site: SiteName,
+    pub site: SiteName,
     visits_left: u64,
 }
 
 impl Target {
-    pub fn first_visit(site: SiteName) -> Target {
-        Target {
-            site,
-            visits_left: 1,
-        }
-    }
-
     /// Draws a site at which `kind` can strike. Long flows are mostly steps that race with nothing, so
     /// two draws in three go to the sites just after a check or just before an effect.
-    pub fn draw(rng: &mut Rng, survey: &Survey, racers: Racers, kind: Fault) -> Option<Target> {
-        let class = rng.among(&[&survey.after_checks[..], &survey.before_effects, &[]]);
+    pub fn draw(rng: &mut Rng, survey: &Survey, racers: Racers<'_>, kind: Fault) -> Option<Target> {
+        let class = match racers.focus.is_empty() || rng.one_in(4) {
+            true => rng.among(&[&survey.after_checks[..], &survey.before_effects, &[]]),
+            false => racers.focus,
+        };
         Target::draw_from(class, rng, survey, racers, kind)
     }
 
     /// `class` lists the sites to try first.
     fn draw_from(
-        class: &[usize],
+        class: &[SurveyedSite],
         rng: &mut Rng,
         survey: &Survey,
-        racers: Racers,
+        racers: Racers<'_>,
         kind: Fault,
     ) -> Option<Target> {
-        const TRIES: u32 = 64;
-        let last = survey.sites.len().checked_sub(1)? as u64;
-        for tries in 0..TRIES {
-            let is_classed = !class.is_empty() && tries < TRIES / 2;
-            let nth = if is_classed {
-                rng.among(class)
-            } else {
-                rng.up_to(last) as usize
-            };
-            let site = survey.sites[nth];
-            if site.offers.contains(kind) && site.visitors.meets(racers.kinds) {
-                let all = u64::from(site.visits) * u64::from(racers.count.max(1));
-                let visits_left = match rng.up_to(3) {
-                    0 => 1 + rng.up_to(all - 1),
-                    1 => rng.scale(1, all),
-                    _ => rng.scale(1, site.visits.into()),
-                };
-                let site = site.name;
-                return Some(Target { site, visits_left });
-            }
-        }
-        None
+        const TRIES: usize = 32;
+        let lists = [class, &survey.sites]
+            .into_iter()
+            .filter(|sites| !sites.is_empty());
+        let site = (lists
+            .flat_map(|sites| [sites; TRIES])
+            .map(|sites| rng.among(sites)))
+        .find(|site| site.offers.contains(kind) && site.visitors.meets(racers.kinds))?;
+        let all = u64::from(site.visits) * u64::from(racers.count);
+        let visits_left = match rng.up_to(3) {
+            0 => 1 + rng.up_to(all - 1),
+            1 => rng.scale(1, all),
+            _ => rng.scale(1, site.visits.into()),
+        };
+        Some(Target {
+            site: site.name,
+            visits_left,
+        })
     }
 
     /// Counts a visit, and returns whether it is the one.
@@ -101,8 +103,8 @@ pub(crate) struct FaultPlan {
     pub mix: Faults,
     /// If set, the run has only its fault.
     pub recipe: Option<Recipe>,
-    /// If set, faults of this kind last so long.
-    pub length: Option<(Fault, Duration)>,
+    /// Faults of these kinds outlast every time-out.
+    pub long: Faults,
     targets: SmallVec<[(Fault, Target); 4]>,
     /// How many more faults may strike at sites that the survey lacks, such as those of clean-up code.
     strays: u64,
@@ -117,11 +119,13 @@ pub(crate) struct FaultPlan {
 
 impl FaultPlan {
     /// Draws a mix: sometimes none, most often one kind, otherwise several.
-    pub fn draw(rng: &mut Rng, setup: &Setup, survey: &Survey, racers: Racers) -> FaultPlan {
-        if setup.faults.is_empty() || setup.aim == Aim::ByObserver || rng.one_in(6) {
+    pub fn draw(rng: &mut Rng, setup: &Setup, survey: &Survey, racers: Racers<'_>) -> FaultPlan {
+        if setup.faults.is_empty() || setup.aim == Aim::ByObserver || rng.one_in(4) {
             return FaultPlan::default();
         }
-        let kinds = rng.among(&[1, 1, 1, 1, 2, 2, 3, Fault::ALL.len()]);
+        let kinds = Some(rng.few(4))
+            .filter(|few| *few < 4)
+            .unwrap_or(Fault::ALL.len() as u64);
         let mix: Faults = (0..kinds).map(|_| setup.faults.draw(rng)).collect();
         let mut plan = FaultPlan {
             mix,
@@ -133,7 +137,7 @@ impl FaultPlan {
         if at_sites.is_empty() {
             return plan;
         }
-        let count = rng.among(&[1, 1, 1, 1, 2, 2, 3, 6]);
+        let count = rng.few(8);
         plan.strays = count - u64::from(!survey.sites.is_empty());
         if setup.aim == Aim::Even {
             plan.strays = count;
@@ -150,8 +154,13 @@ impl FaultPlan {
     }
 
     /// The one fault of a recipe. It strikes the first racer that gets to its site.
-    pub fn of_recipe(rng: &mut Rng, survey: &Survey, racers: Racers, recipe: Recipe) -> FaultPlan {
-        let (first, kind) = (Racers { count: 1, ..racers }, recipe.kind);
+    pub fn of_recipe(
+        rng: &mut Rng,
+        survey: &Survey,
+        first: Racers<'_>,
+        recipe: Recipe,
+    ) -> FaultPlan {
+        let kind = recipe.kind;
         let mut target = match recipe.course {
             Course::Lapse => Target::draw(rng, survey, first, kind),
             Course::LateCall => Target::draw_from(&survey.effects, rng, survey, first, kind),
@@ -168,33 +177,14 @@ impl FaultPlan {
         }
     }
 
-    /// The fault that leads to a handler, at each of the first `visits` to its site.
-    pub fn toward(handler: &Handler, setup: &Setup, visits: u64) -> FaultPlan {
-        let (kind, site) = (handler.fault, handler.site);
-        FaultPlan {
-            mix: Faults::of(&[kind]),
-            // A stall must outlast a call's time-out.
-            length: Faults::STALLS
-                .contains(kind)
-                .then(|| (kind, setup.long_delay())),
-            targets: (1..=visits)
-                .map(|visits_left| (kind, Target { site, visits_left }))
-                .collect(),
-            ..FaultPlan::default()
+    /// Adds a lead's faults, at each of the first `visits` to their sites.
+    pub fn follow(&mut self, lead: &Lead, visits: u64) {
+        for &(kind, site) in &lead.faults {
+            self.mix = self.mix.with(kind);
+            self.long = self.long.union(Faults::of(&[kind]).intersection(STALLS));
+            (self.targets)
+                .extend((1..=visits).map(|visits_left| (kind, Target { site, visits_left })));
         }
-    }
-
-    /// That fault, and mostly another one inside the handler. Or else two requests both get there.
-    pub fn beyond(rng: &mut Rng, handler: &Handler, setup: &Setup) -> FaultPlan {
-        let (site, offers) = rng.among(&handler.beyond);
-        let kinds = offers.intersection(setup.faults);
-        if kinds.is_empty() || rng.one_in(2) {
-            return FaultPlan::toward(handler, setup, 1 + rng.up_to(1));
-        }
-        let (mut plan, kind) = (FaultPlan::toward(handler, setup, 1), kinds.draw(rng));
-        plan.mix = plan.mix.with(kind);
-        plan.targets.push((kind, Target::first_visit(site)));
-        plan
     }
 
     #[inline]

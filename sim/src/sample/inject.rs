@@ -54,8 +54,11 @@ pub(crate) fn choose_faults(
     let Some(kind) = kind.filter(|kind| offered.contains(*kind)) else {
         return SmallVec::new();
     };
-    let given = wanted.or(plan.length.filter(|(own, _)| *own == kind));
-    let length = given.map(|(_, length)| micros(length));
+    let long = plan
+        .long
+        .contains(kind)
+        .then(|| engine.setup().long_delay());
+    let length = wanted.map(|(_, length)| length).or(long).map(micros);
     Choosing {
         engine,
         plan,

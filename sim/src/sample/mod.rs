@@ -10,18 +10,20 @@
 mod arrivals;
 mod deadlines;
 mod fault_plan;
-mod handlers;
 mod inject;
+mod learning;
 mod lengths;
 mod plan;
-mod preludes;
+mod preemption;
 mod recipe;
 mod retries;
 mod scenes;
 mod scheduler;
 mod scout;
+mod sites;
 mod staging;
 mod striking;
+mod swarm;
 mod turns;
 mod visits;
 

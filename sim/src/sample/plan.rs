@@ -1,25 +1,35 @@
 //! What a seed draws before its run begins, and the run that comes of it.
 
 use super::fault_plan::{FaultPlan, LASTING_ALL_RUN, Racers};
+use super::preemption::Preemption;
+use super::recipe::{Course, Recipe};
 use super::scenes::{Recalled, SceneKey, SceneStore};
 use super::scheduler::Scheduler;
-use super::staging::Staging;
+use super::staging::{RACE_WEIGHT, Staging, USUAL_RACERS, rarest};
+use super::swarm::Swarm;
 use super::visits::Scouting;
 use crate::choices::Choices;
 use crate::event::Observer;
 use crate::kernel::{Mode, Pace, Run, with_kernel};
 use crate::rng::Rng;
-use crate::survey::{Boundary, Handler, KindSet, Survey};
+use crate::survey::{Lead, Survey};
 use crate::system::{Aim, Arrivals, Setup, System};
 
-pub(super) struct Plan<'a> {
-    pub survey: &'a Survey,
+/// The most racers: at barriers, and otherwise. Many get nowhere that a few do not, unless they go in step.
+const RACERS_MAX: [u64; 2] = [8, 4];
+
+/// All that a seed has drawn before its run. The default is a crowd that meets no fault.
+#[derive(Default)]
+pub(super) struct Plan {
     /// `None` is a run of the whole crowd, or one whose choices are not drawn.
     pub staging: Option<Staging>,
+    pub preemption: Preemption,
+    /// Whether nobody is preempted before a fault has struck, so that the race is for what it leaves.
+    pub races_after_fault: bool,
     pub faults: FaultPlan,
-    /// Of the racers' messages.
-    pub pace: Pace,
-    pub scouting: Option<&'a mut Scouting>,
+    /// Of the racers' messages, unless they only have jitter.
+    pub pace: Option<Pace>,
+    pub swarm: Swarm,
 }
 
 pub(super) fn run(
@@ -28,95 +38,104 @@ pub(super) fn run(
     choices: &mut Choices,
     observer: &mut dyn Observer,
 ) -> Run {
-    let plan = (choices.rng()).map_or_else(Plan::empty, |rng| Plan::draw(rng, system));
+    let setup = system.setup();
+    let is_aimed = setup.arrivals != Arrivals::OneByOne && setup.aim != Aim::ByObserver;
+    let survey = if is_aimed && choices.rng().is_some() {
+        system.survey()
+    } else {
+        Survey::empty()
+    };
+    let plan = (choices.rng()).map_or_else(Plan::default, |rng| Plan::draw(rng, setup, survey));
     let is_crowd = plan.staging.is_none();
-    let run = plan.run(system, scenes, choices, observer);
+    let run = plan.run((system, survey), None, scenes, choices, observer);
     Run { is_crowd, ..run }
 }
 
-impl<'a> Plan<'a> {
-    fn empty() -> Plan<'a> {
+/// Each sort of lead is half as likely as the plain start, less what its history costs.
+fn draw_lead<'s>(rng: &mut Rng, setup: &Setup, survey: &'s Survey) -> Option<&'s Lead> {
+    let sorts = [&survey.boundaries, &survey.sequences, &survey.recoveries];
+    let mut sorts = sorts.into_iter().filter(|leads| !leads.is_empty());
+    let leads = sorts.nth(rng.up_to(sorts.clone().count() as u64 + 1) as usize)?;
+    let lead = &leads[rng.up_to(leads.len() as u64 - 1) as usize];
+    let can_strike = lead.faults.len() <= setup.max_faults as usize
+        && (lead.faults.iter()).all(|(kind, _)| setup.faults.contains(*kind));
+    let cost = (u64::from(lead.history.length()) / USUAL_RACERS.pow(2)).min(3);
+    (can_strike && rng.one_in(cost)).then_some(lead)
+}
+
+impl From<Staging> for Plan {
+    fn from(staging: Staging) -> Plan {
         Plan {
-            survey: Survey::empty(),
-            staging: None,
-            faults: FaultPlan::default(),
-            pace: Pace::Jitter,
-            scouting: None,
+            staging: Some(staging),
+            ..Plan::default()
         }
     }
+}
 
-    pub fn of_scout(
-        staging: Option<Staging>,
-        faults: FaultPlan,
-        scouting: &'a mut Scouting,
-    ) -> Plan<'a> {
-        Plan {
-            staging,
-            faults,
-            scouting: Some(scouting),
-            ..Plan::empty()
-        }
-    }
-
-    fn draw(rng: &mut Rng, system: &'a dyn System) -> Plan<'a> {
-        let (setup, mut plan) = (system.setup(), Plan::empty());
-        if setup.arrivals != Arrivals::OneByOne && setup.aim != Aim::ByObserver {
-            plan.survey = system.survey();
-        }
-        if let Some(handler) = plan.draw_handler(rng, setup) {
-            let (staging, faults) = (
-                Staging::toward(rng, plan.survey, handler),
-                FaultPlan::beyond(rng, handler, setup),
-            );
-            return Plan {
-                staging: Some(staging),
-                faults,
-                ..plan
-            };
-        }
-        let (staging, recipe) = Staging::draw(rng, setup, plan.survey).unzip();
-        let crowd = Racers {
-            count: setup.requests.max(1),
-            kinds: KindSet::ALL,
-        };
-        let racers = staging.as_ref().map_or(crowd, |plan| plan.racers(setup));
-        plan.faults = match recipe.flatten() {
-            Some(recipe) => FaultPlan::of_recipe(rng, plan.survey, racers, recipe),
-            None => FaultPlan::draw(rng, setup, plan.survey, racers),
-        };
-        if setup.aim == Aim::Surveyed && setup.arrivals == Arrivals::Aimed && rng.one_in(4) {
-            plan.pace = Pace::Stragglers(rng.bits() & (rng.bits() | rng.bits()));
-        }
-        Plan { staging, ..plan }
-    }
-
-    /// Each gets one seed in 64, and all together at most one in 8.
-    fn draw_handler(&self, rng: &mut Rng, setup: &Setup) -> Option<&'a Handler> {
-        let all = &self.survey.handlers;
+impl Plan {
+    fn draw(rng: &mut Rng, setup: &Setup, survey: &Survey) -> Plan {
         let can_stage = setup.arrivals == Arrivals::Aimed && setup.aim == Aim::Surveyed;
-        if all.is_empty() || !can_stage || setup.max_faults == 0 {
-            return None;
+        let crowd_odds = (RACE_WEIGHT * survey.crowd_cost).clamp(5, rarest(setup, 128));
+        let plan = match can_stage && !survey.sites.is_empty() && !rng.one_in(crowd_odds) {
+            true => Plan::draw_race(rng, setup, survey),
+            false => Plan {
+                faults: FaultPlan::draw(rng, setup, survey, Racers::crowd(setup.requests)),
+                ..Plan::default()
+            },
+        };
+        let straggles = can_stage && rng.one_in(4);
+        Plan {
+            pace: straggles.then(|| Pace::Stragglers(rng.bits() & (rng.bits() | rng.bits()))),
+            swarm: Swarm::draw(rng),
+            ..plan
         }
-        let drawn = all.get(rng.up_to(63.max(8 * all.len() as u64)) as usize);
-        drawn.filter(|handler| setup.faults.contains(handler.fault))
+    }
+
+    fn draw_race(rng: &mut Rng, setup: &Setup, survey: &Survey) -> Plan {
+        let lead = draw_lead(rng, setup, survey);
+        let recovery = lead.filter(|lead| !lead.faults.is_empty());
+        let recipe = Recipe::draw(rng, setup, survey).filter(|_| recovery.is_none());
+        let has_barriers = recipe.is_none() && rng.one_in(8);
+        let count = match has_barriers {
+            true => 2 + rng.up_to(RACERS_MAX[0] - 2),
+            false => 1 + rng.few(RACERS_MAX[1] - 1),
+        };
+        let mut staging = Staging::draw(rng, setup, survey, lead, count as u32);
+        staging.is_patient = recipe.is_some() || !has_barriers && !rng.one_in(4);
+        let racers = staging.racers(setup, lead);
+        let first = Racers { count: 1, ..racers };
+        let mut faults = match recipe {
+            Some(recipe) => FaultPlan::of_recipe(rng, survey, first, recipe),
+            None if (recovery.is_some() || has_barriers) && rng.one_in(2) => FaultPlan::default(),
+            None => FaultPlan::draw(rng, setup, survey, racers),
+        };
+        // Several racers may each meet the lead's faults.
+        recovery.inspect(|lead| faults.follow(lead, rng.few(racers.count.into())));
+        Plan {
+            preemption: match recipe.map(|recipe| recipe.course) {
+                // The late call lands where the next racer is preempted.
+                Some(Course::LateCall) => Preemption::at(rng, survey, first, 1),
+                _ if has_barriers => Preemption::barriers(rng, survey, racers),
+                _ => Preemption::draw(rng, survey, racers),
+            },
+            races_after_fault: recipe.is_some() || !has_barriers && rng.one_in(2),
+            staging: Some(staging),
+            faults,
+            ..Plan::default()
+        }
     }
 
     /// `None` unless many seeds have the same scene.
     fn scene_key(&self) -> Option<SceneKey> {
         let staging = self.staging.as_ref()?;
-        let Boundary {
-            position,
-            bias,
-            gap,
-        } = staging.scene;
-        let seed = staging.scene_seed?;
+        let (history, seed) = (&staging.history, staging.history_seed?);
         let mut left_out = staging.racers.clone();
-        left_out.retain(|racer| racer.0 < position);
+        left_out.retain(|racer| history.has(*racer));
         left_out.sort_unstable();
         Some(SceneKey {
-            position,
-            bias,
-            gap,
+            position: history.prefix,
+            bias: history.bias,
+            gap: history.gap,
             left_out,
             faults: self.faults.mix.intersection(LASTING_ALL_RUN),
             seed,
@@ -125,14 +144,15 @@ impl<'a> Plan<'a> {
 
     pub fn run(
         self,
-        system: &dyn System,
+        (system, survey): (&dyn System, &Survey),
+        scouting: Option<&mut Scouting>,
         scenes: Option<&dyn SceneStore>,
         choices: &mut Choices,
         observer: &mut dyn Observer,
     ) -> Run {
-        choices.bias = self.staging.as_ref().and_then(|plan| plan.scene.bias);
-        choices.values =
-            (self.staging.as_ref()).map_or_else(Default::default, |plan| plan.values.clone());
+        if let Some(Staging { history, .. }) = &self.staging {
+            (choices.bias, choices.values) = (history.bias, history.values.clone());
+        }
         let key = self.scene_key();
         let own_rng = choices.swap_rng(key.as_ref().map(|key| Rng::new(key.seed)));
         let place = scenes.zip(key);
@@ -143,7 +163,7 @@ impl<'a> Plan<'a> {
             _ => Mode::Timed,
         };
         with_kernel(system, mode, choices, observer, |kernel| {
-            let mut scheduler = Scheduler::new(kernel, self);
+            let mut scheduler = Scheduler::new(kernel, survey, self, scouting);
             let mut ended = None;
             match &recalled {
                 Recalled::Set(scene) => scheduler.restore_scene(scene),

@@ -11,7 +11,7 @@ use crate::rng::Rng;
 use crate::survey::Survey;
 use crate::system::Setup;
 
-const STALLS: Faults = Faults::STALLS.with(Fault::Slow);
+pub(super) const STALLS: Faults = Faults::STALLS.with(Fault::Slow);
 const DEATHS: Faults = Faults::of(&[Fault::Crash, Fault::Vanish, Fault::Cancel, Fault::Throw]);
 /// After these a sender goes on, or is gone, while its call is still under way.
 const ABANDONMENTS: Faults = Faults::of(&[Fault::Cancel, Fault::Drop, Fault::Delay, Fault::Crash]);

@@ -13,11 +13,11 @@ use rustc_hash::FxHashMap;
 use super::plan;
 use super::retries::Retries;
 use super::scheduler::Scheduler;
+use crate::cast::Requests;
 use crate::choices::Choices;
 use crate::event::{Lent, Observer};
 use crate::faults::Faults;
 use crate::kernel::{InputLog, KernelSnapshot, Run};
-use crate::survey::Requests;
 use crate::system::System;
 
 /// The scenes that are kept have at most so many requests together.

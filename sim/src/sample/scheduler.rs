@@ -8,9 +8,11 @@ use super::arrivals::{Entrance, Waiting};
 use super::fault_plan::FaultPlan;
 use super::inject::Sampled;
 use super::plan::Plan;
+use super::preemption::Preemption;
 use super::recipe::Course;
 use super::retries::Retries;
 use super::staging::Staging;
+use super::swarm::{Decision, Swarm};
 use super::visits::Scouting;
 use crate::choices::{Choices, Series};
 use crate::event::Ending;
@@ -29,6 +31,9 @@ pub(super) struct Scheduler<'k, 'a> {
     pub survey: &'k Survey,
     pub faults: FaultPlan,
     pub staging: Staging,
+    pub preemption: Preemption,
+    pub races_after_fault: bool,
+    pub swarm: Swarm,
     /// Of the racers' messages.
     pub pace: Pace,
     pub scouting: Option<&'k mut Scouting>,
@@ -85,14 +90,21 @@ impl Sampled for Kernel<'_> {
 }
 
 impl<'k, 'a> Scheduler<'k, 'a> {
-    pub fn new(kernel: &'k mut Kernel<'a>, plan: Plan<'k>) -> Scheduler<'k, 'a> {
+    pub fn new(
+        kernel: &'k mut Kernel<'a>,
+        survey: &'k Survey,
+        plan: Plan,
+        scouting: Option<&'k mut Scouting>,
+    ) -> Scheduler<'k, 'a> {
         let Plan {
-            survey,
             staging,
+            preemption,
+            races_after_fault,
             faults,
             pace,
-            scouting,
+            swarm,
         } = plan;
+        let pace = pace.unwrap_or(Pace::Jitter);
         let waiting = Waiting::plan(kernel, staging.as_ref(), !faults.mix.is_empty());
         kernel.pace = if waiting.first.is_empty() {
             pace
@@ -106,6 +118,9 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             survey,
             faults,
             staging: staging.unwrap_or_default(),
+            preemption,
+            races_after_fault,
+            swarm,
             pace,
             scouting,
             is_only_drawn,
@@ -203,7 +218,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
     #[inline]
     fn pass(&mut self, step: QueuedEvent) {
         let may_preempt = !self.is_only_drawn
-            || self.staging.may_preempt()
+            || !self.preemption.is_spent()
             || !self.preempted.is_empty()
             || self.faults.follows(Course::LateCall);
         if (may_preempt || self.may_aim())
@@ -313,7 +328,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             let is_aimed = kernel.setup.aim == Aim::Surveyed && self.scouting.is_none();
             let awaits_timer = || fault.is_some() && kernel.timer_deadlines().next().is_some();
             let is_pending = kernel.server_deadlines().next().is_some() || awaits_timer();
-            if !is_aimed || !is_pending || !rng.one_in(4) {
+            if !is_aimed || !is_pending || !self.swarm.seldom(rng, Decision::LastsLonger) {
                 return 0;
             }
             kernel.pending(self.survey).draw(rng)
@@ -333,12 +348,12 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             return self.parked.push(step);
         }
         match step {
-            QueuedEvent::Deliver(pipe) if pipe.toward_server && self.may_aim() => {
-                self.deliver_call(pipe)
-            }
             QueuedEvent::Deliver(pipe) => {
                 let notes = self.kernel.server_notes;
-                self.kernel.deliver(pipe);
+                match pipe.toward_server && self.may_aim() {
+                    true => self.deliver_call(pipe),
+                    false => self.kernel.deliver(pipe),
+                }
                 if let Some(visit) = self.scouting.as_mut().and_then(|log| log.visits.last_mut()) {
                     visit.has_effect |= self.kernel.server_notes > notes;
                 }
@@ -383,7 +398,8 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             }
             // A paused process would only keep the request waiting.
             let shift = rng.up_to(last);
-            let avoids = kernel.is_frozen(nth(shift as usize)) && !rng.one_in(4);
+            let avoids = kernel.is_frozen(nth(shift as usize))
+                && !self.swarm.seldom(rng, Decision::MeetsTheFault);
             (shift + u64::from(avoids)) % count as u64
         }) as usize;
         let up = (first..first + count)

@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
+use rustc_hash::FxHashSet;
 
-use super::deadlines;
-use super::fault_plan::{FaultPlan, name_of};
 use super::plan::Plan;
+use super::preemption::Preemption;
 use super::staging::{Staging, USUAL_RACERS};
 use super::visits::{Scouting, Visit};
+use super::{deadlines, sites};
+use crate::cast::{History, Requests};
 use crate::choices::Choices;
-use crate::event::{Event, Observer, View};
+use crate::event::Content;
 use crate::faults::{Faults, Place};
 use crate::fingerprint::fingerprint;
 use crate::ids::RequestId;
-use crate::survey::{Boundary, KindSet, Prelude, SiteName, Survey, SurveyedSite};
-use crate::system::{Arrivals, Setup, System, Variant};
+use crate::survey::{Lead, Survey};
+use crate::system::{Arrivals, System, Variant};
 
 /// More would each get too few seeds. Past these, a path is kept only if it takes a turn that none has
 /// taken before, and not if it only goes round a loop more often.
@@ -36,8 +36,6 @@ pub fn scout(system: &dyn System) -> Survey {
     let mut scout = Scout {
         system: &calm,
         survey: Survey::default(),
-        places: FxHashMap::default(),
-        replies: FxHashMap::default(),
         paths: FxHashSet::default(),
         turns: FxHashSet::default(),
         combinations: Vec::new(),
@@ -59,7 +57,7 @@ pub fn scout(system: &dyn System) -> Survey {
         }
     }
     if scout.survey.requests.len() > 1 || scout.survey.has_draws {
-        scout.preludes();
+        scout.add_requests();
     }
     let mut survey = std::mem::take(&mut scout.survey);
     if setup.reads_clock != Some(false) {
@@ -76,55 +74,45 @@ pub fn scout(system: &dyn System) -> Survey {
     scout.survey = survey;
     // Where a lease is left to run out, only requests that outwait it get anywhere.
     let gap = scout.survey.longest + Duration::from_secs(1);
-    if setup.reads_clock != Some(false) && gap.saturating_mul(requests) <= setup.delay_max() {
+    let can_wait = gap.saturating_mul(requests) <= setup.delay_max();
+    if setup.reads_clock != Some(false) && can_wait {
         scout.one_by_one(Some(0), gap);
     }
-    scout.races(requests);
+    scout.races();
     scout.past_deadlines();
     let crowd = Variant::new(&calm, |setup| {
         setup.arrivals = Arrivals::Window(Duration::ZERO)
     });
-    let crowded = scout.run(&crowd, None, 0);
+    let crowded = scout.run(&crowd, Plan::default(), 0);
     let few = USUAL_RACERS * messages / u64::from(requests.max(1));
     scout.survey.crowd_cost = crowded / few.max(1);
-    scout.classify(setup);
-    scout.handlers(setup.faults);
+    sites::classify(&mut scout.survey, &scout.runs, setup);
+    scout.add_faults(setup.faults, gap * u32::from(can_wait));
     scout.survey
 }
 
 /// Runs a system as a scout does: with no jitter, and in a staged run with messages that take no time.
 pub(super) fn observe(
     system: &dyn System,
-    staging: Option<Staging>,
-    faults: FaultPlan,
+    plan: Plan,
     scouting: &mut Scouting,
     seed: u64,
 ) -> (u64, Choices) {
     let mut choices = Choices::seeded(seed);
     choices.coarsen();
-    let plan = Plan::of_scout(staging, faults, scouting);
-    let run = plan.run(system, None, &mut choices, &mut Content);
+    let run = plan.run(
+        (system, Survey::empty()),
+        Some(scouting),
+        None,
+        &mut choices,
+        &mut Content,
+    );
     (run.messages, choices)
-}
-
-/// Never needs the requests that come last.
-struct Content;
-
-impl Observer for Content {
-    fn observe(&mut self, _: &Event<'_>, _: &dyn View) {}
-
-    fn is_content(&mut self, _: &dyn View) -> bool {
-        true
-    }
 }
 
 pub(super) struct Scout<'a> {
     pub system: &'a dyn System,
     pub survey: Survey,
-    /// Where each site is in the survey.
-    places: FxHashMap<SiteName, usize>,
-    /// For the shape of each call, its reply; `None` once two have differed.
-    replies: FxHashMap<u32, Option<u64>>,
     /// The paths that requests have taken so far.
     paths: FxHashSet<u128>,
     /// Each message that has followed another in a request of some kind, or has been its last.
@@ -136,10 +124,9 @@ pub(super) struct Scout<'a> {
 
 impl Scout<'_> {
     /// Returns the number of messages.
-    pub fn run(&mut self, system: &dyn System, staging: Option<Staging>, seed: u64) -> u64 {
+    fn run(&mut self, system: &dyn System, plan: Plan, seed: u64) -> u64 {
         let mut scouting = Scouting::default();
-        let (messages, choices) =
-            observe(system, staging, FaultPlan::default(), &mut scouting, seed);
+        let (messages, choices) = observe(system, plan, &mut scouting, seed);
         self.survey.has_draws |= !choices.combinations.is_empty();
         if self.combinations.is_empty() {
             let all = |of_kind: &Vec<RequestId>| {
@@ -155,21 +142,20 @@ impl Scout<'_> {
         messages
     }
 
+    /// Runs a history, and no race after it. Returns the number of messages.
+    pub fn run_alone(&mut self, history: History) -> u64 {
+        self.run(self.system, Staging::of(history, Requests::new()).into(), 0)
+    }
+
     /// Runs all requests one by one, and notes where one first takes a new path.
     fn one_by_one(&mut self, bias: Option<u8>, gap: Duration) -> u64 {
-        let (setup, position) = (self.system.setup(), u32::MAX);
-        let scene = Boundary {
-            position,
+        let up_to = |prefix| History {
+            prefix,
             bias,
             gap,
+            ..History::default()
         };
-        let staging = Staging {
-            scene,
-            may_end_early: true,
-            ..Staging::default()
-        };
-        let messages = self.run(self.system, Some(staging), 0);
-
+        let (setup, messages) = (self.system.setup(), self.run_alone(up_to(u32::MAX)));
         let (mut seen, mut kinds) = (FxHashSet::default(), FxHashSet::default());
         for (position, (path, is_new)) in (0..).zip(self.last_paths()) {
             let kind = setup.kind_of(RequestId(position));
@@ -180,10 +166,16 @@ impl Scout<'_> {
                 && self.paths.insert(fingerprint((position, path)))
                 && (is_new || self.survey.boundaries.len() < USUAL_BOUNDARIES)
             {
-                self.survey.boundaries.push(Boundary {
-                    position,
-                    bias,
-                    gap,
+                let is_its_kind = |all: &Vec<_>| all.binary_search(&RequestId(position)).is_ok();
+                self.survey.boundaries.push(Lead {
+                    history: up_to(position),
+                    kind: self
+                        .survey
+                        .requests
+                        .iter()
+                        .position(is_its_kind)
+                        .expect("each request has a kind"),
+                    ..Lead::default()
                 });
             }
         }
@@ -211,127 +203,37 @@ impl Scout<'_> {
     }
 
     /// Races a few requests, to see the paths of those that wait, lose or retry.
-    fn races(&mut self, requests: u32) {
+    fn races(&mut self) {
         for seed in 0..RACES {
             let kinds = self.survey.requests.iter().cycle().skip(seed as usize);
             let firsts = kinds.take(2).flat_map(|of_kind| of_kind.iter().take(2));
-            let mut racers: SmallVec<_> = firsts.copied().collect();
+            let mut racers: Requests = firsts.copied().collect();
             racers.sort_unstable();
             racers.dedup();
-            let staging = Staging {
-                scene: Boundary {
-                    bias: Some(0),
-                    ..Boundary::default()
-                },
-                racers,
-                may_end_early: requests > 0,
-                preempts_one_in: Some(2 + seed / 2),
-                ..Staging::default()
+            let plan = Plan {
+                preemption: Preemption::Evenly(2 + seed / 2),
+                ..Staging::of(History::alike(), racers).into()
             };
-            self.run(self.system, Some(staging), seed);
+            self.run(self.system, plan, seed);
         }
     }
 
     /// Shows the sites that requests reach only in a window of time.
     fn past_deadlines(&mut self) {
-        for kind in (0..self.survey.requests.len()).map(Prelude::of_kind) {
+        for lead in self.survey.beginnings() {
             for deadline in &self.survey.deadlines {
                 let mut scouting = Scouting {
                     leap: Some((0, *deadline)),
                     ..Scouting::default()
                 };
-                let staging = Staging::alike_after(&self.survey, &kind, 2);
                 observe(
                     self.system,
-                    Some(staging),
-                    FaultPlan::default(),
+                    Staging::alike(&self.survey, &lead, 2).into(),
                     &mut scouting,
                     0,
                 );
                 self.runs.push(scouting.visits);
             }
         }
-    }
-
-    /// Lists the sites, and marks those that follow a check or precede an effect.
-    fn classify(&mut self, setup: &Setup) {
-        let runs = std::mem::take(&mut self.runs);
-        let is_call = |visit: &Visit| {
-            matches!(
-                visit.site.place,
-                Place::Message {
-                    toward_server: true,
-                    ..
-                }
-            )
-        };
-        for visits in &runs {
-            let mut calls = FxHashMap::default();
-            for visit in visits {
-                if is_call(visit) {
-                    calls.insert(visit.site.by, visit.site.shape);
-                } else if let (Some(reply), Some(call)) = (visit.reply, calls.get(&visit.site.by)) {
-                    let known = self.replies.entry(*call).or_insert(Some(reply));
-                    *known = known.filter(|known| *known == reply);
-                }
-            }
-        }
-        let [mut after_checks, mut before_effects, mut effects]: [Vec<usize>; 3] =
-            Default::default();
-        for visits in &runs {
-            let mut counts = FxHashMap::default();
-            // For each request, its last call and the sites since that call's reply.
-            let mut recent = FxHashMap::<_, (Option<u32>, Vec<usize>)>::default();
-            for visit in visits {
-                let count = counts
-                    .entry((visit.site.by, name_of(visit.site)))
-                    .or_insert(0);
-                *count += 1;
-                let place = self.add_site(visit, *count, setup);
-                let (call, since) = recent.entry(visit.site.by).or_default();
-                since.push(place);
-                if is_call(visit) {
-                    if call.is_some_and(|call| self.replies.get(&call) == Some(&None)) {
-                        after_checks.extend(since.iter());
-                    }
-                    if visit.has_effect {
-                        before_effects.extend(since.iter());
-                        effects.push(place);
-                    }
-                    *call = Some(visit.site.shape);
-                    since.clear();
-                }
-            }
-        }
-        for class in [&mut after_checks, &mut before_effects, &mut effects] {
-            class.sort_unstable();
-            class.dedup();
-        }
-        (self.survey.after_checks, self.survey.before_effects) = (after_checks, before_effects);
-        self.survey.effects = effects;
-    }
-
-    fn add_site(&mut self, visit: &Visit, count: u32, setup: &Setup) -> usize {
-        let (name, survey) = (name_of(visit.site), &mut self.survey);
-        let place = *self.places.entry(name).or_insert_with(|| {
-            survey.known.insert(name);
-            let (offers, visitors) = (visit.site.place.offers(), KindSet::default());
-            survey.sites.push(SurveyedSite {
-                name,
-                offers,
-                visitors,
-                visits: 1,
-            });
-            survey.sites.len() - 1
-        });
-        let site = &mut survey.sites[place];
-        // One statement may stand in the work and in its clean-up.
-        if name.is_point {
-            site.offers = site.offers.union(visit.site.place.offers());
-        }
-        site.visitors
-            .add(visit.site.by.and_then(|by| setup.kind_of(by)));
-        site.visits = site.visits.max(count);
-        place
     }
 }

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use super::arrivals::Entrance;
 use super::inject::{Sampled, series};
+use super::preemption::Preemption;
 use super::recipe::Course;
 use super::scheduler::Scheduler;
+use super::swarm::{Decision, Swarm};
 use crate::choices::{Choice, Series};
 use crate::faults::{Fault, InjectedFault, Place, Site};
 use crate::ids::NodeId;
@@ -48,7 +50,7 @@ impl Scheduler<'_, '_> {
         let is_racing = !self.is_setting_the_scene();
         let leaps = is_racing && self.leaps_now();
         let awaits_fault =
-            self.staging.races_after_fault && self.kernel.strikes == 0 && self.faults.has_targets();
+            self.races_after_fault && self.kernel.strikes == 0 && self.faults.has_targets();
         // What follows on the connection would otherwise push a preempted message through.
         let is_held = self.preempted.contains(&step)
             || !self.faults.mix.contains(Fault::Drop) && std::mem::take(&mut self.has_late_call);
@@ -65,7 +67,7 @@ impl Scheduler<'_, '_> {
             u64::from(
                 leaps
                     || is_held
-                    || is_racing && !awaits_fault && self.staging.preempts_at(rng, site, call),
+                    || is_racing && !awaits_fault && self.preemption.strikes(rng, site, call),
             )
         };
         let is_preempted = self.kernel.choose(series(site, PREEMPTED), 1, draw) == 1;
@@ -85,9 +87,10 @@ impl Scheduler<'_, '_> {
         let max = u64::from(can_wait && self.scouting.is_none() && !self.is_setting_the_scene());
         let series = Series::new(PREEMPTED, owner(node, None));
         let is_preempted = self.kernel.choose(series, max, |rng| {
-            let odds = self.staging.preempts_one_in;
             let is_late = std::mem::take(&mut self.has_late_call);
-            u64::from(is_late || odds.is_some_and(|odds| rng.one_in(odds)))
+            u64::from(
+                is_late || matches!(self.preemption, Preemption::Evenly(odds) if rng.one_in(odds)),
+            )
         }) == 1;
         if is_preempted {
             self.set_aside(step);
@@ -108,7 +111,8 @@ impl Scheduler<'_, '_> {
         };
         let draw = |rng: &mut Rng| {
             let is_late_call = self.faults.follows(Course::LateCall);
-            u64::from(is_late_call || rng.one_in(4) == self.kernel.active.iter().any(is_outage))
+            let is_usual = self.swarm.often(rng, Decision::ComesBeforeHealing);
+            u64::from(is_late_call || is_usual != self.kernel.active.iter().any(is_outage))
         };
         let is_preempted = self.kernel.choose(HEALS_LAST, max, draw) == 1;
         if is_preempted {
@@ -120,17 +124,23 @@ impl Scheduler<'_, '_> {
     /// The last fault has healed, and those that it struck may still be at work.
     pub(super) fn after_healing(&mut self) {
         if self.kernel.active.is_empty() && self.kernel.running > 0 && self.preempted.is_empty() {
-            self.let_a_racer_in(AFTER_HEALING, |rng| !rng.one_in(3));
+            self.let_a_racer_in(AFTER_HEALING, |swarm, rng| {
+                swarm.often(rng, Decision::ComesAfterHealing)
+            });
         }
     }
 
-    fn let_a_racer_in(&mut self, series: Series, draw: fn(&mut Rng) -> bool) {
+    fn let_a_racer_in(&mut self, series: Series, draw: fn(Swarm, &mut Rng) -> bool) {
         let max = u64::from(
             !self.waiting.racing.is_empty()
                 && self.scouting.is_none()
                 && !self.is_setting_the_scene(),
         );
-        if self.kernel.choose(series, max, |rng| draw(rng).into()) == 1 {
+        if self
+            .kernel
+            .choose(series, max, |rng| draw(self.swarm, rng).into())
+            == 1
+        {
             let request = self.waiting.racing.remove(0);
             self.call_at = None;
             self.route(request);
@@ -156,7 +166,7 @@ impl Scheduler<'_, '_> {
         } else if !self.waiting.first.is_empty() {
             self.kernel.log_states();
             let is_the_first = self.kernel.messages == 0;
-            let gap = micros(self.staging.scene.gap) * u64::from(!is_the_first);
+            let gap = micros(self.staging.history.gap) * u64::from(!is_the_first);
             self.call_after(|_, _| gap);
         } else if !self.waiting.racing.is_empty() {
             if self
@@ -195,22 +205,24 @@ impl Scheduler<'_, '_> {
             return is_delayed || self.has_late_call || self.kernel.running > 0;
         }
         if !self.kernel.active.is_empty() {
-            return rng.up_to(7) < 5;
+            return self.swarm.often(rng, Decision::StaysOut);
         }
         self.kernel.running > 0
-            && (self.staging.is_patient && self.faults.has_targets() || rng.one_in(3))
+            && (self.staging.is_patient && self.faults.has_targets()
+                || self.swarm.seldom(rng, Decision::StaysOut))
     }
 
     fn draw_lateness(&self, rng: &mut Rng) -> u64 {
         if let Some(at) = self.lapsed_at.filter(|at| *at > self.kernel.now()) {
             return micros(at - self.kernel.now());
         }
-        let gap = micros(self.staging.scene.gap);
-        if gap > 0 && self.kernel.running == 0 && (self.scouting.is_some() || !rng.one_in(4)) {
+        let gap = micros(self.staging.history.gap);
+        if gap > 0 && self.kernel.running == 0 && self.swarm.often(rng, Decision::ComesLate) {
             return gap;
         }
+        // What a fault has left is mostly of interest once a deadline has passed.
         let has_struck = self.kernel.strikes > 0;
-        if !(self.staging.has_late_racers || has_struck) || rng.one_in(3) {
+        if self.scouting.is_some() || self.swarm.seldom(rng, Decision::ComesLate) == has_struck {
             return 0;
         }
         self.kernel.pending(self.survey).draw(rng)
@@ -240,8 +252,8 @@ impl Scheduler<'_, '_> {
             let nth = self
                 .kernel
                 .choose(SCENE_ORDER, first.len() as u64 - 1, |_| {
-                    let mut prelude = self.staging.prelude.iter();
-                    let place = prelude.find_map(|next| first.iter().position(|own| own == next));
+                    let mut planned = self.staging.history.then.iter();
+                    let place = planned.find_map(|next| first.iter().position(|own| own == next));
                     place.unwrap_or(0) as u64
                 });
             let request = first
@@ -256,7 +268,8 @@ impl Scheduler<'_, '_> {
             // The step that was preempted last would only go on as if it had not been.
             let others = last - u64::from(preempted > 0);
             let awaits_racer = self.faults.follows(Course::LateCall) && self.kernel.running == 0;
-            let is_in_order = self.scouting.is_some() || self.staging.in_step.is_some();
+            let is_in_order =
+                self.scouting.is_some() || matches!(self.preemption, Preemption::Barriers(_));
             if is_in_order || awaits_racer || preempted == 0 && rng.one_in(2) {
                 0
             } else {
@@ -269,7 +282,9 @@ impl Scheduler<'_, '_> {
             self.leaps_now();
             self.route(request);
             // Two that go in step pass every check before either acts on it.
-            return self.let_a_racer_in(TOGETHER, |rng| rng.one_in(6));
+            return self.let_a_racer_in(TOGETHER, |swarm, rng| {
+                swarm.seldom(rng, Decision::ComesAlong)
+            });
         }
         let step = self.preempted.remove(nth - outside);
         self.kernel.is_instant = !self.preempted.is_empty() || self.scouting.is_some();

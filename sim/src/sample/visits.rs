@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::inject::Sampled;
 use super::scheduler::Scheduler;
-use crate::faults::Site;
+use crate::faults::{Place, Site};
 use crate::kernel::{Packet, QueuedEvent};
 use crate::time::{Time, micros};
 use crate::watch;
@@ -34,6 +34,16 @@ pub(super) struct Visit {
     pub has_effect: bool,
     /// See [`Scouting::steps`].
     pub step: usize,
+}
+
+impl Visit {
+    pub fn is_call(&self) -> bool {
+        matches!(self.site.place, Place::Message { toward_server, .. } if toward_server)
+    }
+
+    pub fn is_reply(&self) -> bool {
+        matches!(self.site.place, Place::Message { toward_server, .. } if !toward_server)
+    }
 }
 
 impl Scouting {

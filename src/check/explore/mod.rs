@@ -1,46 +1,25 @@
 //! Exhaustive search: every schedule of a small instance, within a bound on faults.
 
+mod instances;
 mod round;
+mod search;
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use locklab_models::settings::{self, Size};
 use locklab_properties::{NO_UNUSED_STALE_READ, ONE_AT_A_TIME};
-use locklab_sim::{Arrivals, Bound, Hints, Reductions, Stop, Variant};
+use locklab_sim::{Arrivals, Hints, Reductions, Stop};
 use rayon::prelude::*;
 
-use self::round::{Pass, Round};
-use super::guarded::unless_it_panics;
-use super::sample::TIMED_OUT;
-use super::shrink::FailingRun;
-use super::tally::Tally;
+use self::search::Search;
 use super::{Progress, Sampling};
 use crate::base::Error;
-use crate::check::{Exploration, PropertyReport, Report};
+use crate::check::{PropertyReport, Report};
 use crate::design::{Built, Design, Simulator, Target};
 
-/// A table that grows takes half as much again for a moment, and all must fit in 2 GB.
-const BYTES_MAX: usize = 1 << 30;
-
-/// The cheap passes. Each is first given a few schedules.
-const BOUNDS: [Bound; 6] = [
-    Bound::Delays(0),
-    Bound::Delays(1),
-    Bound::Prefix(10),
-    Bound::Delays(2),
-    Bound::Prefix(20),
-    Bound::Delays(3),
-];
-const FEW_SCHEDULES: u64 = 3_000;
-const FAULTS_OF_CHEAP_PASSES: u32 = 4;
-/// What the whole search is given before them.
-const FIRST_SCHEDULES: u64 = 20_000;
-/// These then take turns with the whole search, which gets so many times their schedules.
-const NARROWEST: [Bound; 2] = [Bound::Delays(0), Bound::Delays(1)];
-const WHOLE_TO_NARROW: u64 = 8;
-
-/// With the verdict settled, the other properties are not worth a long wait.
-const SCHEDULES_ONCE_VIOLATED: u64 = 50_000;
+/// If only some of the requests have raced, the seeds must cover the rest, and get so many times more.
+const MORE_SEEDS: u64 = 10;
 
 /// How long after the time-out a story may still be made smaller. It then has as long again to be told.
 const TIME_FOR_STORIES: Duration = Duration::from_millis(400);
@@ -54,6 +33,8 @@ pub struct Exploring<'a> {
     pub timeout: Duration,
     /// The same after about so many schedules, which does not depend on the machine.
     pub schedules_max: u64,
+    /// Once it has its answer, it tries larger instances for at most so many schedules.
+    pub more_schedules: u64,
     /// Messages take no time in the search, so this many seeds are first sampled within its bounds.
     pub seeds: u64,
     /// Whether to tell stories.
@@ -72,6 +53,7 @@ impl Default for Exploring<'_> {
             max_faults: 1,
             timeout: Duration::from_secs(60),
             schedules_max: u64::MAX,
+            more_schedules: 200_000,
             seeds: 1000,
             stories: true,
             reductions: Reductions::ALL,
@@ -81,16 +63,9 @@ impl Default for Exploring<'_> {
     }
 }
 
-struct Search<'a> {
-    bounds: &'a Exploring<'a>,
-    tally: Tally,
-    /// For each property, the first schedule that broke it.
-    failing: Vec<Option<FailingRun>>,
-    exploration: Exploration,
-}
-
 impl Design {
-    /// Runs every schedule of the workload's small instance with up to one fault.
+    /// Runs every schedule of a small instance with up to one fault. Unless a setting gives the number of
+    /// requests, it chooses how many race.
     ///
     /// ```
     /// use locklab::{Design, Verdict};
@@ -127,15 +102,7 @@ impl Design {
         });
         built.blueprint.setup.max_faults = bounds.max_faults;
         built.blueprint.setup.hints = bounds.hints;
-        let mut search = Search {
-            bounds,
-            tally: Tally::new(&built),
-            failing: vec![None; built.properties.len()],
-            exploration: Exploration {
-                max_faults: bounds.max_faults,
-                ..Exploration::default()
-            },
-        };
+        let mut search = Search::new(bounds, &built, began);
         let progress = bounds.progress;
         let is_past =
             |grace| progress.is_stopped() || began.elapsed().saturating_sub(grace) > bounds.timeout;
@@ -143,13 +110,20 @@ impl Design {
             &design.stop,
             || is_past(Duration::ZERO),
             || {
-                let sampling = Sampling {
+                let sampling = |seeds| Sampling {
                     progress,
-                    ..Sampling::of(0..bounds.seeds)
+                    ..Sampling::of(seeds)
                 };
-                sampling.run(&built, &mut search.tally)?;
-                search.exploration.sampled_seeds = search.tally.runs;
-                search.deepen(&built);
+                sampling(0..bounds.seeds).run(&built, &mut search.tally)?;
+                match design.fixes_the_load(&built) {
+                    true => search.cover_all(),
+                    false => search.climb(&design),
+                }
+                if !(search.exploration.covered.is_empty() || search.is_settled()) {
+                    let more = bounds.seeds..bounds.seeds.saturating_mul(MORE_SEEDS);
+                    sampling(more).run(&built, &mut search.tally)?;
+                }
+                search.exploration.sampled_seeds = search.tally.seeds;
                 std::mem::take(&mut search.tally).report(&design, &built, &Simulator)
             },
         )?;
@@ -171,6 +145,17 @@ impl Design {
             || properties.for_each(tell),
         );
         Ok(report)
+    }
+
+    fn fixes_the_load(&self, built: &Built) -> bool {
+        let counts = built
+            .sizes
+            .iter()
+            .filter(|(_, size, _)| *size == Size::Load);
+        let mut keys = counts
+            .map(|(key, ..)| key.as_str())
+            .chain([settings::REQUESTS.name]);
+        keys.any(|key| self.given.contains_key(key))
     }
 
     /// With the workload's small instance in place of its usual size.
@@ -207,114 +192,4 @@ fn stopping_once<T>(stop: &Stop, is_due: impl Fn() -> bool + Send, work: impl Fn
     });
     stop.set(false);
     result
-}
-
-impl Search<'_> {
-    /// Depth-first search can spend all its time in one corner. So unless the whole search soon ends,
-    /// it makes way for cheap passes, with few faults and a bound; they find most violations.
-    fn deepen(&mut self, built: &Built) {
-        let mut whole = Pass::new(&built.blueprint, self.bounds.reductions, None);
-        let mut is_complete = self.go_on(built, &mut whole, FIRST_SCHEDULES);
-        let has_faults = !built.blueprint.setup.faults.is_empty();
-        let most = self.bounds.max_faults * u32::from(has_faults);
-        let under = |faults| Variant::new(&built.blueprint, |setup| setup.max_faults = faults);
-        let systems: Vec<_> = (0..=most.min(FAULTS_OF_CHEAP_PASSES)).map(under).collect();
-        if !is_complete {
-            for mut narrow in self.run_cheap_passes(built, &systems) {
-                while !(is_complete
-                    || self.must_stop()
-                    || self.go_on(built, &mut narrow, FEW_SCHEDULES))
-                {
-                    is_complete = self.go_on(built, &mut whole, WHOLE_TO_NARROW * FEW_SCHEDULES);
-                }
-            }
-            is_complete = is_complete || self.go_on(built, &mut whole, u64::MAX);
-        }
-        (self.exploration.complete, self.exploration.states) = (is_complete, whole.states());
-    }
-
-    /// `systems` allow ever more faults. Returns the narrowest passes that have not ended.
-    fn run_cheap_passes<'s>(&mut self, built: &Built, systems: &'s [Variant<'_>]) -> Vec<Pass<'s>> {
-        let mut unfinished = Vec::new();
-        for bound in BOUNDS {
-            for (system, count) in systems.iter().zip(1..) {
-                let mut pass = Pass::new(system, self.bounds.reductions, Some(bound));
-                if !self.go_on(built, &mut pass, FEW_SCHEDULES)
-                    && count == systems.len()
-                    && NARROWEST.contains(&bound)
-                {
-                    unfinished.push(pass);
-                }
-            }
-        }
-        unfinished
-    }
-
-    fn must_stop(&self) -> bool {
-        !self.tally.problems.is_empty() || self.tally.defect.is_some()
-    }
-
-    /// Runs about `enough` more schedules at most, and returns whether the pass has no more.
-    fn go_on(&mut self, built: &Built, pass: &mut Pass<'_>, enough: u64) -> bool {
-        let enough = enough.saturating_add(self.exploration.schedules);
-        while !self.must_stop() && self.exploration.schedules < enough {
-            if pass.is_finished() {
-                return true;
-            }
-            if let Some(reason) = self.reason_to_stop(built, pass) {
-                self.tally.problems.push(reason);
-                break;
-            }
-            match unless_it_panics(|| pass.run_rounds(built)) {
-                Ok(rounds) => rounds.into_iter().for_each(|round| self.add(round)),
-                Err(message) => self
-                    .tally
-                    .problems
-                    .push(format!("a model panicked: {message}")),
-            }
-        }
-        false
-    }
-
-    fn add(&mut self, round: Round) {
-        for (first, found) in self.failing.iter_mut().zip(round.failing) {
-            *first = first.take().or(found);
-        }
-        for judged in &round.runs {
-            self.tally.add(None, judged);
-            self.bounds.progress.count_run();
-            self.exploration.schedules += 1;
-        }
-    }
-
-    fn why_stopped(&self) -> &'static str {
-        if self.bounds.progress.is_stopped() {
-            "the search was interrupted"
-        } else {
-            TIMED_OUT
-        }
-    }
-
-    fn reason_to_stop(&self, built: &Built, pass: &Pass<'_>) -> Option<String> {
-        let counts = self.tally.counts.iter().zip(&built.decides);
-        let are_broken = counts
-            .filter(|(_, decides)| **decides)
-            .map(|(count, _)| count.failing > 0);
-        let reason = if are_broken.clone().all(|is_broken| is_broken) {
-            "the search stopped once every deciding property was violated"
-        } else if are_broken.clone().any(|is_broken| is_broken)
-            && self.exploration.schedules > SCHEDULES_ONCE_VIOLATED
-        {
-            "the verdict was settled, so the search stopped. To cover another property, name it with --property"
-        } else if built.blueprint.setup.stop.is_set() {
-            self.why_stopped()
-        } else if self.exploration.schedules >= self.bounds.schedules_max {
-            "the search reached its limit of schedules"
-        } else if pass.bytes() > BYTES_MAX {
-            "the search reached its limit of 1 GB of states"
-        } else {
-            return None;
-        };
-        Some(reason.to_owned())
-    }
 }

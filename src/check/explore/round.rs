@@ -1,12 +1,12 @@
 //! One pass of an exhaustive search, in pieces. Pieces run their rounds side by side, and the
 //! rounds are added up in order, so the result does not depend on the number of cores.
 
+use locklab_properties::Monitor;
 use locklab_sim::{Bound, Ending, Explorer, Reductions, Schedule, System};
 use rayon::prelude::*;
 
 use crate::check::shrink::FailingRun;
 use crate::check::tally::Judged;
-use crate::design::Built;
 
 /// How many pieces are under way at once, and the most schedules in a round of each.
 const PIECES_MAX: usize = 4;
@@ -16,7 +16,6 @@ const ROUND_MAX: usize = 1024;
 pub(super) struct Pass<'a> {
     waiting: Box<dyn Iterator<Item = Explorer<'a>> + 'a>,
     pieces: Vec<Explorer<'a>>,
-    max_faults: u32,
     round_length: usize,
     /// Of the pieces that have ended.
     earlier_states: usize,
@@ -29,7 +28,6 @@ impl<'a> Pass<'a> {
         Pass {
             pieces: waiting.by_ref().take(PIECES_MAX).collect(),
             waiting: Box::new(waiting),
-            max_faults: system.setup().max_faults,
             round_length: 1,
             earlier_states: 0,
         }
@@ -48,9 +46,9 @@ impl<'a> Pass<'a> {
     }
 
     /// One of each piece that is under way.
-    pub fn run_rounds(&mut self, built: &Built) -> Vec<Round> {
-        let limits = (self.round_length, self.max_faults);
-        let run = |piece: &mut Explorer<'_>| Round::run(piece, built, limits);
+    pub fn run_rounds(&mut self, fresh: &Monitor<'_>) -> Vec<Round> {
+        let length = self.round_length;
+        let run = |piece: &mut Explorer<'_>| Round::run(piece, fresh, length);
         let rounds: Vec<Round> = self
             .pieces
             .par_iter_mut()
@@ -80,26 +78,23 @@ pub(super) struct Round {
 
 impl Round {
     /// Runs up to `length` schedules.
-    fn run(
-        explorer: &mut Explorer<'_>,
-        built: &Built,
-        (length, max_faults): (usize, u32),
-    ) -> Round {
+    fn run(explorer: &mut Explorer<'_>, fresh: &Monitor<'_>, length: usize) -> Round {
         let mut round = Round {
             runs: Vec::new(),
-            failing: vec![None; built.properties.len()],
+            failing: vec![None; fresh.breaches().count()],
             is_last: false,
         };
-        round.is_last = explorer.run_while(&built.monitor(), |explorer, run, monitor| {
-            if built.blueprint.setup.stop.is_set() {
+        round.is_last = explorer.run_while(fresh, |explorer, run, monitor| {
+            let setup = explorer.setup();
+            if setup.stop.is_set() {
                 return false;
             }
             for (breach, failing) in monitor.breaches().zip(&mut round.failing) {
-                if breach.is_some() && failing.is_none() {
+                if breach.is_some() && failing.is_none() && !setup.skips_waits {
                     *failing = Some(FailingRun {
                         schedule: Schedule::Ordered,
                         tape: explorer.tape(),
-                        max_faults,
+                        mix: (setup.faults, setup.max_faults),
                     });
                 }
             }

@@ -15,7 +15,7 @@ pub const WORKLOADS: &[WorkloadEntry] = &[
     WorkloadEntry {
         name: "first-come",
         about: "45 members join a group of 20: read the count, refuse if full, insert, write count + 1",
-        small: &[("requests", "2"), ("capacity", "1")],
+        small: &[("requests", "4"), ("capacity", "1")],
         own: OF_FIRST_COME,
         text: include_str!("first-come.toml"),
         prepare: first_come,
@@ -24,7 +24,7 @@ pub const WORKLOADS: &[WorkloadEntry] = &[
     WorkloadEntry {
         name: "duplicate-join",
         about: "One member joins 100 times: look for a live row, then insert; the unique key has a NULL column",
-        small: &[("requests", "2")],
+        small: &[("requests", "4")],
         own: OF_DUPLICATE_JOIN,
         text: include_str!("duplicate-join.toml"),
         prepare: duplicate_join,
@@ -33,7 +33,7 @@ pub const WORKLOADS: &[WorkloadEntry] = &[
     WorkloadEntry {
         name: "likes",
         about: "100 clicks, some of them repeats, like a post: check, insert a like, write count + 1",
-        small: &[("requests", "2")],
+        small: &[("requests", "4")],
         own: OF_LIKES,
         text: include_str!("likes.toml"),
         prepare: likes,
@@ -42,7 +42,7 @@ pub const WORKLOADS: &[WorkloadEntry] = &[
     WorkloadEntry {
         name: "room-entry",
         about: "100 entries to 6 rooms of 8: leave any room under a user lock, then enter under a room lock",
-        small: &[("requests", "2"), ("rooms", "1"), ("capacity", "1")],
+        small: &[("requests", "4"), ("rooms", "1"), ("capacity", "1")],
         own: &[],
         text: include_str!("room-entry.toml"),
         prepare: room_entry,

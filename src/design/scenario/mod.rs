@@ -19,6 +19,7 @@ pub(super) mod rewrite;
 mod schema;
 mod symmetry;
 pub(super) mod syntax;
+mod traits;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

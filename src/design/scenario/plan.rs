@@ -114,6 +114,8 @@ impl Planning<'_> {
         let judges = if given.is_some() { &judges[..] } else { &[] };
         let are_impartial = needs.locks.iter().all(|(_, lock)| lock.is_impartial());
         plan.set_interchangeable(are_impartial && are_interchangeable(&outline, &mysql, judges));
+        let locks = Vec::from_iter(needs.locks.iter().map(|(_, lock)| &**lock));
+        super::traits::declare(plan, file, &outline, &locks);
         for (_, lock) in needs.locks {
             flow.lockers.push(plan.install(lock)?);
         }

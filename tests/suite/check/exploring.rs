@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
-use locklab::model::notes::Life;
+use locklab::model::notes::{Life, Outcome};
 use locklab::model::sim::{
-    Choices, Ending, Event, EventKind, Explorer, Hints, Observer, Reductions, Schedule, View, run,
+    Choices, Ending, Event, EventKind, Explorer, Hints, Observer, Reductions, Schedule, Setup,
+    Traits, View, run,
 };
 use locklab::{Design, Exploring, Verdict};
 
@@ -115,25 +116,27 @@ impl Observer for Answers {
     }
 }
 
-fn outcomes(
-    design: &Design,
-    reductions: Reductions,
-    hints: Hints,
-) -> BTreeSet<(Vec<String>, Vec<bool>)> {
+type Outcomes = BTreeSet<(Vec<String>, Vec<bool>)>;
+
+fn outcomes(design: &Design, reductions: Reductions, hints: Hints) -> Outcomes {
+    outcomes_with(design, reductions, |setup| setup.hints = hints)
+}
+
+fn outcomes_with(design: &Design, reductions: Reductions, change: impl Fn(&mut Setup)) -> Outcomes {
     let mut built = design.build().unwrap();
     built.blueprint.setup.max_faults = 1;
-    built.blueprint.setup.hints = hints;
+    change(&mut built.blueprint.setup);
     built.retain(|_, decides| decides);
-    let mut explorer = Explorer::new(&built.blueprint, reductions);
-    let mut outcomes = BTreeSet::new();
-    let fresh = (Answers::default(), built.monitor());
-    explorer.run_while(&fresh, |_, run, (answers, monitor)| {
-        if run.ending != Ending::Known {
-            let broken = monitor.breaches().map(|breach| breach.is_some());
-            outcomes.insert((answers.0.clone(), broken.collect()));
-        }
-        true
-    });
+    let (mut outcomes, fresh) = (BTreeSet::new(), (Answers::default(), built.monitor()));
+    for mut piece in Explorer::in_pieces(&built.blueprint, reductions) {
+        piece.run_while(&fresh, |_, run, (answers, monitor)| {
+            if run.ending != Ending::Known {
+                let broken = monitor.breaches().map(|breach| breach.is_some());
+                outcomes.insert((answers.0.clone(), broken.collect()));
+            }
+            true
+        });
+    }
     outcomes
 }
 
@@ -156,6 +159,195 @@ fn every_schedule_replays_from_its_tape() {
         true
     });
     assert!(whole_runs > 10);
+}
+
+fn assert_traits_lose_nothing(designs: &[Design]) {
+    for design in designs {
+        let with_none = |setup: &mut Setup| setup.traits = Traits::default();
+        let all = outcomes(design, Reductions::ALL, Hints::ALL);
+        assert_eq!(
+            all,
+            outcomes_with(design, Reductions::ALL, with_none),
+            "{design:?}"
+        );
+    }
+}
+
+#[test]
+fn what_a_flows_text_shows_loses_no_outcome() {
+    assert_traits_lose_nothing(&[joins("none", "drop,crash,cancel")]);
+}
+
+#[test]
+#[ignore = "takes a minute; CI runs it"]
+fn the_search_loses_no_outcome_by_what_a_flows_text_shows() {
+    let strategies = ["none", "for-update", "optimistic", "monitor", "redisson"];
+    assert_traits_lose_nothing(&strategies.map(|strategy| joins(strategy, "all")));
+}
+
+/// How many got in, and what broke. Without waits more requests give up, and they have done nothing.
+fn assert_waits_add_nothing(design: &Design) {
+    let courses = |skips_waits| {
+        let all = outcomes_with(design, Reductions::ALL, |setup| {
+            setup.skips_waits = skips_waits
+        });
+        let succeeded = Life::Answered(Outcome::Succeeded).to_string();
+        let served = |answers: Vec<String>| answers.iter().filter(|own| **own == succeeded).count();
+        BTreeSet::from_iter(
+            all.into_iter()
+                .map(|(answers, broken)| (served(answers), broken)),
+        )
+    };
+    assert!(
+        design
+            .build()
+            .unwrap()
+            .blueprint
+            .setup
+            .traits
+            .waits_only_at_first,
+        "{design:?}"
+    );
+    let (real, ideal) = (courses(false), courses(true));
+    assert!(
+        real.len() > 1 && real.is_subset(&ideal),
+        "{design:?}\n{real:?}\n{ideal:?}"
+    );
+}
+
+#[test]
+fn to_wait_is_to_arrive_later() {
+    assert_waits_add_nothing(&joins("redisson", "slow"));
+    let inside = joins("redisson", "none").set("placement", "inside");
+    assert!(
+        !inside
+            .build()
+            .unwrap()
+            .blueprint
+            .setup
+            .traits
+            .waits_only_at_first
+    );
+}
+
+#[test]
+#[ignore = "takes a minute; CI runs it"]
+fn the_search_without_waits_has_every_course_of_each_lock_flawed_or_not() {
+    let sound = [
+        "redisson",
+        "redisson-watchdog",
+        "redisson-fenced",
+        "pubsub-no-recheck",
+        "redisson-fenced-write-only",
+    ];
+    let spinning = [
+        "redisson-spin",
+        "setnx",
+        "setnx-bare-delete",
+        "setnx-then-expire",
+    ];
+    let designs = sound.map(|strategy| joins(strategy, "all")).into_iter();
+    let designs =
+        designs.chain(spinning.map(|strategy| joins(strategy, "all").set("wait", "20ms")));
+    designs.for_each(|design| assert_waits_add_nothing(&design.set("capacity", 2)));
+}
+
+#[test]
+fn a_search_without_waits_says_so_and_a_violation_is_found_on_the_real_lock() {
+    let three = |faults| joins("redisson", faults).set("requests", 3);
+    let held = three("none").explore_within(&alone()).unwrap();
+    assert_eq!(held.verdict, Verdict::Held);
+    assert!(
+        held.to_string().contains("is like arriving later"),
+        "{held}"
+    );
+    assert_eq!(
+        held.property("no-lost-wakeup").unwrap().verdict,
+        Verdict::Undecided
+    );
+    let broken = three("slow")
+        .property("capacity")
+        .explore_within(&alone())
+        .unwrap();
+    let found = broken.violation().unwrap().counterexample.as_ref().unwrap();
+    assert_eq!(found.replay().verdict, Verdict::Violated);
+    assert!(!broken.exploration.unwrap().skips_waits);
+}
+
+/// Twelve requests for five places.
+fn quota(read: &str, update: &str, invariant: &str) -> Design {
+    let text = format!(
+        "setup = ['CREATE TABLE t (id INT PRIMARY KEY, v INT)', 'INSERT INTO t VALUES (1, 0)', 'CREATE TABLE log (who INT)']
+         [[request]]\nname = 'claim'\ncount = 12
+         steps = [{{ begin = 'required' }}, {{ sql = 'SELECT v FROM t WHERE id = 1 {read}' }}, {{ refuse_if = ':v >= 5' }},
+           {{ sql = 'UPDATE t SET v = {update} WHERE id = 1' }}, {{ sql = 'INSERT INTO log VALUES (:n)' }}, {{ commit = true }}]
+         [[invariant]]\nname = 'quota'\n{invariant}"
+    );
+    Design::scenario("quota", &text).faults("none")
+}
+
+const AT_MOST_FIVE: &str = "always = '(SELECT COUNT(*) FROM log) <= 5'";
+
+fn least() -> Exploring<'static> {
+    Exploring {
+        more_schedules: 0,
+        ..alone()
+    }
+}
+
+#[test]
+fn it_chooses_an_instance_in_which_the_property_could_break_and_says_which() {
+    let broken = quota("", "v + 1", AT_MOST_FIVE)
+        .explore_within(&least())
+        .unwrap();
+    let found = broken.violation().unwrap().counterexample.as_ref().unwrap();
+    assert_eq!(found.replay().verdict, Verdict::Violated);
+
+    let sound = quota("FOR UPDATE", "v + 1", AT_MOST_FIVE);
+    let held = sound.explore_within(&least()).unwrap();
+    assert_eq!(held.verdict, Verdict::Held);
+    let text = held
+        .to_string()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    assert!(
+        text.contains("only 2 of them race, at the start or after 4 that come one by one"),
+        "{held}"
+    );
+    let more = sound
+        .explore_within(&Exploring {
+            more_schedules: 5000,
+            ..alone()
+        })
+        .unwrap();
+    assert!(
+        more.exploration
+            .unwrap()
+            .covered
+            .iter()
+            .any(|one| one.racers == 3)
+    );
+    let given = sound.set("requests", 3).explore_within(&least()).unwrap();
+    assert_eq!(
+        (given.verdict, given.exploration.unwrap().covered),
+        (Verdict::Undecided, vec![])
+    );
+}
+
+/// A lost update at the start lets a sixth in, long after the race.
+#[test]
+fn the_other_requests_come_after_the_race_if_the_end_needs_them() {
+    let exactly = "finally = '(SELECT COUNT(*) FROM log) = 5'";
+    let explored = |read| {
+        quota(read, ":v + 1", exactly)
+            .explore_within(&least())
+            .unwrap()
+    };
+    assert_eq!(explored("FOR UPDATE").verdict, Verdict::Held);
+    let broken = explored("");
+    let found = broken.violation().unwrap().counterexample.as_ref().unwrap();
+    assert_eq!(found.replay().verdict, Verdict::Violated);
 }
 
 const FINGERPRINTS: Reductions = Reductions {
@@ -292,7 +484,7 @@ fn the_search_covers_three_fenced_requests_and_a_pause() {
         .set("requests", 3);
     let report = design.explore_within(&bounds).unwrap();
     assert_eq!(report.verdict, Verdict::Held);
-    assert!(report.exploration.unwrap().schedules < 1_500_000);
+    assert!(report.exploration.unwrap().schedules < 100_000);
 }
 
 #[test]
@@ -334,6 +526,7 @@ fn the_search_contradicts_no_held_row() {
             .design()
             .explore_within(&Exploring {
                 timeout: Duration::from_secs(2),
+                more_schedules: 0,
                 ..alone()
             })
             .unwrap();

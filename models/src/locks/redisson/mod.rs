@@ -254,7 +254,11 @@ impl Redisson {
             Resend::OnlyWithReplicas,
         )
         .await?;
-        app.redis_client().post(command!["DEL", latch]);
+        // Only a resent copy would look at the latch.
+        match app.stack().replicas {
+            0 => app.redis_client().tidy(command!["DEL", latch]),
+            _ => app.redis_client().post(command!["DEL", latch]),
+        }
         Ok(reply != Reply::Nil)
     }
 
@@ -326,6 +330,10 @@ impl Lock for Redisson {
 
     fn token(&self, token: &Option<i64>) -> Option<i64> {
         *token
+    }
+
+    fn waits_as_if_late(&self) -> bool {
+        self.kind != RedissonKind::Fair
     }
 
     fn is_impartial(&self) -> bool {

@@ -71,7 +71,10 @@ impl Waiter<'_> {
         let mark = host.mark();
         let deadline = host.now().wall + self.claim.wait;
         let mut attempt = try_once().await?;
-        if matches!(attempt, Attempt::Refused(_)) && host.now().wall < deadline {
+        if matches!(attempt, Attempt::Refused(_))
+            && host.now().wall < deadline
+            && !self.app.redis_client().skips_waits()
+        {
             attempt = if self.waiting == Waiting::Spin {
                 self.spin(deadline, &try_once).await?
             } else {

@@ -116,6 +116,22 @@ proptest! {
         prop_assert_eq!(hinted.0, plain.0);
     }
 
+    /// With one fault, those of two kinds exclude each other, and may be in pieces of their own.
+    #[test]
+    fn pieces_lose_no_outcome(programs in programs(2), instances in 1..=2_u16, kinds in prop::collection::vec(select(Fault::ALL.to_vec()), 2)) {
+        let mut toy = under(toy(programs, instances), &kinds);
+        toy.setup.max_faults = 1;
+        let (expected, _) = outcomes(&toy, false, FINGERPRINTS, 2_000).ok_or(TestCaseError::reject("too large"))?;
+        let mut found = BTreeSet::new();
+        for mut piece in Explorer::in_pieces(&toy, Reductions::ALL) {
+            piece.run_while(&Outcome { log: Log::default(), in_order: false }, |_, run, outcome| {
+                found.extend((run.ending != Ending::Known).then(|| outcome.log.clone()));
+                true
+            });
+        }
+        prop_assert_eq!(found, expected);
+    }
+
     /// Fingerprints make room for programs with longer races.
     #[test]
     fn the_other_reductions_lose_no_outcome_of_longer_programs(programs in programs(4), instances in 1..=2_u16, faults in faults()) {

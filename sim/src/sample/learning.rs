@@ -1,0 +1,188 @@
+//! Learns [leads](Lead), breadth first: it takes a known one, adds one request or one fault, and keeps
+//! what then does something new. So what needs several steps is found one step at a time.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use super::fault_plan::{FaultPlan, name_of};
+use super::plan::Plan;
+use super::scout::{Scout, observe};
+use super::sites;
+use super::staging::Staging;
+use super::visits::{Scouting, Visit};
+use crate::cast::{History, Requests};
+use crate::faults::{Fault, Faults};
+use crate::survey::{Lead, Survey};
+use crate::system::{System, Variant};
+
+/// More would each get too few seeds. Past these, a path is kept only if it takes a new turn.
+const USUAL_SEQUENCES: usize = 24;
+/// The combinations of a kind's values that are tried.
+const COMBINATIONS_MAX: u32 = 1024;
+/// What each of the two searches may spend. Past that, a request is still tried with its first values
+/// and with those of the one before.
+const MESSAGES: u64 = 30_000;
+/// What it costs to set a run up, in messages.
+const SET_UP: u64 = 10;
+
+/// Faults that lead to like code: an error, a time-out, lost data, and work left half done. Of each
+/// group, the first that a site offers is tried.
+const ALIKE: [&[Fault]; 4] = {
+    use Fault::*;
+    [
+        &[Throw, Drop],
+        &[Delay, Partition, Pause, Slow],
+        &[Restart, Evict, Failover],
+        &[Crash, Vanish, Cancel],
+    ]
+};
+/// A seed adds one more.
+const FAULTS_MAX: usize = 2;
+/// So many kinds of request come after a fault, to meet what it has left.
+const FOLLOWERS_MAX: usize = 4;
+
+impl Scout<'_> {
+    /// Adds each kind with each combination of its values. A history is extended if its last request
+    /// took a path that is new for those values, and changed something.
+    pub(super) fn add_requests(&mut self) {
+        let kinds = self.survey.requests.len();
+        let (mut paths, mut calls) = (FxHashSet::default(), FxHashSet::default());
+        let (mut histories, mut messages) = (VecDeque::from([History::alike()]), 0);
+        while let Some(before) = histories.pop_front() {
+            for kind in 0..kinds {
+                let Some(next) = before.leaves(&self.survey.requests[kind]).next() else {
+                    continue;
+                };
+                let like_the_last = before.values.last().map_or(0, |(_, last)| *last);
+                for values in self.combinations(kind) {
+                    let has_time = messages < MESSAGES;
+                    if !has_time && values != 0 && values != like_the_last {
+                        continue;
+                    }
+                    let mut history = before.clone();
+                    history.then.push(next);
+                    history.values.push((next, values));
+                    messages += SET_UP + self.run_alone(history.clone());
+                    let (path, is_new) = self.last_paths()[next.index()];
+                    let has_room = is_new || self.survey.sequences.len() < USUAL_SEQUENCES;
+                    let is_news = has_room && paths.insert((kind, path));
+                    let mut visits = self.runs.last().into_iter().flatten();
+                    let has_effect =
+                        visits.any(|visit| visit.has_effect && visit.site.by == Some(next));
+                    let is_a_step = calls.insert((kind, values, path)) && has_effect && has_time;
+                    // Other scouts and seeds come upon what needs neither an order of kinds nor values.
+                    let needs_values = history.values.iter().any(|(_, own)| *own != 0);
+                    if is_news && (needs_values || kinds > 1 && before.length() > 0) {
+                        self.survey.sequences.push(Lead {
+                            history: before.clone(),
+                            kind,
+                            values: Some(values),
+                            ..Lead::default()
+                        });
+                    }
+                    histories.extend((is_news || is_a_step).then_some(history));
+                    if !is_news {
+                        self.runs.pop();
+                    }
+                }
+            }
+        }
+    }
+
+    /// All of a kind's, or else some from all over their range.
+    fn combinations(&self, kind: usize) -> impl Iterator<Item = u32> + use<> {
+        let all = self.combinations.get(kind).map_or(1, |all| *all);
+        // A prime stride gives each variable each of its values.
+        let stride = if all > COMBINATIONS_MAX {
+            2_654_435_761
+        } else {
+            1
+        };
+        (0..all.min(COMBINATIONS_MAX))
+            .map(move |nth| (u64::from(nth) * stride % u64::from(all)) as u32)
+    }
+
+    /// Adds a fault at each site of each lead, and keeps it if anybody then changes something at a site
+    /// that is new: in a `catch`, or in cleaning up after the dead. Call it once all other sites are known.
+    pub(super) fn add_faults(&mut self, faults: Faults, late_by: Duration) {
+        let system = Variant::new(self.system, |setup| setup.max_faults = FAULTS_MAX as u32);
+        let survey = &mut self.survey;
+        let known = survey.sequences.iter().chain(&survey.boundaries).cloned();
+        let mut leads: VecDeque<_> = survey.beginnings().chain(known).collect();
+        let (mut tried, mut seen, mut messages) = (FxHashSet::default(), FxHashSet::default(), 0);
+        while let Some(lead) = leads.pop_front() {
+            let mut run = |lead: &Lead| {
+                let is_spent =
+                    messages > MESSAGES || faults.is_empty() || system.setup().stop.is_set();
+                let (more, visits) =
+                    (!is_spent).then(|| follow(&system, with_followers(survey, lead), lead))?;
+                messages += SET_UP + more;
+                Some(visits)
+            };
+            let (own, mut found) = (run(&lead).unwrap_or_default(), Vec::new());
+            let is_open = |visit: &&Visit| {
+                let is_of_history = visit.site.by.is_none_or(|by| lead.history.has(by));
+                !is_of_history && !visit.is_reply() && tried.insert(name_of(visit.site))
+            };
+            for site in own.iter().filter(is_open).map(|visit| visit.site) {
+                let offered = site.place.offers().intersection(faults);
+                let kinds = ALIKE
+                    .iter()
+                    .filter_map(|alike| alike.iter().find(|kind| offered.contains(**kind)));
+                for kind in kinds {
+                    let mut harmed = lead.clone();
+                    harmed.faults.push((*kind, name_of(site)));
+                    // What the dead have left is mostly taken over once it is old.
+                    if ALIKE[3].contains(kind) {
+                        harmed.history.gap = late_by;
+                    }
+                    let mut beyond = run(&harmed).unwrap_or_default();
+                    beyond.retain(|visit| !survey.known.contains(&name_of(visit.site)));
+                    let effects = beyond.iter().filter(|visit| visit.has_effect);
+                    if effects
+                        .filter(|visit| seen.insert(name_of(visit.site)))
+                        .count()
+                        > 0
+                    {
+                        harmed.sites = sites::listed(&beyond, system.setup());
+                        found.push(harmed);
+                    }
+                }
+            }
+            leads.extend(
+                found
+                    .iter()
+                    .filter(|lead| lead.faults.len() < FAULTS_MAX)
+                    .cloned(),
+            );
+            survey.recoveries.extend(found);
+        }
+    }
+}
+
+/// A lead's request, and after it one of each kind.
+fn with_followers(survey: &Survey, lead: &Lead) -> Staging {
+    let mut staging = Staging::alike(survey, lead, 2);
+    let others = (0..survey.requests.len()).filter(|kind| *kind != lead.kind);
+    let firsts = others.filter_map(|kind| lead.history.leaves(&survey.requests[kind]).next());
+    staging
+        .racers
+        .extend(firsts.take(FOLLOWERS_MAX - 1).collect::<Requests>());
+    Staging {
+        is_in_order: true,
+        is_patient: true,
+        ..staging
+    }
+}
+
+fn follow(system: &dyn System, staging: Staging, lead: &Lead) -> (u64, Vec<Visit>) {
+    let (mut faults, mut scouting) = (FaultPlan::default(), Scouting::default());
+    faults.follow(lead, 1);
+    let plan = Plan {
+        faults,
+        ..staging.into()
+    };
+    (observe(system, plan, &mut scouting, 0).0, scouting.visits)
+}
