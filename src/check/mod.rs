@@ -13,6 +13,7 @@ mod recurrence;
 mod report;
 mod risk;
 mod sample;
+mod screen;
 mod shrink;
 mod sizes;
 mod tally;

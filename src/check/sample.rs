@@ -68,8 +68,16 @@ enum Sampled {
     /// With a story for each property, from an engine that cannot repeat a run.
     Judged(Judged, Vec<Option<Story>>),
     Problem(String),
+    Skipped,
     Interrupted,
     EngineFailed(Error),
+}
+
+/// A scene's copy has a monitor in it, so each kind of monitor needs a sampler of its own.
+pub(super) type Samplers<'b> = [Sampler<'b, Monitor<'b>>; 2];
+
+pub(super) fn samplers(built: &Built) -> Samplers<'_> {
+    [(); 2].map(|()| Sampler::new(&built.blueprint))
 }
 
 impl Design {
@@ -179,10 +187,25 @@ impl Sampling<'_> {
         built: &Built,
         tally: &mut Tally,
     ) -> Result<Vec<Option<Story>>, Error> {
+        self.run_some(built, &samplers(built), self.seeds.clone(), |_| true, tally)
+    }
+
+    /// The same for those of `seeds` that are wanted.
+    pub(super) fn run_some<'b>(
+        &self,
+        built: &'b Built,
+        samplers: &Samplers<'b>,
+        seeds: Range<u64>,
+        is_wanted: impl Fn(u64) -> bool + Sync,
+        tally: &mut Tally,
+    ) -> Result<Vec<Option<Story>>, Error> {
         let breaks = |judged: &Judged| self.stop_early && judged.decides(built);
-        // A scene's copy has a monitor in it, so each kind of monitor needs a sampler of its own.
-        let samplers = [(); 2].map(|()| Sampler::new(&built.blueprint));
-        let run = |seed| match self.one(built, &samplers, seed) {
+        let one = |seed| match is_wanted(seed) {
+            true => self.one(built, samplers, seed),
+            false => Sampled::Skipped,
+        };
+        let run = |seed| match one(seed) {
+            Sampled::Skipped => ControlFlow::Continue(Sampled::Skipped),
             Sampled::Judged(judged, stories)
                 if judged.run.ending != Ending::CutShort
                     && judged.defect.is_none()
@@ -193,7 +216,8 @@ impl Sampling<'_> {
             last => ControlFlow::Break(last),
         };
         let mut told = Ok(vec![None; built.properties.len()]);
-        sweep(self.seeds.clone(), run, |seed, sampled| match sampled {
+        sweep(seeds, run, |seed, sampled| match sampled {
+            Sampled::Skipped => self.progress.count_run(),
             Sampled::Judged(judged, stories) => {
                 tally.add(Some(seed), &judged);
                 if breaks(&judged) && seed + 1 < self.seeds.end {
@@ -220,12 +244,7 @@ impl Sampling<'_> {
         told
     }
 
-    fn one<'b>(
-        &self,
-        built: &'b Built,
-        samplers: &[Sampler<'_, Monitor<'b>>; 2],
-        seed: u64,
-    ) -> Sampled {
+    fn one<'b>(&self, built: &'b Built, samplers: &Samplers<'b>, seed: u64) -> Sampled {
         let is_stopped = || built.blueprint.setup.stop.is_set();
         if is_stopped() {
             return Sampled::Interrupted;

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::recipe::{Course, Recipe, STALLS};
+use super::recipe::{Course, Recipe};
 use crate::faults::{Fault, Faults, Place, Site};
 use crate::rng::Rng;
 use crate::survey::{KindSet, Lead, SiteName, Survey, SurveyedSite, shape_of_unanswered};
@@ -103,8 +103,8 @@ pub(crate) struct FaultPlan {
     pub mix: Faults,
     /// If set, the run has only its fault.
     pub recipe: Option<Recipe>,
-    /// Faults of these kinds outlast every time-out.
-    pub long: Faults,
+    /// The kinds that a lead has given. They strike as they did for the scout, and outlast every time-out.
+    pub led: Faults,
     targets: SmallVec<[(Fault, Target); 4]>,
     /// How many more faults may strike at sites that the survey lacks, such as those of clean-up code.
     strays: u64,
@@ -181,7 +181,7 @@ impl FaultPlan {
     pub fn follow(&mut self, lead: &Lead, visits: u64) {
         for &(kind, site) in &lead.faults {
             self.mix = self.mix.with(kind);
-            self.long = self.long.union(Faults::of(&[kind]).intersection(STALLS));
+            self.led = self.led.with(kind);
             (self.targets)
                 .extend((1..=visits).map(|visits_left| (kind, Target { site, visits_left })));
         }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::arrivals::Entrance;
 use super::fault_plan::FaultPlan;
 use super::lengths::{self, Pending};
-use super::recipe::Course;
+use super::recipe::{Course, STALLS};
 use crate::choices::Series;
 use crate::faults::{Fault, Faults, InjectedFault, Site, Targets};
 use crate::kernel::owner;
@@ -54,10 +54,7 @@ pub(crate) fn choose_faults(
     let Some(kind) = kind.filter(|kind| offered.contains(*kind)) else {
         return SmallVec::new();
     };
-    let long = plan
-        .long
-        .contains(kind)
-        .then(|| engine.setup().long_delay());
+    let long = (plan.led.intersection(STALLS).contains(kind)).then(|| engine.setup().long_delay());
     let length = wanted.map(|(_, length)| length).or(long).map(micros);
     Choosing {
         engine,
@@ -110,7 +107,7 @@ impl<E: Sampled> Choosing<'_, E> {
             let nth = match kind {
                 Fault::Partition => self.choose("cut", last, |rng| rng.up_to(1) * rng.up_to(last)),
                 Fault::Drop => self.choose("connection", last, |rng| {
-                    if self.plan.follows(Course::LateCall) {
+                    if self.plan.follows(Course::LateCall) || self.plan.led.contains(kind) {
                         return 0;
                     }
                     let near = rng.among(&[0, 1, 2, last]);

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fault_plan::{FaultPlan, name_of};
 use super::plan::Plan;
@@ -14,7 +14,7 @@ use super::staging::Staging;
 use super::visits::{Scouting, Visit};
 use crate::cast::{History, Requests};
 use crate::faults::{Fault, Faults};
-use crate::survey::{Lead, Survey};
+use crate::survey::{Lead, SiteName, Survey};
 use crate::system::{System, Variant};
 
 /// More would each get too few seeds. Past these, a path is kept only if it takes a new turn.
@@ -104,8 +104,8 @@ impl Scout<'_> {
             .map(move |nth| (u64::from(nth) * stride % u64::from(all)) as u32)
     }
 
-    /// Adds a fault at each site of each lead, and keeps it if anybody then changes something at a site
-    /// that is new: in a `catch`, or in cleaning up after the dead. Call it once all other sites are known.
+    /// Adds a fault at each site of each lead, and keeps it if anybody then makes a change that is new: in a
+    /// `catch`, in cleaning up after the dead, or for a second time. Call it once all other sites are known.
     pub(super) fn add_faults(&mut self, faults: Faults, late_by: Duration) {
         let system = Variant::new(self.system, |setup| setup.max_faults = FAULTS_MAX as u32);
         let survey = &mut self.survey;
@@ -122,9 +122,16 @@ impl Scout<'_> {
                 Some(visits)
             };
             let (own, mut found) = (run(&lead).unwrap_or_default(), Vec::new());
+            let usual = FxHashSet::from_iter(effects(&own));
+            let mut last_call = FxHashMap::default();
             let is_open = |visit: &&Visit| {
+                if visit.is_call() {
+                    last_call.insert(visit.site.by, visit.has_effect);
+                }
+                // Only the reply to a change is worse to lose than its call.
+                let is_telling = !visit.is_reply() || last_call.get(&visit.site.by) == Some(&true);
                 let is_of_history = visit.site.by.is_none_or(|by| lead.history.has(by));
-                !is_of_history && !visit.is_reply() && tried.insert(name_of(visit.site))
+                !is_of_history && is_telling && tried.insert(name_of(visit.site))
             };
             for site in own.iter().filter(is_open).map(|visit| visit.site) {
                 let offered = site.place.offers().intersection(faults);
@@ -139,13 +146,12 @@ impl Scout<'_> {
                         harmed.history.gap = late_by;
                     }
                     let mut beyond = run(&harmed).unwrap_or_default();
-                    beyond.retain(|visit| !survey.known.contains(&name_of(visit.site)));
-                    let effects = beyond.iter().filter(|visit| visit.has_effect);
-                    if effects
-                        .filter(|visit| seen.insert(name_of(visit.site)))
-                        .count()
-                        > 0
-                    {
+                    let is_new = |effect @ (site, is_again): &(SiteName, bool)| {
+                        (!survey.known.contains(site) || *is_again && !usual.contains(effect))
+                            && seen.insert(*effect)
+                    };
+                    if effects(&beyond).filter(is_new).count() > 0 {
+                        beyond.retain(|visit| !survey.known.contains(&name_of(visit.site)));
                         harmed.sites = sites::listed(&beyond, system.setup());
                         found.push(harmed);
                     }
@@ -160,6 +166,13 @@ impl Scout<'_> {
             survey.recoveries.extend(found);
         }
     }
+}
+
+/// The sites at which a run changed something, each with whether its request had done so there before.
+fn effects(visits: &[Visit]) -> impl Iterator<Item = (SiteName, bool)> {
+    let mut done = FxHashSet::default();
+    let effects = visits.iter().filter(|visit| visit.has_effect);
+    effects.map(move |Visit { site, .. }| (name_of(*site), !done.insert((site.by, name_of(*site)))))
 }
 
 /// A lead's request, and after it one of each kind.

@@ -38,6 +38,13 @@ pub(super) fn run(
     choices: &mut Choices,
     observer: &mut dyn Observer,
 ) -> Run {
+    let (plan, survey) = draw(system, choices);
+    let is_crowd = plan.staging.is_none();
+    let run = plan.run((system, survey), None, scenes, choices, observer);
+    Run { is_crowd, ..run }
+}
+
+pub(super) fn draw<'s>(system: &'s dyn System, choices: &mut Choices) -> (Plan, &'s Survey) {
     let setup = system.setup();
     let is_aimed = setup.arrivals != Arrivals::OneByOne && setup.aim != Aim::ByObserver;
     let survey = if is_aimed && choices.rng().is_some() {
@@ -46,9 +53,7 @@ pub(super) fn run(
         Survey::empty()
     };
     let plan = (choices.rng()).map_or_else(Plan::default, |rng| Plan::draw(rng, setup, survey));
-    let is_crowd = plan.staging.is_none();
-    let run = plan.run((system, survey), None, scenes, choices, observer);
-    Run { is_crowd, ..run }
+    (plan, survey)
 }
 
 /// Each sort of lead is half as likely as the plain start, less what its history costs.

@@ -86,6 +86,12 @@ impl<'s, O: Observer + Clone> Sampler<'s, O> {
         Sampler { system, kept }
     }
 
+    /// Whether a seed's plan has any fault. It costs far less than the run.
+    pub fn plans_a_fault(&self, seed: u64) -> bool {
+        let (plan, _) = plan::draw(self.system, &mut Choices::seeded(seed));
+        !plan.faults.mix.is_empty()
+    }
+
     /// The same run as [`run`](crate::run) makes of this seed. `fresh` must be alike in all calls.
     pub fn run(&self, seed: u64, fresh: O) -> (Run, O) {
         let observer = RefCell::new(fresh);

@@ -117,7 +117,9 @@ impl Staging {
             if self.racers.len() >= count {
                 break;
             }
-            if tries == 0 && rng.one_in(if lead.is_some() { 2 } else { 4 }) {
+            // What takes many racers is a limit, which those of one kind reach soonest.
+            let is_many = count as u64 > USUAL_RACERS + 1;
+            if tries == 0 && rng.one_in(if lead.is_some() { 2 } else { 4 }) != is_many {
                 common = Some(lead.map_or_else(|| any_kind(rng), |lead| lead.kind));
             }
             let kind = common

@@ -10,11 +10,11 @@ use serde::Serialize;
 use super::{AS_WRITTEN, Comparing};
 use crate::base::Error;
 use crate::base::text::shell_line;
-use crate::check::{Progress, Report, Sampling, Verdict};
+use crate::check::{Progress, Report, Verdict};
 use crate::design::Design;
 
 /// The cell with no fault has this many times the seeds: what it misses would be blamed on a fault.
-pub(crate) const FAULTLESS_SHARE: u64 = 5;
+pub(crate) const FAULTLESS_SHARE: u64 = 2;
 
 /// What breaks each strategy: first with no fault, then under each kind alone.
 #[derive(Clone, Debug, Serialize)]
@@ -26,7 +26,7 @@ pub struct SafetyTable {
     pub faults: Vec<Option<Fault>>,
     /// Those that decide the verdict of any strategy.
     pub properties: Vec<String>,
-    /// Each fault's seeds, with the requests in each run. With no fault there are five times as many.
+    /// Each fault's seeds, with the requests in each run. With no fault there are twice as many.
     pub samples: Vec<Sample>,
     /// One for each strategy.
     pub rows: Vec<SafetyRow>,
@@ -258,19 +258,24 @@ fn searches(
     Ok(searches)
 }
 
+/// `faultless` is what breaks with no fault, if the cell has one. Such a cell ends once it is violated.
 fn sample<'d>(
     searches: &'d Searches,
+    faultless: Option<&[Broken]>,
     progress: &Progress,
 ) -> Result<Vec<(&'d Design, Report)>, Error> {
-    let search = |(design, seeds): &'d (Design, u64)| {
-        let sampling = Sampling {
-            stories: false,
-            progress,
-            ..Sampling::of(0..*seeds)
-        };
-        Ok((design, design.sample(&sampling)?))
-    };
-    searches.iter().map(search).collect()
+    let known = faultless.into_iter().flatten();
+    let known = Vec::from_iter(known.map(|broken| broken.property.as_str()));
+    let mut found = Vec::new();
+    for (design, seeds) in searches {
+        let report = design.screen(*seeds, &known, progress)?;
+        let is_violated = report.verdict == Verdict::Violated || !known.is_empty();
+        found.push((design, report));
+        if is_violated && faultless.is_some() {
+            break;
+        }
+    }
+    Ok(found)
 }
 
 impl Design {
@@ -296,11 +301,12 @@ impl Design {
             rows: Vec::new(),
         };
         for (strategy, cells) in &layout.rows {
-            let found = cells
-                .par_iter()
-                .map(|cell| sample(cell, comparing.progress));
-            let found = found.collect::<Result<Vec<_>, _>>()?;
-            let faultless = Cell::of(None, &found[0], &[]).broken;
+            let calm = sample(&cells[0], None, comparing.progress)?;
+            let faultless = Cell::of(None, &calm, &[]).broken;
+            let others = cells[1..].par_iter();
+            let others = others.map(|cell| sample(cell, Some(&faultless), comparing.progress));
+            let mut found = others.collect::<Result<Vec<_>, _>>()?;
+            found.insert(0, calm);
             let cell =
                 |(fault, found): (&Option<Fault>, &Vec<_>)| Cell::of(*fault, found, &faultless);
             table.rows.push(SafetyRow {

@@ -131,7 +131,7 @@ fn extreme_settings_neither_panic_nor_overflow() {
 }
 
 const JSON: &str =
-    "check first-come --strategy redisson --set requests=6 --set capacity=2 --seeds 120 --json";
+    "check first-come --strategy redisson --set requests=6 --set capacity=2 --seeds 300 --json";
 
 #[test]
 fn json_is_the_same_across_processes_and_jobs() {
@@ -140,7 +140,7 @@ fn json_is_the_same_across_processes_and_jobs() {
     let report: Value = serde_json::from_str(&first).unwrap();
     assert_eq!(
         (&report["verdict"], &report["runs"]),
-        (&"violated".into(), &120.into())
+        (&"violated".into(), &300.into())
     );
     let capacity = &report["properties"][0];
     assert_eq!(

@@ -215,11 +215,11 @@ fn a_job_fires_in_one_process_or_in_each() {
 
 #[test]
 fn a_process_keeps_its_variables_and_params_reach_everywhere() {
-    let more = "[process]\nx = 0\n[params]\nstep = 4\n[settings]\ninstances = 1\n'count.r' = 2\narrival = '1h'";
+    let more = "[process]\nx = 0\n[params]\nstep = 4\n[settings]\ninstances = 1\n'count.r' = 2";
     assert_ends(
-        "{ set = { x = ':x + :step' } }, <{x}>",
+        "{ set = { x = ':x + :step' } }, { if = ':x = 8', then = [<{x}>] }",
         more,
-        "48",
+        "8",
         ":requests * :step = 8",
     );
 }

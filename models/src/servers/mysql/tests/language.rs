@@ -107,7 +107,7 @@ fn what_is_outside_the_subset_is_refused_by_name() {
         ),
         (
             "INSERT INTO stock VALUES (1, 1, 'a') ON CONFLICT DO NOTHING",
-            "InnoDB's",
+            "PostgreSQL's dialect",
         ),
         ("SELECT * FROM stock WHERE id = $1", "PostgreSQL"),
         ("SELECT * FROM \"stock\"", "PostgreSQL"),
