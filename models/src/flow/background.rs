@@ -127,7 +127,10 @@ impl Worker<'_> {
     async fn fire(&self, job: &Job) -> Result<(), Failure> {
         let host = self.app.host();
         let booted = host.now().mono;
+        let mark = host.mark();
         for tick in 1..=job.ticks {
+            // A firing leaves nothing in its thread for the next.
+            host.forget_since(mark, tick);
             let due = Mono::default() + job.every * tick;
             if due < booted {
                 continue;

@@ -188,10 +188,12 @@ impl Worker<'_> {
             group: consumer.group,
             most,
         };
+        let mark = daemon.mark();
         while let Reply::Records(records) = member.call(daemon, poll.clone()).await {
             daemon.daemon(heartbeat, (broker, member.conn.id(), is_done));
             self.handle_all(consumer, &mut member, &records).await;
             is_done.release(daemon);
+            daemon.forget_since(mark, member.conn.id());
         }
         unreachable!("a poll is answered with records")
     }

@@ -109,7 +109,7 @@ struct Batch {
 struct Group {
     topic: SmolStr,
     ready: VecDeque<Entry>,
-    /// Each with the most that it takes.
+    /// Each with the most that it takes. Any may be answered first, so they are kept in one order.
     polls: Vec<(Call, u16)>,
     batches: Vec<Batch>,
     /// Until then no poll is answered, so that messages gather.
@@ -271,7 +271,10 @@ impl Server for Broker {
                         "will deliver again what its consumer has not acknowledged",
                     ));
                 }
-                group.polls.push((call, most));
+                let place = group
+                    .polls
+                    .partition_point(|(poll, _)| poll.conn < call.conn);
+                group.polls.insert(place, (call, most));
                 None
             }
             Request::Heartbeat(poll) => {

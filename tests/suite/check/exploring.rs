@@ -390,6 +390,30 @@ fn no_hint_loses_an_outcome_of_the_real_models() {
 }
 
 #[test]
+fn what_jobs_and_consumers_forget_loses_no_outcome() {
+    let steps = "steps = [{ sql = 'SELECT v FROM t' }, { sql = 'UPDATE t SET v = :v + 1' }]";
+    let job = format!("[[job]]\nname = 'add'\nevery = '1s'\nticks = 2\n{steps}");
+    let consumer = format!(
+        "[[request]]\nname = 'ask'\ncount = 2\nsteps = [{{ publish = 'adds' }}]
+        [[consumer]]\nname = 'add'\ntopic = 'adds'\n{steps}"
+    );
+    for work in [job, consumer] {
+        let is_not =
+            |v| format!("[[invariant]]\nname = 'not-{v}'\nfinally = '(SELECT v FROM t) <> {v}'\n");
+        let text = format!(
+            "setup = ['CREATE TABLE t (v INT)', 'INSERT INTO t VALUES (0)']\n{work}\n{}",
+            String::from_iter((1..=4).map(is_not))
+        );
+        let design = Design::scenario("flow", &text).faults("none");
+        let mut remembering = Hints::ALL;
+        remembering.forget_since = false;
+        let all = outcomes(&design, Reductions::ALL, Hints::ALL);
+        assert!(all.len() > 1);
+        assert_eq!(all, outcomes(&design, Reductions::ALL, remembering));
+    }
+}
+
+#[test]
 fn the_reductions_lose_no_outcome_of_the_real_models() {
     let on_one = |design: Design| design.set("instances", 1);
     let inside = on_one(joins("monitor", "none").set("placement", "inside"));
