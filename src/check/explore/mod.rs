@@ -53,7 +53,7 @@ impl Default for Exploring<'_> {
             max_faults: 1,
             timeout: Duration::from_secs(60),
             schedules_max: u64::MAX,
-            more_schedules: 200_000,
+            more_schedules: 100_000,
             seeds: 1000,
             stories: true,
             reductions: Reductions::ALL,

@@ -47,15 +47,36 @@ const WRAPPERS: [(&str, &str); 8] = [
     ("{ try = [", "], catch = { sql = [] } }"),
 ];
 
+/// The same, where a clock decides: a lease in a column, a cooldown, a heartbeat that ages, and a window.
+const TIMED: [(&str, &str); 4] = [
+    (
+        "{ sql = 'UPDATE lease SET ends = NOW(3) + INTERVAL 2 SECOND WHERE ends <= NOW(3)' }, { return = true, if = ':changed = 0' }, ",
+        ", { sql = 'UPDATE lease SET ends = NOW(3)' }",
+    ),
+    (
+        "{ set = { t = ':now' } }, { sql = 'UPDATE lease SET stamp = :t WHERE stamp < :t - 5000' }, { return = true, if = ':changed = 0' }, ",
+        "",
+    ),
+    (
+        "{ sql = 'SELECT stamp FROM lease' }, { return = true, if = ':now - :stamp < 60000' }, { sql = 'UPDATE lease SET stamp = :now' }, ",
+        ", { sql = 'UPDATE lease SET stamp = 0' }",
+    ),
+    (
+        "{ sql = 'SELECT NOW(3) > ends + INTERVAL 1 HOUR AS is_open FROM lease' }, { return = true, if = 'NOT :is_open' }, ",
+        "",
+    ),
+];
+
 const FAULTS: [&str; 9] = [
     "none", "none", "pause", "slow", "crash", "drop", "throw", "cancel", "delay",
 ];
 
-fn generated(seed: u64) -> (String, &'static str) {
+fn generated(seed: u64, reads_clock: bool) -> (String, &'static str) {
     let mut rng = Rng::new(seed);
     let mut text = "setup = [
         'CREATE TABLE t (id INT PRIMARY KEY, v INT)', 'INSERT INTO t VALUES (1, 0), (2, 1)',
-        'CREATE TABLE seat (id INT AUTO_INCREMENT PRIMARY KEY, who INT)']
+        'CREATE TABLE seat (id INT AUTO_INCREMENT PRIMARY KEY, who INT)',
+        'CREATE TABLE lease (ends DATETIME(3), stamp BIGINT)', 'INSERT INTO lease VALUES (NOW(3), 0)']
         invariant = [
           { name = 'one-seat', always = '(SELECT COUNT(*) FROM seat) <= 1' },
           { name = 'in-stock', always = '(SELECT v FROM t WHERE id = 2) >= 0' },
@@ -70,19 +91,27 @@ fn generated(seed: u64) -> (String, &'static str) {
             let (before, after) = rng.among(&WRAPPERS);
             steps = format!("{before}{steps}{after}");
         }
+        if reads_clock {
+            let (before, after) = rng.among(&TIMED);
+            steps = format!("{before}{steps}{after}");
+        }
         text += &format!(
             "[[request]]\nname = 'r{kind}'\ncount = {}\nsteps = [{steps}]\n",
             2 / kinds
         );
     }
-    (text, rng.among(&FAULTS))
+    match reads_clock && rng.one_in(4) {
+        true => (text, rng.among(&["clock-jump", "clock-skew"])),
+        false => (text, rng.among(&FAULTS)),
+    }
 }
 
 #[test]
 fn check_finds_what_explore_finds_and_explore_holds_nothing_that_check_breaks() {
     let (mut broken, mut wrong) = (0, Vec::new());
-    for seed in 0..effort("LOCKLAB_FLOWS", 6) {
-        let (text, faults) = generated(seed);
+    let first = effort("LOCKLAB_FIRST_FLOW", 0);
+    for seed in first..first + effort("LOCKLAB_FLOWS", 6) {
+        let (text, faults) = generated(seed, seed % 3 > 0);
         let design = Design::scenario("flow", &text).faults(faults);
         let bounds = Exploring {
             seeds: 0,
@@ -141,7 +170,7 @@ fn check_finds_what_explore_finds_and_explore_holds_nothing_that_check_breaks() 
 fn check_finds_a_call_that_outlives_its_sender() {
     let release = "no-foreign-release";
     for (seed, property) in [(83, release), (337, release), (414, "one-seat")] {
-        let (text, faults) = generated(seed);
+        let (text, faults) = generated(seed, false);
         let design = Design::scenario("flow", &text).faults(faults);
         let sampling = Sampling {
             stop_early: true,
