@@ -85,6 +85,8 @@ impl<'a> Plan<'a> {
                 pool: settings.size(&settings::POOL, 10, Size::Scarce)?,
                 pool_timeout,
                 isolation: Isolation::default_of(database),
+                forced_isolation: None,
+                is_pooled: false,
                 work: Span::ZERO,
                 replicas: 0,
                 mysql_replica: None,
@@ -326,6 +328,12 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
+    /// Reads the `force-isolation` setting, for a design that has transactions.
+    pub fn use_transactions(&mut self) -> Result<(), PlanError> {
+        self.stack.forced_isolation = self.settings.optional(&settings::FORCE_ISOLATION)?;
+        Ok(())
+    }
+
     /// Says that a request may rightly spend this long on one thing. A wait with no limit does not count.
     pub fn allow_for(&mut self, duration: Duration) {
         self.may_wait_for_ever |= duration == FOREVER;
@@ -405,6 +413,7 @@ impl<'a> Plan<'a> {
         let takes_any_plan =
             self.uses_sql && self.settings.optional(&settings::STATISTICS)? == Some(true);
         let is_pooled = self.uses_sql && self.settings.optional(&settings::POOLER)? == Some(true);
+        self.stack.is_pooled = is_pooled;
         match self.database() {
             Dialect::Mysql if is_pooled => {
                 return Err(PlanError::Conflict(

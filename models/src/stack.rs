@@ -29,6 +29,10 @@ pub struct Stack {
     pub pool_timeout: Duration,
     /// Of transactions that name none.
     pub isolation: Isolation,
+    /// Of every transaction, whatever it names.
+    pub(crate) forced_isolation: Option<Isolation>,
+    /// Whether a pooler in transaction mode stands before the database.
+    pub is_pooled: bool,
     /// How long the application computes between a read and its write.
     pub work: Span,
     /// The replicas that the Redis client believes to be connected.

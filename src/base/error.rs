@@ -22,6 +22,12 @@ pub(crate) struct Place {
 }
 
 impl Error {
+    /// With these words before its own.
+    pub(crate) fn after(mut self, words: impl std::fmt::Display) -> Error {
+        self.message = format!("{words}: {}", self.message);
+        self
+    }
+
     pub(crate) fn new(message: impl ToString) -> Error {
         let (message, place) = (message.to_string(), None);
         Error { message, place }

@@ -16,6 +16,9 @@ pub(super) struct Arguments {
     /// Compare only these; may be repeated, or have commas between [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     strategy: Vec<String>,
+    /// Compare MySQL with PostgreSQL, each at each isolation level, in place of the strategies
+    #[arg(long)]
+    databases: bool,
     /// The kinds to try, each alone: none, all, or names with commas between
     #[arg(long, value_name = "KINDS", default_value = "all")]
     faults: String,
@@ -49,6 +52,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     let design = arguments.settings.apply(design)?;
     let comparing = Comparing {
         strategies: arguments.strategy.clone(),
+        databases: arguments.databases,
         ..Comparing::with_seeds(arguments.seeds)
     };
     let comparison = output::watched(Some(design.runs_to_compare(&comparing)?), |progress| {

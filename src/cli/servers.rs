@@ -1,4 +1,4 @@
-//! `--mysql` and `--redis`, and what `--engine live` does with them.
+//! `--mysql`, `--postgresql` and `--redis`, and what `--engine live` does with them.
 
 use clap::{Args, ValueEnum};
 
@@ -12,6 +12,9 @@ pub(super) struct ServerOptions {
     /// The MySQL for --engine live: mysql://USER:PASSWORD@HOST:PORT [env: LOCKLAB_MYSQL]
     #[arg(long, value_name = "URL")]
     mysql: Option<String>,
+    /// The PostgreSQL for --engine live: postgresql://USER:PASSWORD@HOST:PORT/DATABASE [env: LOCKLAB_POSTGRESQL]
+    #[arg(long, value_name = "URL")]
+    postgresql: Option<String>,
     /// The Redis for --engine live: redis://[USER:PASSWORD@]HOST:PORT[/DB] [env: LOCKLAB_REDIS]
     #[arg(long, value_name = "URL")]
     redis: Option<String>,
@@ -20,8 +23,10 @@ pub(super) struct ServerOptions {
 impl ServerOptions {
     /// Whoever names a server must not take the models' answer for that server's.
     pub fn refuse_if_named(&self) -> Result<(), Error> {
-        match self.mysql.is_some() || self.redis.is_some() {
-            true => Err(Error::new("--mysql and --redis need --engine live")),
+        match self.mysql.is_some() || self.postgresql.is_some() || self.redis.is_some() {
+            true => Err(Error::new(
+                "--postgresql, --mysql and --redis need --engine live",
+            )),
             false => Ok(()),
         }
     }
@@ -39,7 +44,10 @@ impl ServerOptions {
             url(&self.mysql, "LOCKLAB_MYSQL"),
             url(&self.redis, "LOCKLAB_REDIS"),
         );
-        let live = crate::live::Live::new(mysql.as_deref(), redis.as_deref())?;
+        let mut live = crate::live::Live::new(mysql.as_deref(), redis.as_deref())?;
+        if let Some(url) = url(&self.postgresql, "LOCKLAB_POSTGRESQL") {
+            live = live.with_postgresql(&url)?;
+        }
         Ok(live.stopped_by(super::output::interruptible()))
     }
 
@@ -81,7 +89,7 @@ impl ServerOptions {
 enum Place {
     /// locklab's models
     Sim,
-    /// Real MySQL and Redis servers
+    /// Real MySQL, PostgreSQL and Redis servers
     Live,
 }
 

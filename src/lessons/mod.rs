@@ -25,7 +25,8 @@ macro_rules! course {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("course/", $name, ".toml")))),*] };
 }
 
-/// In order: the database alone, locks and transactions, Redis locks, queues, and the client libraries.
+/// In order: the database alone, locks and transactions, Redis locks, queues, the client libraries,
+/// and where PostgreSQL differs from MySQL.
 const COURSE: &[(&str, &str)] = course![
     "lost-update",
     "foreign-key-deadlock",
@@ -47,7 +48,10 @@ const COURSE: &[(&str, &str)] = course![
     "queue-repeats",
     "owner-is-a-thread",
     "checked-exception",
-    "retry-inside"
+    "retry-inside",
+    "no-gap-locks",
+    "aborted-transaction",
+    "repeatable-read"
 ];
 
 /// One lesson, before it is run.

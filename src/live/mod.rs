@@ -1,4 +1,4 @@
-//! The models against the real thing: cases recorded from MySQL and Redis and, with the feature
+//! The models against the real thing: cases recorded from MySQL, PostgreSQL and Redis and, with the feature
 //! `live`, the servers themselves.
 
 #[cfg(feature = "live")]

@@ -2,10 +2,10 @@
 
 use std::fs;
 
+use locklab::live::Live;
 use locklab::script::Case;
 
-fn all_agree(folder: &str, at_least: usize) {
-    let live = crate::live();
+fn all_agree(live: &Live, folder: &str, at_least: usize) {
     let files = fs::read_dir(folder)
         .unwrap()
         .map(|file| file.unwrap().path());
@@ -28,11 +28,16 @@ fn all_agree(folder: &str, at_least: usize) {
 
 #[test]
 fn redis() {
-    all_agree("tests/cases/redis", 36);
+    all_agree(&crate::live(), "tests/cases/redis", 36);
 }
 
 #[test]
 fn mysql() {
-    all_agree("tests/cases/mysql", 90);
-    all_agree("tests/cases/mysql/plans", 2);
+    all_agree(&crate::live(), "tests/cases/mysql", 90);
+    all_agree(&crate::live(), "tests/cases/mysql/plans", 2);
+}
+
+#[test]
+fn postgresql() {
+    all_agree(&crate::postgresql(), "tests/cases/postgresql", 44);
 }

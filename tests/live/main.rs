@@ -1,10 +1,12 @@
-//! Tests on real servers, named by LOCKLAB_MYSQL and LOCKLAB_REDIS. `.ci/live` starts some.
+//! Tests on real servers, named by LOCKLAB_MYSQL, LOCKLAB_POSTGRESQL and LOCKLAB_REDIS. `.ci/live` starts some.
 
 mod cases;
 mod designs;
 mod differential_mysql;
 mod differential_mysql_moves;
 mod differential_mysql_themes;
+mod differential_postgresql;
+mod differential_postgresql_themes;
 mod differential_redis;
 mod mysql_client;
 mod mysql_expression_forms;
@@ -13,6 +15,7 @@ mod mysql_letters;
 mod mysql_locks;
 mod mysql_plans;
 mod mysql_races;
+mod postgresql_designs;
 #[cfg(feature = "redis-rs")]
 mod real_code;
 mod safety;
@@ -26,6 +29,13 @@ fn url(variable: &str) -> String {
 
 fn live() -> Live {
     Live::new(Some(&url("LOCKLAB_MYSQL")), Some(&url("LOCKLAB_REDIS"))).unwrap()
+}
+
+fn postgresql() -> Live {
+    Live::new(None, None)
+        .unwrap()
+        .with_postgresql(&url("LOCKLAB_POSTGRESQL"))
+        .unwrap()
 }
 
 /// How many cases a differential test generates: LOCKLAB_CASES, or a small batch.

@@ -8,7 +8,7 @@ pub enum Answer {
     Changed(u64),
     /// Each value as the server prints it.
     Rows(Vec<Vec<Option<String>>>),
-    Error(u16),
+    Error(u32),
 }
 
 impl Answer {
@@ -78,7 +78,7 @@ impl Client {
             ))
         });
         match answer {
-            Err(mysql_async::Error::Server(error)) => Answer::Error(error.code),
+            Err(mysql_async::Error::Server(error)) => Answer::Error(error.code.into()),
             other => other.unwrap_or_else(|error| panic!("{sql}: {error}")),
         }
     }

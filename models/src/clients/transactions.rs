@@ -263,7 +263,13 @@ impl App {
                 // A scope with no transaction gives its connection back first.
                 let keeps_a_connection = self.thread.kept.take().is_some();
                 let opened = self
-                    .open(isolation.unwrap_or(self.stack().isolation), is_read_only)
+                    .open(
+                        self.stack()
+                            .forced_isolation
+                            .or(isolation)
+                            .unwrap_or(self.stack().isolation),
+                        is_read_only,
+                    )
                     .await;
                 let new = opened
                     .inspect_err(|_| self.thread.kept.set(keeps_a_connection.then_some(None)))?;

@@ -188,6 +188,7 @@ settings! {
     PLACEMENT: Placement = "placement", |text| one_of(text, &Placement::ALL.map(|p| (p.name(), p))),
         "Where the lock stands against the transaction (outside)";
     ISOLATION: Isolation = "isolation", Isolation::parse, "read-committed (PostgreSQL's default), repeatable-read (MySQL's) or serializable";
+    FORCE_ISOLATION: Isolation = "force-isolation", Isolation::parse, "The level of every transaction, even of one that names another";
     WAIT: Duration = "wait", values::wait, "How long a request tries to get a lock, or forever";
     LEASE: Duration = "lease", positive_duration, "How long a lock lives unless it is released";
     PERMITS: u32 = "permits", count::<1, REQUESTS_MAX>, "How many requests a semaphore admits at once (1)";

@@ -1,6 +1,7 @@
 //! Strategies side by side: which faults break what, and what each costs when nothing fails.
 
 mod costs;
+mod databases;
 mod safety;
 mod variants;
 
@@ -24,6 +25,8 @@ pub(crate) const AS_WRITTEN: &str = "as written";
 pub struct Comparing<'a> {
     /// If empty, all that the target takes.
     pub strategies: Vec<String>,
+    /// Runs each strategy on both databases, at each isolation level. With no strategies, the design is as it is.
+    pub databases: bool,
     /// Seeds for each cell of the safety table, on an instance of a few requests.
     pub seeds: u64,
     /// Further seeds for each cell at the design's own size, where pools run dry and queues grow.
@@ -39,6 +42,7 @@ impl Comparing<'_> {
     pub fn with_seeds(seeds: u64) -> Self {
         Comparing {
             strategies: Vec::new(),
+            databases: false,
             seeds,
             full_size_seeds: seeds.div_ceil(100),
             cost_seeds: 20,
@@ -102,10 +106,12 @@ impl Design {
     /// # Ok::<(), locklab::Error>(())
     /// ```
     pub fn compare(&self, comparing: &Comparing<'_>) -> Result<Comparison, Error> {
-        let designs = self.with_each_strategy(&comparing.strategies)?;
+        let designs = self.rows_to_compare(comparing)?;
         let costs = designs.par_iter().map(|design| {
             let design = design.only_what_applies(locklab_sim::Faults::NONE)?;
-            design.costs_watched(comparing.cost_seeds, comparing.progress)
+            let mut costs = design.costs_watched(comparing.cost_seeds, comparing.progress)?;
+            costs.strategy = design.row_name(comparing);
+            Ok::<_, Error>(costs)
         });
         let costs: Vec<_> = costs.collect();
         Ok(Comparison {

@@ -201,7 +201,7 @@ impl Layout {
             return Err(Error::new("there are no seeds to run"));
         }
         let asked = design.faults.clone()?;
-        let designs = design.with_each_strategy(&comparing.strategies)?;
+        let designs = design.rows_to_compare(comparing)?;
         let mut applying = Faults::NONE;
         for design in &designs {
             let built = design.assemble(asked.unwrap_or(Faults::ALL))?;
@@ -220,7 +220,7 @@ impl Layout {
             let cells = faults
                 .iter()
                 .map(|fault| searches(design, *fault, comparing));
-            let name = design.strategy_name().unwrap_or(AS_WRITTEN).to_owned();
+            let name = design.row_name(comparing).unwrap_or(AS_WRITTEN.to_owned());
             Ok((name, cells.collect::<Result<_, Error>>()?))
         };
         let rows = designs.iter().map(row).collect::<Result<_, Error>>()?;

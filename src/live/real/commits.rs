@@ -1,22 +1,22 @@
-//! Works out what each commit changed, which the model reports by itself and MySQL does not.
+//! Works out what each commit changed, which the model reports by itself and a real server does not.
 
 use std::collections::BTreeMap;
 
-use locklab_models::servers::mysql::{Committed, ErrorCode, Query, Reply, Row, RowChange};
+use locklab_models::servers::database::{
+    Committed, Dialect, ErrorCode, Query, Reply, Row, RowChange, SqlServer, Statement,
+};
 use locklab_sim::RequestId;
 use smol_str::SmolStr;
 
-use super::database::{Database, Finished};
-use super::{Error, Kind};
-
-const COLUMNS: &str = "
-    SELECT table_name, column_key = 'PRI' FROM information_schema.columns
-    WHERE table_schema = DATABASE() ORDER BY table_name, ordinal_position";
+use super::Error;
+use super::sessions::{Finished, Sessions};
 
 #[derive(Default)]
 struct Table {
     /// For each column, whether it is in the primary key.
     in_key: Vec<bool>,
+    /// What reads it. No statement can use a table that has none.
+    all: Option<Statement>,
     /// By primary key. Without one, by the whole row and its place among its equals.
     rows: BTreeMap<(Row, usize), Row>,
 }
@@ -25,12 +25,15 @@ struct Table {
 #[derive(Default)]
 struct Open {
     wrote: bool,
+    /// PostgreSQL has aborted it, so that its COMMIT rolls back.
+    is_aborted: bool,
     works: Vec<RequestId>,
     /// Each name, and how many works there were then.
     savepoints: Vec<(String, usize)>,
 }
 
 pub(super) struct Commits {
+    dialect: Dialect,
     tables: BTreeMap<SmolStr, Table>,
     open: BTreeMap<u32, Open>,
     /// The works of the writing transactions that have committed since the tables were last read.
@@ -38,17 +41,29 @@ pub(super) struct Commits {
 }
 
 impl Commits {
-    pub fn new(database: &mut Database) -> Result<Commits, Error> {
-        let mut tables = BTreeMap::<SmolStr, Table>::new();
-        for (table, in_key) in database.monitor::<(String, bool)>(COLUMNS)? {
-            tables.entry(table.into()).or_default().in_key.push(in_key);
+    pub fn new(model: &SqlServer) -> Commits {
+        let tables = model.tables().into_iter().map(|table| {
+            let in_key = (0..table.columns.len()).map(|column| table.primary_key.contains(&column));
+            let all = model.dialect().statement(&format!(
+                "SELECT * FROM {}",
+                model.dialect().quote(&table.name)
+            ));
+            let all = all.ok().filter(|all| model.check(*all).is_ok());
+            (
+                table.name.clone(),
+                Table {
+                    all,
+                    in_key: in_key.collect(),
+                    ..Table::default()
+                },
+            )
+        });
+        Commits {
+            dialect: model.dialect(),
+            tables: tables.collect(),
+            open: BTreeMap::new(),
+            unreported: Some(Vec::new()),
         }
-        let (open, unreported) = (BTreeMap::new(), Some(Vec::new()));
-        Ok(Commits {
-            tables,
-            open,
-            unreported,
-        })
     }
 
     pub fn follow(&mut self, query: &Query, by: Option<RequestId>, finished: &Finished) {
@@ -63,8 +78,16 @@ impl Commits {
         let mut commits = !finished.in_transaction;
         match (&finished.reply, &words[..]) {
             (Reply::Error(ErrorCode::DEADLOCK), _) => return,
-            (Reply::Error(_), _) => commits = false,
+            (Reply::Error(_), _)
+                if self.dialect == Dialect::Postgresql && !finished.in_transaction =>
+            {
+                return;
+            }
+            (Reply::Error(_), _) => {
+                (commits, open.is_aborted) = (false, self.dialect == Dialect::Postgresql)
+            }
             (_, ["rollback", .., name]) if words.contains(&"to") => {
+                open.is_aborted = false;
                 let savepoint = open.savepoints.iter().rfind(|(known, _)| known == name);
                 open.works
                     .truncate(savepoint.map_or(0, |(_, works)| *works));
@@ -73,32 +96,33 @@ impl Commits {
             (_, ["savepoint", name]) => open.savepoints.push((name.to_string(), open.works.len())),
             // These commit what came before, even if they begin another transaction.
             (_, ["begin" | "start" | "commit", ..]) => commits = true,
-            (Reply::Done { matched, .. }, _) if query.statement.writes() => {
+            (reply, _) if query.statement.writes() => {
                 open.wrote = true;
-                open.works.extend(by.filter(|_| query.work && *matched > 0));
+                open.works
+                    .extend(by.filter(|_| query.work && query.statement.has_written(reply)));
             }
             _ => {}
         }
         if !commits {
             self.open.insert(finished.session, open);
-        } else if open.wrote {
+        } else if open.wrote && !open.is_aborted {
             self.unreported.get_or_insert_default().extend(open.works);
         }
     }
 
     /// What has been committed since the last time, as one commit. At first that is the set-up.
-    pub fn take(&mut self, database: &mut Database) -> Result<Option<Committed>, Error> {
+    pub fn take(&mut self, database: &mut dyn Sessions) -> Result<Option<Committed>, Error> {
         let Some(works) = self.unreported.take() else {
             return Ok(None);
         };
         let mut rows = Vec::new();
         for (name, table) in &mut self.tables {
-            let reply = database.read(&format!("SELECT * FROM `{}`", name.replace('`', "``")))?;
-            let Reply::Rows(current) = reply else {
-                return Err(Error::Server(
-                    Kind::Mysql,
-                    format!("reading {name} gave {reply}"),
-                ));
+            let Some(all) = table.all else {
+                continue;
+            };
+            let current = match database.peek(&Query::new(all, []))? {
+                Reply::Rows(current) => current,
+                other => return Err(Error::Refused(format!("reading {name} gave {other}"))),
             };
             let change = |(before, after)| RowChange {
                 table: name.clone(),

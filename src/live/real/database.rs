@@ -11,6 +11,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::confine::confine;
 use super::mysql::{Address, broken, execute};
+use super::sessions::{Finished, Sessions};
 use super::{Error, Kind, Live, fresh_name, within};
 use crate::live::script::mysql::{Stage, Waiting};
 
@@ -73,14 +74,6 @@ struct Session {
     /// The connection closes once this is gone and its statements have run.
     statements: Option<UnboundedSender<String>>,
     unanswered: usize,
-}
-
-/// A statement that has ended.
-pub(super) struct Finished {
-    pub session: u32,
-    pub reply: Reply,
-    /// Whether it left a transaction open. An error does not say.
-    pub in_transaction: bool,
 }
 
 enum Report {
@@ -374,6 +367,24 @@ impl Database {
             })
         };
         Ok(waits.into_iter().filter_map(numbered).collect())
+    }
+}
+
+impl Sessions for Database {
+    fn submit(&mut self, session: u32, query: &Query) -> Result<(), Error> {
+        Database::submit(self, session, query)
+    }
+
+    fn close(&mut self, session: u32) -> Result<(), Error> {
+        Database::close(self, session)
+    }
+
+    fn finish(&mut self) -> Result<Vec<Finished>, Error> {
+        Database::finish(self)
+    }
+
+    fn peek(&mut self, query: &Query) -> Result<Reply, Error> {
+        Database::peek(self, query)
     }
 }
 

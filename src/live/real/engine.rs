@@ -6,7 +6,7 @@ use std::time::Duration;
 use locklab_models::flow::BROKER;
 use locklab_models::servers::mysql::{self, Query};
 use locklab_models::servers::redis::Redis;
-use locklab_models::{Blueprint, MYSQL, REDIS};
+use locklab_models::{Blueprint, DATABASE, REDIS};
 use locklab_properties::{Needs, Property};
 use locklab_sim::{
     AnyServer, Call, Choices, ConnId, Context, Deadline, Erased, Fault, Faults, Mono, NodeId, Now,
@@ -50,6 +50,9 @@ impl Engine for Live {
             }
             None if stack.mysql_replica.is_some() => {
                 "the live engine has no replicas, so it cannot run mysql-replica".into()
+            }
+            None if stack.is_pooled => {
+                "the live engine has no pooler, so it cannot run pooler=transaction".into()
             }
             None => return Ok(()),
         };
@@ -97,9 +100,9 @@ impl System for OnRealServers<'_> {
                 return model;
             }
             let shared = self.shared.clone();
-            if node == MYSQL.node() {
+            if node == DATABASE.node() {
                 let glance = None;
-                return Box::new(Erased(RealMysql { shared, glance }));
+                return Box::new(Erased(RealDatabase { shared, glance }));
             }
             let main = self.blueprint.stack().server::<Redis>(REDIS);
             let watched =
@@ -119,12 +122,12 @@ impl System for OnRealServers<'_> {
 }
 
 #[derive(Clone, Hash)]
-struct RealMysql {
+struct RealDatabase {
     shared: Shared,
     glance: Option<Mono>,
 }
 
-impl RealMysql {
+impl RealDatabase {
     fn act(
         &mut self,
         cx: &mut Context<'_, Self>,
@@ -148,7 +151,7 @@ impl RealMysql {
     }
 }
 
-impl Server for RealMysql {
+impl Server for RealDatabase {
     type Request = Query;
     type Reply = mysql::Reply;
 
@@ -162,7 +165,7 @@ impl Server for RealMysql {
     }
 
     fn disconnected(&mut self, conn: ConnId, cx: &mut Context<'_, Self>) {
-        self.act(cx, |servers| servers.disconnect(MYSQL.node(), conn));
+        self.act(cx, |servers| servers.disconnect(DATABASE.node(), conn));
     }
 
     fn deadline(&self) -> Option<Deadline> {

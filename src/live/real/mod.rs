@@ -1,4 +1,4 @@
-//! Real MySQL and Redis servers, used without touching anything else on them.
+//! Real MySQL, PostgreSQL and Redis servers, used without touching anything else on them.
 //!
 //! Every run gets a database, and a prefix for keys, channels and named locks, that no other has.
 //! Dropping the run removes them. The API blocks; tokio runs only inside it.
@@ -11,10 +11,12 @@ mod expiries;
 mod keys;
 mod mysql;
 mod packing;
+mod postgresql;
 mod redis;
 mod redis_node;
 mod replay;
 mod servers;
+mod sessions;
 mod shared;
 
 use std::fmt;
@@ -22,6 +24,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use locklab_models::servers::database::SqlServer;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::check::Progress;
@@ -29,17 +32,20 @@ use crate::live::script::{Case, CaseError, Line};
 
 pub use database::Database;
 pub use keys::Keys;
+pub use postgresql::PostgresqlDatabase;
 
 /// A server that takes longer to connect, or over a trivial command, counts as unreachable.
 const PROMPT: Duration = Duration::from_secs(5);
 /// How long an interrupt can go unnoticed.
 const TICK: Duration = Duration::from_millis(50);
 
-/// The two kinds of real server.
+/// The kinds of real server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A MySQL server.
     Mysql,
+    /// A PostgreSQL server.
+    Postgresql,
     /// A Redis server.
     Redis,
 }
@@ -48,6 +54,9 @@ impl Kind {
     fn how_to_name(self) -> &'static str {
         match self {
             Kind::Mysql => "--mysql or LOCKLAB_MYSQL takes mysql://USER:PASSWORD@HOST:PORT",
+            Kind::Postgresql => {
+                "--postgresql or LOCKLAB_POSTGRESQL takes postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+            }
             Kind::Redis => "--redis or LOCKLAB_REDIS takes redis://[USER:PASSWORD@]HOST:PORT[/DB]",
         }
     }
@@ -57,6 +66,7 @@ impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Kind::Mysql => "MySQL",
+            Kind::Postgresql => "PostgreSQL",
             Kind::Redis => "Redis",
         })
     }
@@ -111,6 +121,7 @@ impl From<Error> for crate::base::Error {
 pub struct Live {
     runtime: Arc<Runtime>,
     mysql: Option<mysql::Address>,
+    postgresql: Option<postgresql::Address>,
     redis: Option<redis::Address>,
     progress: Option<&'static Progress>,
 }
@@ -122,8 +133,15 @@ impl Live {
             mysql: mysql.map(mysql::Address::parse).transpose()?,
             redis: redis.map(redis::Address::parse).transpose()?,
             runtime: Arc::new(Builder::new_current_thread().enable_all().build()?),
+            postgresql: None,
             progress: None,
         })
+    }
+
+    /// Names a PostgreSQL too. Its account must be able to create databases.
+    pub fn with_postgresql(self, url: &str) -> Result<Live, Error> {
+        let postgresql = Some(postgresql::Address::parse(url)?);
+        Ok(Live { postgresql, ..self })
     }
 
     /// Once `progress` is stopped, a run cleans up and ends with [`Error::Interrupted`].
@@ -135,6 +153,9 @@ impl Live {
     /// Runs a case on the server of its kind, and sets each step against what it expects.
     pub fn play(&self, case: &Case) -> Result<Vec<Line>, Error> {
         Ok(match case {
+            Case::Mysql(case) if let SqlServer::Postgresql(model) = case.server() => {
+                case.judge(&case.play_on(&mut self.postgresql_database(model, &case.setup)?)?)
+            }
             Case::Mysql(case) => case.judge(&case.play_on(&mut self.database(&case.setup)?)?),
             Case::Redis(case) => case.judge(&case.play_on(&mut self.keys()?)?),
         })

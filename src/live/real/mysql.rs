@@ -64,7 +64,7 @@ pub(super) async fn execute(conn: &mut Conn, sql: &str) -> Result<Reply, Error> 
         Ok(Reply::Rows(rows.iter().map(row).collect()))
     };
     match running.await {
-        Err(mysql_async::Error::Server(error)) => Ok(Reply::Error(ErrorCode(error.code))),
+        Err(mysql_async::Error::Server(error)) => Ok(Reply::Error(ErrorCode(error.code.into()))),
         other => other.map_err(broken),
     }
 }

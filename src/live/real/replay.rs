@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-use locklab_models::MYSQL;
+use locklab_models::DATABASE;
 use locklab_models::servers::mysql::{self, Committed, ErrorCode, Query, Value};
 use locklab_models::servers::redis::{self, Command, command};
 use locklab_properties::Monitor;
@@ -188,7 +188,7 @@ impl Mirror<'_, '_> {
         }
         self.tell(event, model);
         match event.kind {
-            EventKind::Served(..) | EventKind::Disconnected(_) if node == MYSQL.node() => {
+            EventKind::Served(..) | EventKind::Disconnected(_) if node == DATABASE.node() => {
                 self.settle(model)
             }
             _ => Ok(()),
@@ -211,7 +211,7 @@ impl Mirror<'_, '_> {
         let settled = self.servers.get_mut().settle()?;
         self.answered.extend(settled.replies);
         if let Some(committed) = &settled.committed {
-            let (at, node, kind) = (model.now(), MYSQL.node(), EventKind::Noted(committed));
+            let (at, node, kind) = (model.now(), DATABASE.node(), EventKind::Noted(committed));
             self.tell(
                 &Event {
                     at,
@@ -229,6 +229,8 @@ impl Mirror<'_, '_> {
     fn check_nothing_came_early(&self) -> Result<(), Stop> {
         let timeouts = [
             mysql::Reply::Error(ErrorCode::LOCK_WAIT_TIMEOUT),
+            mysql::Reply::Error(mysql::sqlstate::LOCK_NOT_AVAILABLE),
+            mysql::Reply::Error(mysql::sqlstate::QUERY_CANCELED),
             mysql::Reply::of(Value::Int(0)),
         ];
         let mut answered = self.answered.iter();

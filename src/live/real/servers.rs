@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use locklab_models::servers::mysql::{self, Committed, Query, Statement};
+use locklab_models::servers::mysql::{self, Committed, Query, SqlServer};
 use locklab_models::servers::redis::{self, Command, Redis, Word, command};
 use locklab_models::{Blueprint, REDIS};
 use locklab_sim::{Call, Choices, ConnId, Mono, NodeId};
 
 use super::commits::Commits;
 use super::expiries::{Expiries, Expiry, MARGIN, Reading};
-use super::{Database, Error, Keys, Live, TICK};
+use super::sessions::Sessions;
+use super::{Error, Keys, Live, TICK};
 use crate::live::script::redis::Stage;
 
 /// Redis counts whole milliseconds, and keeps a key through its last.
@@ -22,7 +23,7 @@ struct InFlight {
     sent: (Mono, Instant),
 }
 
-/// What MySQL has done since it was last asked.
+/// What the database has done since it was last asked.
 pub(super) struct Settled {
     pub committed: Option<Committed>,
     pub replies: Vec<(Call, mysql::Reply)>,
@@ -31,7 +32,7 @@ pub(super) struct Settled {
 pub(super) struct Servers {
     live: Live,
     conns: Vec<ConnId>,
-    database: Database,
+    database: Box<dyn Sessions>,
     commits: Commits,
     in_flight: BTreeMap<u32, VecDeque<InFlight>>,
     /// Each Redis of the design is a prefix of its own on the one real server.
@@ -52,15 +53,24 @@ impl Servers {
         let keys = nodes
             .map(|node| Ok((node, live.keys()?)))
             .collect::<Result<_, Error>>()?;
-        let setup = (blueprint.choose_database(choices).statements.iter())
-            .flat_map(|script| Statement::split(script))
-            .map(|text| Statement::parse(text).map_err(|error| Error::Refused(error.message)))
+        let start = blueprint.choose_database(choices);
+        let (model, dialect) = (&start.mysql, start.mysql.dialect());
+        let setup = (start.statements.iter())
+            .flat_map(|script| dialect.split(script))
+            .map(|text| {
+                dialect
+                    .statement(text)
+                    .map_err(|error| Error::Refused(error.message))
+            })
             .collect::<Result<Vec<_>, _>>()?;
-        let mut database = live.database(&setup)?;
+        let database: Box<dyn Sessions> = match model {
+            SqlServer::Mysql(_) => Box::new(live.database(&setup)?),
+            SqlServer::Postgresql(model) => Box::new(live.postgresql_database(model, &setup)?),
+        };
         let mut servers = Servers {
             live: live.clone(),
             conns: Vec::new(),
-            commits: Commits::new(&mut database)?,
+            commits: Commits::new(model),
             database,
             in_flight: BTreeMap::new(),
             keys,
@@ -146,7 +156,7 @@ impl Servers {
                 replies.push((call, finished.reply));
             }
         }
-        let committed = self.commits.take(&mut self.database)?;
+        let committed = self.commits.take(&mut *self.database)?;
         Ok(Settled { committed, replies })
     }
 

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use locklab_models::servers::database::{Dialect, Query, Reply, SqlServer, Statement, Value};
+use locklab_models::servers::mysql::Mysql;
 use locklab_models::settings::DATABASE;
-use locklab_sim::{Choices, Rig, Sent, Server};
+use locklab_sim::{Choices, Rig, Sent, Server, Wait};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use toml::Spanned;
@@ -333,9 +334,9 @@ impl Case {
         })
     }
 
-    /// The database that it is written for.
-    pub fn dialect(&self) -> Dialect {
-        self.model.dialect()
+    /// The model of the database that it is written for, after the set-up.
+    pub fn server(&self) -> &SqlServer {
+        &self.model
     }
 
     /// Plays the steps on the model or on a real server.
@@ -417,7 +418,35 @@ impl Case {
     }
 }
 
-impl Stage for Rig<SqlServer> {
+/// A model of a database, as a stage.
+pub trait Modelled: Server<Request = Query, Reply = Reply> {
+    /// See [`SqlServer::is_midway`].
+    fn is_midway(&self) -> bool;
+    /// See [`SqlServer::lock_waits`].
+    fn lock_waits(&self) -> Vec<Wait>;
+}
+
+impl Modelled for SqlServer {
+    fn is_midway(&self) -> bool {
+        SqlServer::is_midway(self)
+    }
+
+    fn lock_waits(&self) -> Vec<Wait> {
+        SqlServer::lock_waits(self)
+    }
+}
+
+impl Modelled for Mysql {
+    fn is_midway(&self) -> bool {
+        Mysql::is_midway(self)
+    }
+
+    fn lock_waits(&self) -> Vec<Wait> {
+        Mysql::lock_waits(self)
+    }
+}
+
+impl<S: Modelled> Stage for Rig<S> {
     type Error = CaseError;
 
     fn send(&mut self, conn: u32, statement: Statement) -> Result<(), CaseError> {

@@ -173,3 +173,37 @@ fn a_file_with_no_lock_step_is_one_row() {
         output.stderr
     );
 }
+
+#[test]
+fn one_flow_on_both_databases_at_each_level() {
+    let comparing = Comparing {
+        databases: true,
+        cost_seeds: 1,
+        ..Comparing::with_seeds(40)
+    };
+    let compare = |file: &str| {
+        Design::new(&format!("tests/data/postgresql/{file}.toml"))
+            .faults("none")
+            .compare(&comparing)
+    };
+    let rows = compare("write-back-at-repeatable-read")
+        .unwrap()
+        .safety
+        .rows;
+    let broken = rows
+        .iter()
+        .filter(|row| row.cells[0].breaks("one-at-a-time").is_some());
+    assert_eq!(rows.len(), 6);
+    assert_eq!(
+        Vec::from_iter(broken.map(|row| &row.strategy)),
+        [
+            "mysql, read-committed",
+            "mysql, repeatable-read",
+            "postgresql, read-committed"
+        ]
+    );
+    let refusal = compare("rails-claim-by-update-all")
+        .unwrap_err()
+        .to_string();
+    assert!(refusal.contains("suits both, and on MySQL"), "{refusal}");
+}

@@ -397,25 +397,12 @@ impl Statement {
         &self.0.postgresql_plans
     }
 
-    /// Its text with no name of a schema, and with this for each parameter.
+    /// Its text with this for each parameter, and with a COPY as an INSERT.
     pub(crate) fn spelled_with(self, literal: impl Fn(usize) -> String) -> String {
-        let Parsed {
-            placeholders,
-            qualifiers,
-            ..
-        } = &self.0.parsed;
-        let values = placeholders
-            .iter()
-            .map(|(place, nth)| (place, literal(*nth)));
-        let mut edits: Vec<_> = values
-            .chain(qualifiers.iter().map(|place| (place, " ".to_owned())))
-            .collect();
-        edits.sort_by_key(|(place, _)| place.start);
         let mut text = parse::copy_as_insert(self.text()).unwrap_or_else(|| self.text().to_owned());
-        edits
-            .into_iter()
-            .rev()
-            .for_each(|(place, with)| text.replace_range(place.clone(), &with));
+        for (place, nth) in self.0.parsed.placeholders.iter().rev() {
+            text.replace_range(place.clone(), &literal(*nth));
+        }
         text
     }
 

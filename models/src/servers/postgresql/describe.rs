@@ -39,41 +39,6 @@ impl Postgresql {
         Ok(&self.plan_without_values(statement)?.labels)
     }
 
-    /// A statement's text with its values written in, as a driver would send them, and with no name of a schema.
-    pub fn text_to_send(&self, statement: Statement, params: &[Value]) -> Result<String, SqlError> {
-        let plan = self.plan(statement, params)?;
-        let literal = |nth: usize| {
-            let (value, kind) = (&params[nth], Type::of(&params[nth]));
-            let sent = plan.sent_as[nth].and_then(|to| {
-                Some((
-                    super::types::cast::convert(
-                        value,
-                        kind,
-                        to,
-                        super::types::cast::Coercion::Explicit,
-                    )
-                    .ok()?,
-                    to,
-                ))
-            });
-            let (value, kind) = sent
-                .as_ref()
-                .map_or((value, kind), |(value, to)| (value, *to));
-            let quoted = format!(
-                "'{}'",
-                super::types::text::write(value, kind).replace('\'', "''")
-            );
-            match kind {
-                Type::Null => "NULL".to_owned(),
-                Type::Unknown => quoted,
-                _ => format!("({quoted}::{kind})"),
-            }
-        };
-        Ok(statement
-            .in_dialect(crate::sql::Dialect::Postgresql)?
-            .spelled_with(literal))
-    }
-
     /// Whether a default reads the clock.
     pub fn has_timestamps(&self) -> bool {
         let columns = self

@@ -22,6 +22,7 @@ mod show;
 mod storage;
 mod transaction;
 mod types;
+mod wire;
 
 pub(super) use self::plan::Plans;
 pub use self::server::Postgresql;

@@ -154,6 +154,7 @@ impl<'a> Compiler<'a, '_> {
             propagation,
         );
         begin.isolation = self.optional(&written.isolation, Isolation::parse)?;
+        self.plan.use_transactions()?;
         if begin.isolation.is_none() {
             self.plan.isolation()?;
         }
