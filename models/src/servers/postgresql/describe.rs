@@ -78,6 +78,41 @@ impl Postgresql {
         }
     }
 
+    fn column_at(&self, table: &str, column: usize) -> Option<&'static Column> {
+        let table = self.schema.catalog.table(table).ok()?;
+        self.schema.table(table).columns.get(column)
+    }
+
+    /// The sequence from which a column's default comes.
+    pub fn sequence_of(&self, table: &str, column: usize) -> Option<SmolStr> {
+        let column = self.column_at(table, column)?;
+        let name = std::cell::RefCell::new(column.sequence.clone());
+        column.default.as_ref()?.any(&|part| match part {
+            Expr::Value(Value::Text(text)) => {
+                let last = text.rsplit('.').next().unwrap_or_default();
+                name.borrow_mut()
+                    .get_or_insert(last.trim_matches('"').into());
+                true
+            }
+            _ => false,
+        });
+        name.into_inner().filter(|_| column.is_counted())
+    }
+
+    /// A value for a column that takes only text of its own form. A UUID differs by `serial`.
+    pub fn example_for(&self, table: &str, column: usize, serial: i64) -> Option<Value> {
+        let text = match self.column_at(table, column)?.kind {
+            Type::Uuid => format!("dddddddd-0000-4000-8000-{serial:012}"),
+            Type::Enum(kind) => kind.labels.first()?.to_string(),
+            Type::Json | Type::Jsonb | Type::Array(_) => "{}".to_owned(),
+            Type::Time | Type::Interval => "00:00:00".to_owned(),
+            Type::Range(_) => "empty".to_owned(),
+            Type::Opaque("inet" | "cidr") => "192.0.2.1".to_owned(),
+            _ => return None,
+        };
+        Some(text.as_str().into())
+    }
+
     /// All tables, in the order of their definitions.
     pub fn tables(&self) -> Vec<TableInfo> {
         let schema = self.schema;

@@ -86,7 +86,7 @@ fn make_interval(args: &[Value]) -> Outcome {
 
 fn in_utc(args: &[Value]) -> Outcome {
     let is_utc = ["utc", "gmt", "etc/utc"].contains(&string(&args[0]).to_lowercase().as_str());
-    is_utc.then(|| args[1].clone()).ok_or(ErrorCode::NAMED_ZONE)
+    is_utc.then(|| args[1].clone()).ok_or(ErrorCode::ODD_VALUE)
 }
 
 fn truncate(unit: &str, value: &Value) -> Outcome {

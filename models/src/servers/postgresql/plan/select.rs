@@ -338,6 +338,12 @@ impl Binder<'_> {
             (Fold::Count | Fold::Number(_), _) | (Fold::Sum, Some(Type::Int(..8))) => Type::BIGINT,
             (Fold::Sum | Fold::Avg, Some(Type::Int(_) | Type::Numeric(_))) => Type::NUMERIC,
             (Fold::Sum | Fold::Avg, Some(Type::Float(_))) => Type::DOUBLE,
+            (Fold::Min | Fold::Max, Some(kind @ (Type::Uuid | Type::Jsonb))) => {
+                return Err(SqlError::new(
+                    UNDEFINED_FUNCTION,
+                    format!("PostgreSQL has no min or max of {kind}"),
+                ));
+            }
             (Fold::Min | Fold::Max, Some(kind)) | (_, Some(kind @ Type::Null)) => kind,
             (Fold::Concat { .. }, Some(kind)) if kind.is_text() => Type::TEXT,
             (Fold::Array, Some(kind)) if !matches!(kind, Type::Array(_)) => kind.array(),

@@ -71,12 +71,7 @@ impl Postgresql {
     /// The same tables and committed rows, with nothing that refuses a row: no CHECK, no foreign key, and no
     /// unique key but a generated primary key.
     pub fn unguarded(&self) -> Postgresql {
-        let mut setup = Setup {
-            catalog: self.schema.catalog.clone(),
-            open: Some(self.clone()),
-            ..Setup::default()
-        };
-        setup.close();
+        let mut setup = self.as_setup();
         for table in &mut setup.catalog.tables {
             (table.checks, table.foreign_keys) = Default::default();
             let is_counted = |part: &Expr| matches!(part, Expr::Name(name) if table.columns.iter().any(|column| column.name == name.column && column.is_counted()));
@@ -90,6 +85,25 @@ impl Postgresql {
         setup
             .finish()
             .expect("no constraint is left to refuse a row")
+    }
+
+    /// The same tables and committed rows, with no foreign key.
+    pub fn without_foreign_keys(&self) -> Postgresql {
+        let mut setup = self.as_setup();
+        for table in &mut setup.catalog.tables {
+            table.foreign_keys.clear();
+        }
+        setup.finish().expect("the rows have met these constraints")
+    }
+
+    fn as_setup(&self) -> Setup {
+        let mut setup = Setup {
+            catalog: self.schema.catalog.clone(),
+            open: Some(self.clone()),
+            ..Setup::default()
+        };
+        setup.close();
+        setup
     }
 
     fn committed_rows(&self, table: usize) -> impl Iterator<Item = &Row> {

@@ -130,6 +130,12 @@ impl Reader {
             E::UnaryOp {
                 op: UnaryOperator::Minus,
                 expr,
+            } if matches!(*expr, E::BinaryOp { op: B::PGExp, .. }) => {
+                return Err(SqlError::unsupported("a minus before ^, without brackets,"));
+            }
+            E::UnaryOp {
+                op: UnaryOperator::Minus,
+                expr,
             } if !matches!(
                 *expr,
                 E::Value(ast::ValueWithSpan {
