@@ -63,6 +63,14 @@ fn known(name: &str) -> Option<(&'static str, Kind)> {
         .map(|(_, default, kind)| (*default, *kind))
 }
 
+/// Whether it only steers the planner. The model tries each plan anyway.
+fn is_of_the_planner(name: &str) -> bool {
+    name.starts_with("enable_")
+        || name.ends_with("_cost")
+        || name.contains("parallel")
+        || name == "plan_cache_mode"
+}
+
 fn millis(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let factor = if unit.is_empty() {
@@ -110,6 +118,7 @@ impl Settings {
                 self.0.insert(name.into(), value.unwrap_or_default().into());
                 return Ok(());
             }
+            None if is_of_the_planner(name) => return Ok(()),
             None => return Err(ErrorCode::ODD_SETTING),
         };
         let value = value.unwrap_or(default);
