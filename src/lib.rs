@@ -52,8 +52,8 @@ pub use advice::import::{self, Imported, Importing};
 pub use advice::tune::{self, Tuned, Tuning};
 pub use base::Error;
 pub use check::{
-    Counterexample, Covered, Exploration, Exploring, KindOutcomes, Madsim, Progress,
-    PropertyReport, Replay, Report, Sampling, Scenario, Verdict,
+    Counterexample, Covered, Each, EachRow, Exploration, Exploring, KindOutcomes, Madsim, Progress,
+    PropertyReport, Replay, Report, Sampling, Scenario, Unconfirmed, Verdict,
 };
 pub use design::scenario::Framework;
 pub use design::{Built, Design, Engine, Reruns, Simulator, catalogue};

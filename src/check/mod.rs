@@ -5,6 +5,7 @@ mod caveats;
 mod cost;
 mod counterexample;
 mod coverage;
+mod each;
 mod explore;
 mod guarded;
 mod instance;
@@ -17,6 +18,7 @@ mod screen;
 mod shrink;
 mod sizes;
 mod tally;
+mod unconfirmed;
 mod variant;
 
 use std::sync::OnceLock;
@@ -27,10 +29,12 @@ use locklab_sim::Stop;
 pub(crate) use counterexample::SAVED_RUN;
 pub use counterexample::{Counterexample, Replay, Scenario};
 pub use coverage::StepCoverage;
+pub use each::{Each, EachRow};
 pub use explore::Exploring;
 pub use madsim::Madsim;
 pub use report::{Covered, Exploration, KindOutcomes, PropertyReport, Report, Verdict};
 pub use sample::Sampling;
+pub use unconfirmed::Unconfirmed;
 
 /// Lets another thread follow a search, and stop it.
 #[derive(Debug, Default)]

@@ -9,7 +9,7 @@ use locklab_sim::Fault;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use crate::check::{Counterexample, StepCoverage};
+use crate::check::{Counterexample, StepCoverage, Unconfirmed};
 use crate::story::Story;
 
 /// The three answers. They are ordered so that the worst of several is their maximum.
@@ -33,6 +33,9 @@ pub struct Report {
     /// Why that is undecided, if no property says so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The file's `unconfirmed` points that keep it from being held.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed: Vec<Unconfirmed>,
     /// Where the models differ from the real things in a way that bears on this verdict.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,

@@ -25,6 +25,9 @@ const RERUN_EVERY: u64 = 512;
 const ORDERS_FIRST: u64 = 256;
 const ORDERS_EVERY: u64 = 16;
 
+/// The most seeds for the other reading of an unconfirmed point.
+const SEEDS_OF_A_READING: u64 = 2500;
+
 pub(super) const TIMED_OUT: &str = "the time-out ended the search";
 
 static UNWATCHED: Progress = Progress::new();
@@ -96,6 +99,16 @@ impl Design {
         let mut tally = Tally::new(&built);
         let told = sampling.run(&built, &mut tally)?;
         let mut report = tally.report(&design, &built, sampling.engine)?;
+        design.weigh_unconfirmed(&built, &mut report, |other| {
+            let end =
+                (sampling.seeds.end).min(sampling.seeds.start.saturating_add(SEEDS_OF_A_READING));
+            other.sample(&Sampling {
+                seeds: sampling.seeds.start..end,
+                stop_early: true,
+                stories: false,
+                ..sampling.clone()
+            })
+        })?;
         let shown = report.told().map(|property| property.name.clone());
         let tells_hazards =
             sampling.hazard_stories && self.named.is_empty() && !sampling.stop_early;

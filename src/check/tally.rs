@@ -387,6 +387,7 @@ impl Tally {
         Ok(Report {
             verdict,
             reason,
+            unconfirmed: Vec::new(),
             caveats,
             target: design.name.clone(),
             strategy: design.strategy_name().map(str::to_owned),

@@ -9,13 +9,16 @@ use super::options::{DesignOptions, JobOptions, ReportOptions};
 use super::output;
 use crate::base::Error;
 use crate::check::{Sampling, Verdict};
-use crate::design::Reruns;
+use crate::design::{Design, Reruns};
 
 #[derive(Args)]
 pub(super) struct Arguments {
     #[command(flatten)]
     design: DesignOptions,
-    /// How many seeds to run, or which: A..B leaves B out [default: 10000, or 10 on real servers]
+    /// Judge each kind of request against itself, and each pair that touches the same data
+    #[arg(long, conflicts_with_all = ["seed", "engine", "save", "html", "hazards", "coverage", "format"])]
+    each: bool,
+    /// How many seeds to run, or which: A..B leaves B out [default: 10000; 1000 with --each; 10 on real servers]
     #[arg(long, value_name = "N|A..B", value_parser = seed_range)]
     seeds: Option<Range<u64>>,
     /// Run this seed alone
@@ -38,9 +41,26 @@ fn seed_range(text: &str) -> Result<Range<u64>, String> {
     .ok_or_else(|| "expected a count above 0, or a range such as 10000..20000".to_owned())
 }
 
+fn run_each(arguments: &Arguments, design: &Design) -> Result<Verdict, Error> {
+    let each = output::watched(None, |progress| {
+        arguments.jobs.run(|| {
+            design.check_each(&Sampling {
+                progress,
+                ..Sampling::of(arguments.seeds.clone().unwrap_or(0..1000))
+            })
+        })
+    })?;
+    let format = arguments.report.show.format();
+    output::show(format, &each, &each.to_string(), None)?;
+    Ok(each.verdict)
+}
+
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     let design = arguments.design.design()?;
     arguments.report.check(&design)?;
+    if arguments.each {
+        return run_each(arguments, &design);
+    }
     let engine = arguments.engine.engine()?;
     let engine = engine.as_ref();
     if arguments.report.save.is_some() && engine.reruns() != Reruns::ByChoices {

@@ -19,6 +19,9 @@ use crate::design::Design;
 pub(super) struct Arguments {
     /// A scenario file
     file: String,
+    /// Of a scenario file, take only these kinds of request, with commas between
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    only: Vec<String>,
     /// What the fix must survive: none, all (every kind that applies), or names with commas between
     #[arg(long, value_name = "KINDS", default_value = "all")]
     faults: String,
@@ -46,6 +49,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     let mut design = arguments
         .settings
         .apply(Design::new(&arguments.file).faults(&arguments.faults))?;
+    design = design.only_kinds(&arguments.only);
     for name in &arguments.property {
         design = design.property(name);
     }

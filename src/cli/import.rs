@@ -19,6 +19,9 @@ pub(super) struct Arguments {
     /// The tables, best with their rows from before the log, as mysqldump writes them; may be repeated
     #[arg(long, value_name = "FILE")]
     schema: Vec<PathBuf>,
+    /// The isolation level of the transactions whose own the log does not show [default: unconfirmed]
+    #[arg(long, value_name = "LEVEL")]
+    isolation: Option<String>,
     /// Write the scenario here; a file that exists is never overwritten [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -38,6 +41,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     let imported = Importing {
         logs,
         schemas,
+        isolation: arguments.isolation.clone(),
         progress: output::interruptible(),
     }
     .import()?;
@@ -48,8 +52,13 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         _ if arguments.json => output::print_json(&imported)?,
         Some(path) => {
             let file = shell_line(&[path.display().to_string()]);
+            let each = if imported.kinds.len() > 1 {
+                " --each"
+            } else {
+                ""
+            };
             output::print(&format!(
-                "{imported}Wrote {file}. Next: locklab check {file}\n"
+                "{imported}Wrote {file}. Next: locklab check {file}{each}\n"
             ))?;
         }
         None => {

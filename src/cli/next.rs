@@ -7,6 +7,11 @@ use crate::lessons::Lesson;
 
 /// A violated file can be mended, and a built-in design has a lesson or better rivals.
 pub(super) fn after(design: &Design, report: &Report) -> Option<String> {
+    let has_many_kinds = design.file().is_some_and(|file| file.kinds().count() > 3);
+    if has_many_kinds && report.verdict != Verdict::Held {
+        let words = [vec!["check".to_owned()], design.arguments()].concat();
+        return Some(format!("locklab {} --each", shell_line(&words)));
+    }
     if report.verdict != Verdict::Violated {
         return None;
     }

@@ -13,6 +13,9 @@ use crate::render::html::{PAGE, write_page};
 pub(super) struct DesignOptions {
     /// A workload's name, or a scenario file
     pub target: String,
+    /// Of a scenario file, take only these kinds of request, with commas between
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    pub only: Vec<String>,
     /// A lock, or one of the workload's own strategies [default: none]
     #[arg(long, value_name = "NAME")]
     pub strategy: Option<String>,
@@ -94,7 +97,7 @@ impl DesignOptions {
             .property
             .iter()
             .fold(design, |design, name| design.property(name));
-        self.settings.apply(design)
+        Ok(self.settings.apply(design)?.only_kinds(&self.only))
     }
 }
 

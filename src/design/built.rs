@@ -195,6 +195,9 @@ impl Design {
                     FAILURES_OF_A_FILE.contains(&name) && !file.tolerates(name);
             }
         }
+        for property in &mut properties {
+            property.needs_proof_of_risk &= !self.needs_no_risk;
+        }
         Property::ask_for_notes(&properties, &mut blueprint.setup);
         let decides = |property: &Property| {
             self.named.contains(&property.name)

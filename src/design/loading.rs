@@ -72,6 +72,33 @@ impl Design {
         }
     }
 
+    /// Leaves a scenario file only these kinds of request, as `--only` does.
+    pub fn only_kinds(mut self, kinds: &[impl ToString]) -> Design {
+        if kinds.is_empty() || self.target.is_err() {
+            return self;
+        }
+        self.only = kinds.iter().map(ToString::to_string).collect();
+        let load = |text: &str, beside: Beside<'_>| {
+            let design = Design::scenario_beside(&self.name, text, beside).set_all(&self.given);
+            design.target.clone().map(|_| design)
+        };
+        let narrowed = match self.file() {
+            Some(file) => file.narrowed(&self.only, load),
+            None => Err(Error::new(
+                "only a scenario file has kinds of request to choose from",
+            )),
+        };
+        match narrowed {
+            Ok(own) => {
+                (self.target, self.defaults, self.reload) = (own.target, own.defaults, own.reload)
+            }
+            Err(error) => self.target = Err(error),
+        }
+        // Two kinds may have no race at all between them, and that is an answer.
+        self.needs_no_risk = self.only.len() > 1;
+        self
+    }
+
     /// Has its file read as this database would, unless it has been.
     pub(super) fn load_for(&mut self, database: Dialect) {
         if let Some(reload) = self

@@ -76,6 +76,10 @@ pub struct Design {
     pub(crate) spare: BTreeMap<String, u32>,
     /// See [`Plan::unprotect`].
     pub(crate) is_unprotected: bool,
+    /// The kinds of request to which its file is narrowed, if it is.
+    pub(crate) only: Vec<String>,
+    /// Whether a property holds although nothing could have broken it.
+    pub(crate) needs_no_risk: bool,
     /// Ends its runs early.
     pub(crate) stop: Stop,
 }
@@ -140,6 +144,8 @@ impl Design {
             max_faults: u32::MAX,
             spare: BTreeMap::new(),
             is_unprotected: false,
+            only: Vec::new(),
+            needs_no_risk: false,
             stop: Stop::default(),
         }
     }
@@ -284,6 +290,9 @@ impl Design {
     pub(crate) fn arguments(&self) -> Vec<String> {
         let mut words = vec![self.name.clone()];
         let mut add = |option: &str, value: String| words.extend([option.to_owned(), value]);
+        if !self.only.is_empty() {
+            add("--only", self.only.join(","));
+        }
         if let Some(Strategy::Named(name)) = &self.strategy {
             add("--strategy", name.clone());
         }

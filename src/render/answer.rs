@@ -225,6 +225,11 @@ impl Report {
             Verdict::Undecided => vec![self.why_undecided()],
             Verdict::Held => self.what_held(),
         };
+        sentences.extend(
+            self.unconfirmed
+                .iter()
+                .map(|point| format!("Line {}: {}. {}.", point.line, point.text, point.advice)),
+        );
         let caveats = self.caveats.iter();
         sentences.extend(caveats.map(|caveat| format!("Caveat: {caveat}.")));
         let loser = self
@@ -268,6 +273,10 @@ impl Report {
             return format!("the search of {subject} is not complete: {problem}.");
         }
         match (&self.reason, own) {
+            _ if !self.unconfirmed.is_empty() => {
+                let points = counted(self.unconfirmed.len(), "unconfirmed point");
+                format!("nothing broke in {subject}, but {points} could change that.")
+            }
             (Some(reason), _) => format!("nothing broke in {subject}, but {reason}."),
             (None, Some(reason)) => {
                 let alike = undecided

@@ -210,7 +210,10 @@ impl Type {
                 )
             }
             Type::Real { is_float, unsigned } => {
-                return fit_real(value.double(), is_float, unsigned);
+                // A text such as '1e999' is read as the largest number, but cannot be stored.
+                let overflows = matches!(value, Value::Text(_)) && value.double().abs() == f64::MAX;
+                let number = value.double() * if overflows { f64::INFINITY } else { 1.0 };
+                return fit_real(number, is_float, unsigned);
             }
             _ => unreachable!("it is a type of number"),
         };

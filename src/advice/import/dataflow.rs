@@ -9,10 +9,11 @@ use rust_decimal::Decimal;
 
 use super::kinds::{Kind, Sample};
 use super::outline::{Column, Role};
+use super::overview::Overview;
 use super::schema::Schema;
 use super::shape::Form;
-use super::values::{distinct, moment, number, same};
-use super::variables::{Origin, Variables};
+use super::values::{distinct, literal, moment, number, same};
+use super::variables::{Origin, Pick, Variables};
 
 /// Pairs of more variables than this agree by chance.
 pub(super) const OPERANDS_MAX: usize = 24;
@@ -35,6 +36,7 @@ pub(super) enum Term {
 /// A kind of request with its data flow.
 pub(super) struct Flow<'a> {
     pub kind: &'a Kind<'a>,
+    pub overview: &'a Overview,
     pub variables: Variables,
     /// For each call, a term for each hole.
     pub terms: Vec<Vec<Term>>,
@@ -76,9 +78,10 @@ fn is_rare(value: &Value) -> bool {
 }
 
 impl<'a> Flow<'a> {
-    pub fn of(kind: &'a Kind<'a>, schema: &Schema) -> Flow<'a> {
+    pub fn of(kind: &'a Kind<'a>, overview: &'a Overview, schema: &Schema) -> Flow<'a> {
         let mut flow = Flow {
             kind,
+            overview,
             variables: Variables::of(kind),
             terms: Vec::new(),
             guesses: Vec::new(),
@@ -110,7 +113,7 @@ impl<'a> Flow<'a> {
     /// A term as SQL.
     pub fn written(&self, term: &Term) -> String {
         match term {
-            Term::Constant(value) => value.to_string(),
+            Term::Constant(value) => literal(value),
             Term::Variable(variable) => self.variables.written(*variable),
             Term::Less(read, amount) => format!(
                 "{} - {}",
@@ -119,6 +122,26 @@ impl<'a> Flow<'a> {
             ),
             Term::Expression(text) => text.clone(),
         }
+    }
+
+    /// All SQL of its terms, to look for variables in.
+    pub fn uses(&self) -> String {
+        let terms = self
+            .terms
+            .iter()
+            .flatten()
+            .filter(|term| !matches!(term, Term::Constant(_)));
+        Vec::from_iter(terms.map(|term| self.written(term))).join(" ")
+    }
+
+    /// Whether a hole stores what its column had, as an ORM does for the columns that have not changed.
+    pub fn is_unchanged(&self, call: usize, hole: usize) -> bool {
+        let (role, term) = (
+            &self.kind.calls()[call].outline().holes[hole],
+            &self.terms[call][hole],
+        );
+        matches!((role, term), (Role::Stored(column), Term::Variable(variable))
+            if self.read_before(call, column) == Some(*variable))
     }
 
     fn fit(&self, hole: &Hole<'_>, expected: impl Fn(&Sample<'_>) -> Option<Value>) -> Fit {
@@ -142,8 +165,10 @@ impl<'a> Flow<'a> {
     /// The variables that have a value when a call is made, the latest first.
     fn known_at(&self, call: usize) -> impl Iterator<Item = usize> {
         let all = self.variables.all.iter().enumerate().rev();
-        all.filter(move |(_, variable)| variable.is_input() || variable.call() < call)
-            .map(|(nth, _)| nth)
+        all.filter(move |(_, variable)| {
+            variable.is_input() || variable.call() < call && !variable.is_of_a_written_row()
+        })
+        .map(|(nth, _)| nth)
     }
 
     fn varies(&self, variable: usize) -> bool {
@@ -172,9 +197,15 @@ impl<'a> Flow<'a> {
                         .compared()
                         .find(|(_, own)| *own == column)
                         .map(|(nth, _)| &sample.calls[read].values[nth]);
-                    let found =
-                        asked.or_else(|| sample.calls[read].output(reading.output_of(column)?));
-                    found.is_none_or(|found| same(found, &sample.calls[write].values[hole]))
+                    let named = &sample.calls[write].values[hole];
+                    let mut rows = sample.calls[read].rows().iter().peekable();
+                    match (asked, reading.output_of(column)) {
+                        (Some(asked), _) => same(asked, named),
+                        (None, Some(nth)) if rows.peek().is_some() => {
+                            rows.any(|row| same(&row[nth], named))
+                        }
+                        (None, _) => true,
+                    }
                 })
         };
         let reads_the_table = reading.verb == Verb::Select
@@ -196,10 +227,14 @@ impl<'a> Flow<'a> {
         };
         let locked = (0..=*reads.last()?).rev().find(is_lock).unwrap_or(0);
         let call = *reads.iter().find(|read| **read >= locked)?;
-        self.variables.find(Origin::Output {
-            call,
-            nth: calls[call].outline().output_of(column)?,
-        })
+        let nth = calls[call].outline().output_of(column)?;
+        match calls[write].outline().key_in(calls[call].outline()) {
+            Some((hole, key)) if self.kind.reads_many(call) => {
+                let row = Pick::Written { write, hole, key };
+                (self.variables.find(Origin::Picked { call, nth, row })).filter(|_| nth != key)
+            }
+            _ => self.variables.find(Origin::Output { call, nth }),
+        }
     }
 
     fn explain(&mut self, hole: &Hole<'_>, schema: &Schema) -> Term {
@@ -231,8 +266,8 @@ impl<'a> Flow<'a> {
         if let Some(term) = self.generated_id(hole, schema) {
             return term;
         }
-        if self.is_the_time(hole) {
-            return Term::Expression("NOW(6)".to_owned());
+        if let Some(time) = self.time(hole) {
+            return Term::Expression(time);
         }
         let is_telling = !is_constant || self.kind.samples.len() == 1 && is_rare(hole.values[0]);
         if is_telling && let Some(term) = self.earlier_use(hole, None).or_else(|| self.copy(hole)) {
@@ -240,9 +275,6 @@ impl<'a> Flow<'a> {
         }
         if let Some(term) = self.computed(hole, is_constant) {
             return term;
-        }
-        if is_constant {
-            return Term::Constant(hole.values[0].clone());
         }
         // A lock's key has no column, so the statement that uses its value names it.
         let later = self
@@ -265,7 +297,28 @@ impl<'a> Flow<'a> {
                     })
                     .find_map(|(_, role)| role.column())
             });
-        let column = later.or(hole.role.column());
+        let is_sql = matches!(self.kind.calls()[hole.call].shape.form, Form::Sql(..));
+        let column = if is_constant && is_sql {
+            hole.role.column()
+        } else {
+            later.or(hole.role.column())
+        };
+        if is_constant {
+            let is_a_choice =
+                |column: &&Column| self.overview.is_varied(column) && !hole.values[0].is_null();
+            let Some(column) = column.filter(is_a_choice) else {
+                return Term::Constant(hole.values[0].clone());
+            };
+            let is_alike = |variable: &usize| {
+                let own = self.variables.all[*variable].column.as_ref();
+                own.is_some_and(|own| own.is_id && own.subject == column.subject)
+                    && self.fit_of(hole, *variable).is_perfect()
+            };
+            let alike = self.known_at(hole.call).filter(is_alike);
+            if let Some(variable) = alike.min_by_key(|own| !self.variables.all[*own].is_input()) {
+                return Term::Variable(variable);
+            }
+        }
         let wanted = match column {
             Some(column) if matches!(hole.role, Role::Subtracted(_)) => {
                 format!("{}_change", column.name)
@@ -461,39 +514,31 @@ impl<'a> Flow<'a> {
         found.map(Term::Variable)
     }
 
-    /// Whether each value is the time of its statement, in whatever zone.
-    fn is_the_time(&self, hole: &Hole<'_>) -> bool {
-        const QUARTER_HOUR: i64 = 900_000_000;
+    /// The time of the statement, or one that is always equally far from that.
+    fn time(&self, hole: &Hole<'_>) -> Option<String> {
+        const NOW: &str = "NOW(6)";
+        let is_a_time = |column: &Column| column.kind == ColumnKind::Time;
         // Outside strict mode MySQL takes a date of zeros, which the model refuses.
-        if matches!(hole.role, Role::Stored(column) if column.kind == ColumnKind::Time)
-            && hole
-                .values
-                .iter()
-                .any(|value| matches!(value, Value::Text(_)) && moment(value).is_none())
+        let is_zero = |value: &&Value| matches!(value, Value::Text(_)) && moment(value).is_none();
+        if matches!(hole.role, Role::Stored(column) if is_a_time(column))
+            && hole.values.iter().any(is_zero)
         {
-            return true;
+            return Some(NOW.to_owned());
         }
-        let may_be = hole
-            .role
-            .column()
-            .is_none_or(|column| column.kind == ColumnKind::Time);
-        may_be
-            && self
-                .kind
-                .samples
-                .iter()
-                .zip(&hole.values)
-                .all(|(sample, value)| {
-                    let (Some(at), logged) = (moment(value), sample.request.at().time) else {
-                        return false;
-                    };
-                    let ahead = at.as_micros() - logged + 2_000_000;
-                    // A log may have no dates, or no times at all.
-                    let is_near = ahead.rem_euclid(QUARTER_HOUR) < 12_000_000
-                        && (ahead.abs() < 60 * QUARTER_HOUR || logged < 300 * QUARTER_HOUR);
-                    is_near && at.as_micros() % QUARTER_HOUR != 0
-                        || logged == 0 && at.as_micros() % 60_000_000 != 0
-                })
+        let samples = self.kind.samples.iter().zip(&hole.values);
+        let mut all = samples
+            .map(|(sample, value)| self.overview.seconds_ahead(value, sample.request.at().time));
+        let ahead = all.next()??;
+        let has_fraction = moment(hole.values[0])?.as_micros() % 1_000_000 != 0;
+        match ahead {
+            _ if !hole.role.column().is_none_or(is_a_time) || all.any(|own| own != Some(ahead)) => {
+                None
+            }
+            0 => Some(NOW.to_owned()),
+            _ if !has_fraction && ahead % 60 != 0 => None,
+            1.. => Some(format!("{NOW} + INTERVAL {ahead} SECOND")),
+            _ => Some(format!("{NOW} - INTERVAL {} SECOND", -ahead)),
+        }
     }
 
     /// The next number after a count or a maximum, or a sum, difference or product of two variables.

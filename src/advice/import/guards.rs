@@ -1,6 +1,8 @@
 //! Finds the conditions on which a request stops. A log shows no `if`: at best it has requests that
 //! stopped, and then the guard is what sets them apart. Otherwise the usual guard for the pattern is guessed.
 
+use std::cmp::Reverse;
+
 use locklab_models::servers::mysql::{ColumnKind, Value, Verb};
 use rust_decimal::Decimal;
 
@@ -9,11 +11,12 @@ use super::kinds::Sample;
 use super::logs::Position;
 use super::outline::{Column, Role};
 use super::shape::{Call, Form, Outcome};
-use super::values::{distinct, number, same};
+use super::values::{distinct, is_a_word, number, same};
 use super::variables::Origin;
-use crate::base::text::counted;
 
 const IF_ABSENT: &str = "it writes only when this read finds nothing.";
+/// Unless the log has such a request, or the write tests a version, the code may as well go on.
+pub(super) const IF_MATCHED: &str = "it gives up when no row matched.";
 
 /// A `refuse_if` step.
 pub(super) struct Guard {
@@ -79,13 +82,20 @@ impl<'a> Flow<'a> {
             .position(|output| output.column.as_ref().is_some_and(|column| column.is_id))
             .unwrap_or(0);
         let variable = self.variables.find(Origin::Output { call, nth })?;
-        let is_a_number = matches!(
-            self.function(variable),
-            Some("COUNT" | "EXISTS" | "SISMEMBER" | "SETNX" | "SADD" | "HSETNX")
-        ) || outputs[nth].expression.starts_with("EXISTS")
-            || outputs[nth].expression.starts_with("CASE");
+        // As `COUNT(*) > 0`, which gives a row whatever it finds.
+        let is_computed = outputs[nth].column.is_none()
+            && !matches!(self.function(variable), Some("MAX" | "MIN"))
+            && (self.kind.samples.iter())
+                .all(|sample| sample.calls[call].output(nth).and_then(number).is_some());
+        let is_a_number = match self.kind.calls()[call].shape.form {
+            Form::Redis(_) => matches!(
+                self.function(variable),
+                Some("EXISTS" | "SISMEMBER" | "SETNX" | "SADD" | "HSETNX")
+            ),
+            _ => is_computed && outputs[nth].expression.contains('('),
+        };
         let found = move |sample: &Sample<'_>| match &sample.calls.get(call)?.outcome {
-            Outcome::Read(row) => Some(row.as_ref().is_some_and(|row| {
+            Outcome::Read(rows) => Some(rows.first().is_some_and(|row| {
                 if is_a_number {
                     row[nth].is_true()
                 } else {
@@ -118,9 +128,10 @@ impl<'a> Flow<'a> {
             .flatten()
             .collect();
         let variables = &self.variables;
-        let known = (0..variables.all.len())
-            .rev()
-            .filter(|variable| variables.all[*variable].call() < calls);
+        let known = (0..variables.all.len()).rev().filter(|variable| {
+            let own = &variables.all[*variable];
+            own.call() < calls && !matches!(own.origin, Origin::Picked { .. })
+        });
         let known: Vec<_> = known
             .filter(|variable| {
                 !variables.all[*variable]
@@ -264,6 +275,14 @@ impl<'a> Flow<'a> {
             let is_redis = matches!(call.shape.form, Form::Redis(_));
             if let Some([found, absent]) = self.presence(nth) {
                 let is_needed = call.reads() && later(Verb::Update) && !is_redis;
+                let overview = self.overview;
+                let may_be_absent = [&overview.growing, &overview.shrinking]
+                    .iter()
+                    .any(|tables| tables.contains(outline.table()))
+                    && outline.outputs.iter().all(|output| output.column.is_some())
+                    && outline.compared().any(|(_, column)| column.is_id)
+                    && calls[nth..].iter().any(|later| later.writes())
+                    && self.lets_all_through(&absent);
                 if (self.looks_for_duplicate(nth)
                     || is_redis && call.reads() && later(Verb::Update))
                     && self.lets_all_through(&found)
@@ -279,12 +298,13 @@ impl<'a> Flow<'a> {
                         absent,
                         "it goes on only if it was the first to set this.".to_owned(),
                     ));
-                } else if is_needed
-                    && self
-                        .kind
-                        .stopped
-                        .iter()
-                        .any(|sample| (absent.test)(sample) == Some(true))
+                } else if may_be_absent
+                    || is_needed
+                        && self
+                            .kind
+                            .stopped
+                            .iter()
+                            .any(|sample| (absent.test)(sample) == Some(true))
                 {
                     usual.push((
                         nth,
@@ -303,7 +323,8 @@ impl<'a> Flow<'a> {
                 let counted = self.kind.samples.iter().filter_map(|sample| {
                     Some((self.variables.number(count, sample)?, sample.request.at()))
                 });
-                if let Some((most, at)) = counted.max() {
+                // In a log of a race, later requests have read that count too, and passed the limit.
+                if let Some((most, at)) = counted.max_by_key(|(count, at)| (*count, Reverse(*at))) {
                     guards.brink = Some(at);
                     let candidate = Candidate::new(
                         format!(
@@ -320,6 +341,11 @@ impl<'a> Flow<'a> {
             let deletes_what_it_read =
                 outline.verb == Verb::Delete && (0..nth).any(|read| self.is_same_row(read, nth));
             if (outline.is_guarded || deletes_what_it_read) && !is_redis {
+                let is_versioned = outline.compared().any(|(_, column)| {
+                    outline.assigned.contains(column)
+                        && self.read_before(nth, column).is_some()
+                        && (column.is_quantity() || column.is_bookkeeping())
+                });
                 let missed =
                     Candidate::new(":changed = 0".to_owned(), true, move |sample| match sample
                         .calls
@@ -338,7 +364,10 @@ impl<'a> Flow<'a> {
                     usual.push((
                         nth,
                         missed,
-                        "it gives up when no row matched, as JPA does for @Version.".to_owned(),
+                        match is_versioned {
+                            true => "it gives up when the version has changed.".to_owned(),
+                            false => IF_MATCHED.to_owned(),
+                        },
                     ));
                 }
             }
@@ -425,16 +454,8 @@ impl<'a> Flow<'a> {
             .samples
             .iter()
             .find_map(|sample| self.variables.value(read, sample))?;
-        let is_a_word = |value: &Value| {
-            value.to_text().is_some_and(|text| {
-                (1..=20).contains(&text.len())
-                    && text
-                        .chars()
-                        .all(|letter| letter.is_alphabetic() || letter == '_')
-            })
-        };
         let is_a_state = match (&self.terms[call][hole], column.kind) {
-            (_, ColumnKind::Time) => false,
+            (_, ColumnKind::Time) => found.is_null() && !column.is_bookkeeping(),
             (Term::Constant(_), ColumnKind::Flag | ColumnKind::Enum) => true,
             (Term::Constant(new), ColumnKind::Text) => is_a_word(new) && is_a_word(&found),
             _ => found.is_null() && column.is_id,
@@ -466,10 +487,7 @@ impl<'a> Flow<'a> {
                     .extract_if(.., |sample| (candidate.test)(sample) == Some(true))
                     .collect::<Vec<_>>();
                 if let Some(first) = explained.first() {
-                    reason.push_str(&format!(
-                        " That fits {} that stopped.",
-                        counted(explained.len(), "request")
-                    ));
+                    reason.push_str(" Requests in the log stopped so.");
                     guards.brink = self
                         .brink(first)
                         .filter(|_| candidate.is_a_limit)
@@ -498,7 +516,6 @@ impl<'a> Flow<'a> {
                         .all(|sample| (candidate.test)(sample).is_none())
             });
             let is_refusal = stopped.iter().any(|sample| sample.request.is_rolled_back());
-            let count = counted(stopped.len(), "request");
             match best {
                 _ if may_be_usual => {}
                 Some(best) => {
@@ -511,7 +528,7 @@ impl<'a> Flow<'a> {
                         .or(guards.brink);
                     let subject = best.condition.split(' ').next();
                     usual.retain(|(_, other, _)| other.condition.split(' ').next() != subject);
-                    let reason = format!("this sets apart the {count} that stopped here.");
+                    let reason = "this sets apart the requests that stopped here.".to_owned();
                     learnt.push(Guard {
                         after: calls - 1,
                         condition: Some(best.condition.clone()),
@@ -519,9 +536,7 @@ impl<'a> Flow<'a> {
                     });
                 }
                 None if is_refusal => {
-                    let reason = format!(
-                        "{count} rolled back here. The log does not show why, so no `refuse_if` stands for it."
-                    );
+                    let reason = "requests rolled back here. The log does not show why, so no `refuse_if` stands for it.".to_owned();
                     learnt.push(Guard {
                         after: calls - 1,
                         condition: None,

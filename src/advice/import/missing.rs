@@ -7,7 +7,7 @@ use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
 use super::outline::Role;
-use super::play::Database;
+use super::play::{Database, stored};
 use super::requests::Request;
 use super::schema::Schema;
 use super::shape::Call;
@@ -91,7 +91,7 @@ impl Inventor<'_> {
             names.join(", "),
             vec!["?"; names.len()].join(", ")
         );
-        let values: Vec<_> = row.into_values().collect();
+        let values = Vec::from_iter(row.iter().map(|(nth, value)| stored(table, *nth, value)));
         self.now.run(&text, values.clone());
         if let Some(Reply::Done { changed: 1, .. }) = self.start.run(&text, values) {
             self.tables.insert(table.name.clone());
@@ -171,10 +171,10 @@ impl Inventor<'_> {
 
     /// The rows that a write's foreign keys refer to.
     fn parents(&mut self, write: &Call, table: &TableInfo) {
-        let stored = values_by_column(write, table, true);
+        let written = values_by_column(write, table, true);
         for foreign in &table.foreign_keys {
             let value = |column: &usize| {
-                stored
+                written
                     .iter()
                     .find(|(own, value)| own == column && !value.is_null())
                     .map(|(_, value)| value.clone())

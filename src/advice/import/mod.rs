@@ -2,16 +2,22 @@
 //!
 //! Logs are read (`logs`), sorted by connection (`sessions`), parted into shapes and values
 //! (`timeline`), joined with Redis's (`redis`, `merge`) and cut into `requests`. The models `play` those,
-//! and each of their `kinds` gets its `dataflow`, `guards` and `inputs`. `steps` and `setup` write the file.
+//! and each of their `kinds` gets its `dataflow`, `guards`, `inputs` and `doubts`. `file` puts together what
+//! `setup`, `steps` and `statements` write.
 
+mod authors;
 mod dataflow;
+mod doubts;
+mod file;
 mod guards;
 mod inputs;
 mod kinds;
 mod logs;
 mod merge;
 mod missing;
+mod names;
 mod outline;
+mod overview;
 mod play;
 mod recording;
 mod redis;
@@ -20,37 +26,29 @@ mod schema;
 mod sessions;
 mod setup;
 mod shape;
+mod statements;
 mod steps;
 mod timeline;
 mod values;
 mod variables;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use smol_str::SmolStr;
 
 use self::dataflow::Flow;
-use self::guards::Guards;
-use self::inputs::Inputs;
-use self::kinds::Kind;
+use self::file::File;
 use self::logs::Position;
+use self::overview::Overview;
 use self::recording::Recording;
-use self::setup::Setup;
-use self::steps::{GUESS, quoted};
-use crate::base::text::{counted, listed, printable};
+use self::shape::{Form, start_of};
+use self::steps::GUESS;
+use crate::base::text::printable;
 use crate::base::{Error, files};
 use crate::check::{Progress, Sampling};
-use crate::design::Design;
-use crate::design::scenario::STEPS_MAX;
+use crate::design::scenario::{REQUEST_KINDS_MAX, STEPS_MAX};
 
 pub use logs::Format;
-
-/// The most kinds of request in one file. More would seldom meet in a run.
-const KINDS_MAX: usize = 12;
-/// The most omissions of reads that are listed one by one.
-const LISTED_MAX: usize = 8;
 
 /// What to import.
 #[derive(Clone)]
@@ -60,6 +58,8 @@ pub struct Importing<'a> {
     /// SQL files with the tables, and best with their rows as they were before the logs. With none,
     /// the tables are those that a log creates.
     pub schemas: Vec<PathBuf>,
+    /// That of the transactions whose level the log does not show, as a `begin` step writes it.
+    pub isolation: Option<String>,
     /// Stops the reading.
     pub progress: &'a Progress,
 }
@@ -68,7 +68,7 @@ pub struct Importing<'a> {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Imported {
-    /// The file's text, for [`Design::scenario`].
+    /// The file's text, for [`Design::scenario`](crate::Design::scenario).
     pub text: String,
     /// That of each log.
     pub formats: Vec<Format>,
@@ -78,6 +78,8 @@ pub struct Imported {
     pub kinds: Vec<ImportedKind>,
     /// The comments that ask for confirmation.
     pub guesses: usize,
+    /// The `unconfirmed` keys.
+    pub unconfirmed: usize,
     /// What the file lacks.
     pub left_out: Vec<Omission>,
 }
@@ -86,10 +88,12 @@ pub struct Imported {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ImportedKind {
-    /// Its Java method, or else what it writes.
+    /// Its class and method, the tags of a comment, or else what it writes.
     pub name: String,
     /// How many of them were played.
     pub requests: usize,
+    /// Where its log has one of them.
+    pub line: u64,
 }
 
 /// Statements or requests of one shape that the file lacks.
@@ -108,13 +112,6 @@ pub struct Omission {
     pub writes: bool,
 }
 
-/// A kind of request, ready to be written.
-struct Draft<'a> {
-    flow: &'a Flow<'a>,
-    guards: Guards,
-    start: Position,
-}
-
 fn file_name(path: &Path) -> String {
     printable(&path.file_name().unwrap_or_default().to_string_lossy())
 }
@@ -125,6 +122,7 @@ impl Importing<'_> {
         Importing {
             logs: vec![log.into()],
             schemas: vec![schema.into()],
+            isolation: None,
             progress: Sampling::of(0..0).progress,
         }
     }
@@ -142,155 +140,97 @@ impl Importing<'_> {
     pub fn import(&self) -> Result<Imported, Error> {
         let mut recording = Recording::read(self)?;
         let invented = missing::add_missing_rows(&mut recording.schema, &recording.requests);
-        play::play(&recording.schema.mysql, &mut recording.requests);
-        for request in &mut recording.requests {
-            kinds::drop_idle_reads(request);
-        }
-        let kinds = kinds::kinds(&recording.requests, recording.watched);
-        let flow = |kind| {
-            let fits = Kind::calls(kind).len() <= STEPS_MAX && !self.progress.is_stopped();
-            fits.then(|| Flow::of(kind, &recording.schema))
+        play::play(&recording.schema, &mut recording.requests);
+        kinds::drop_idle_reads(&mut recording.requests);
+        let mut kinds = kinds::kinds(&recording.requests, recording.watched);
+        names::give(&mut kinds);
+        let rarest = kinds.split_off(kinds.len().min(REQUEST_KINDS_MAX));
+        kinds.sort_by(|one, other| one.name.cmp(&other.name));
+        let overview = Overview::of(&kinds);
+        let fits = |kind: &&kinds::Kind<'_>| {
+            kind.calls().len() <= STEPS_MAX && !self.progress.is_stopped()
         };
-        let flows: Vec<_> = kinds.iter().take(4 * KINDS_MAX).map(flow).collect();
+        let flows = kinds
+            .iter()
+            .filter(fits)
+            .map(|kind| Flow::of(kind, &overview, &recording.schema));
+        let flows = Vec::from_iter(flows);
 
+        let mut file = File::of(&flows, &recording, invented);
+        let mut refused = file.take_unbuildable(self.progress);
+        if self.progress.is_stopped() {
+            return Err(Error::new(logs::INTERRUPTED));
+        }
+        let too_long = kinds.iter().filter(|kind| !fits(kind));
+        refused.extend(
+            too_long.map(|kind| (kind, format!("a request has at most {STEPS_MAX} steps"))),
+        );
         let mut left_out = recording.omissions(self);
-        let mut drafts: Vec<Draft<'_>> = Vec::new();
-        for (nth, kind) in kinds.iter().enumerate() {
-            if self.progress.is_stopped() {
-                return Err(Error::new(logs::INTERRUPTED));
-            }
-            let mut cause = match flows.get(nth) {
-                Some(None) => format!("a request has at most {STEPS_MAX} steps"),
-                _ => {
-                    format!("a file gets the {KINDS_MAX} most frequent kinds; import a shorter log")
-                }
-            };
-            if let Some(Some(flow)) = flows.get(nth).filter(|_| drafts.len() < KINDS_MAX) {
-                let guards = flow.guards();
-                let start = guards.brink.unwrap_or(kind.samples[0].request.at());
-                drafts.push(Draft {
-                    flow,
-                    guards,
-                    start,
-                });
-                let alone = body(&drafts[drafts.len() - 1..], &recording, &invented);
-                match Design::scenario(&kind.name, &alone).build() {
-                    Ok(_) => continue,
-                    Err(error) => cause = error.message().to_owned(),
-                }
-                drafts.pop();
-            }
-            left_out.push(self.omission(
-                kind.samples[0].request.at(),
-                &format!("the kind {}", kind.name),
-                &cause,
-                true,
-            ));
+        let too_rare = rarest.iter().map(|kind| {
+            (
+                kind,
+                format!("a file has at most {REQUEST_KINDS_MAX} kinds"),
+            )
+        });
+        for (kind, cause) in refused.iter().cloned().chain(too_rare) {
+            let what = format!("the kind {}", kind.name);
+            left_out.push(self.omission(kind.samples[0].request.at(), &what, &cause, true));
         }
         left_out.sort_by_key(|omission| !omission.writes);
-        if drafts.is_empty() {
-            return Err(self.nothing_found(&left_out));
+        let mut calls = file.kinds().flat_map(|kind| kind.calls());
+        if !calls.any(|call| call.writes() && !matches!(call.shape.form, Form::LeftOut)) {
+            return Err(self.nothing_found(&left_out, &recording));
         }
 
-        let text = self.heading(&left_out) + &body(&drafts, &recording, &invented);
-        let kinds = drafts.iter().map(|draft| ImportedKind {
-            name: draft.flow.kind.name.clone(),
-            requests: draft.flow.kind.seen,
+        let text = file.written(&refused, rarest.len());
+        let kinds = file.kinds().map(|kind| ImportedKind {
+            name: kind.name.clone(),
+            requests: kind.seen,
+            line: kind
+                .ops()
+                .iter()
+                .find(|op| op.call().is_some())
+                .map_or(0, |op| op.at.line),
         });
+        let lines = || text.lines().map(str::trim_start);
         Ok(Imported {
-            guesses: text
-                .lines()
-                .filter(|line| line.trim_start().starts_with(GUESS))
+            guesses: lines().filter(|line| line.starts_with(GUESS)).count(),
+            unconfirmed: lines()
+                .filter(|line| line.contains("unconfirmed = "))
                 .count(),
-            text,
             kinds: kinds.collect(),
             formats: recording.formats.clone(),
             statements: recording.statements,
             left_out,
+            text,
         })
     }
 
     fn omission(&self, at: Position, what: &str, cause: &str, writes: bool) -> Omission {
-        let words: Vec<_> = what.split_whitespace().take(20).collect();
-        let what = printable(&words.join(" ").chars().take(60).collect::<String>());
         Omission {
             log: file_name(&self.logs[at.file]),
             line: at.line,
-            what,
+            what: start_of(what),
             cause: printable(cause),
             writes,
         }
     }
 
-    fn nothing_found(&self, left_out: &[Omission]) -> Error {
+    fn nothing_found(&self, left_out: &[Omission], recording: &Recording) -> Error {
         match left_out.first() {
             Some(Omission {
                 log, line, cause, ..
             }) => Error::new(format!(
                 "{log}:{line}: {cause}\nNo request that writes is left to import."
             )),
-            None => Error::new(
-                "no request in the log commits a write, so there is nothing that could race",
-            ),
+            None => Error::new(format!(
+                "no request in the log commits a write, so it tells nothing about races: {}",
+                doubts::of_batches(recording).unwrap_or(
+                    "record methods that write, and let them commit. A test that rolls back shows too little"
+                )
+            )),
         }
     }
-
-    fn heading(&self, left_out: &[Omission]) -> String {
-        let logs = listed(self.logs.iter().map(|log| file_name(log)));
-        let mut text = "# A log shows only the branches that were taken. Compare each guess below with your code.\n".to_owned();
-        let listed = left_out
-            .iter()
-            .filter(|omission| omission.writes)
-            .count()
-            .max(LISTED_MAX);
-        for Omission {
-            log,
-            line,
-            what,
-            cause,
-            ..
-        } in left_out.iter().take(listed)
-        {
-            text += &format!("# Left out, from {log}:{line}: {what} ({cause})\n");
-        }
-        if left_out.len() > listed {
-            text += &format!(
-                "# Left out: {}.\n",
-                counted(left_out.len() - listed, "more read")
-            );
-        }
-        text + &format!("about = {}\n", quoted(&format!("Imported from {logs}.")))
-    }
-}
-
-/// The set-up and the requests.
-fn body(drafts: &[Draft<'_>], recording: &Recording, invented: &BTreeSet<SmolStr>) -> String {
-    let mut setup = Setup::new(&recording.schema);
-    // The first kind to want a row decides from which moment it is taken.
-    let mut by_need: Vec<_> = drafts.iter().collect();
-    by_need.sort_by_key(|draft| (draft.guards.brink.is_none(), draft.start));
-    for draft in by_need {
-        setup.add(draft.flow, &draft.guards, draft.start, &recording.requests);
-    }
-    let count = if drafts.len() <= 2 { 3 } else { 2 };
-    let mut text = setup.written(invented);
-    for Draft {
-        flow,
-        guards,
-        start,
-    } in drafts
-    {
-        text += &format!(
-            "\n{}",
-            steps::table(
-                flow,
-                guards,
-                &Inputs::of(flow, *start, &recording.schema),
-                count
-            )
-        );
-    }
-    text
 }
 
 impl Imported {

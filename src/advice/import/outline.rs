@@ -3,7 +3,7 @@
 use locklab_models::servers::mysql::{ColumnKind, Statement, Verb};
 use locklab_models::servers::redis::{Command, Word};
 use smol_str::SmolStr;
-use sqlparser::ast::{BinaryOperator, Expr, SelectItem, SelectItemQualifiedWildcardKind};
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, SelectItem, SelectItemQualifiedWildcardKind};
 
 use super::schema::Schema;
 use crate::advice::sql::{self, ColumnName, Source, Sql};
@@ -16,12 +16,20 @@ pub(super) struct Column {
     pub kind: ColumnKind,
     /// It is in the primary key, or refers to another row.
     pub is_id: bool,
+    /// What it is the id of, if it is one: `order` for both `orders.id` and `payment.order_id`.
+    pub subject: SmolStr,
 }
 
 impl Column {
     /// Whether sums with it make sense.
     pub fn is_quantity(&self) -> bool {
         self.kind == ColumnKind::Number && !self.is_id
+    }
+
+    /// Whether it only says when its row was last written.
+    pub fn is_bookkeeping(&self) -> bool {
+        let name = self.name.to_lowercase();
+        self.kind == ColumnKind::Time && (name.contains("updat") || name.contains("modif"))
     }
 }
 
@@ -30,6 +38,8 @@ impl Column {
 pub(super) enum Role {
     /// `WHERE column = value`.
     Compared(Column),
+    /// `WHERE column IN (value, ...)`.
+    Listed(Column),
     /// `SET column = value`, or a value of an INSERT.
     Stored(Column),
     /// `SET column = column - value`.
@@ -41,9 +51,10 @@ pub(super) enum Role {
 impl Role {
     pub fn column(&self) -> Option<&Column> {
         match self {
-            Role::Compared(column) | Role::Stored(column) | Role::Subtracted(column) => {
-                Some(column)
-            }
+            Role::Compared(column)
+            | Role::Listed(column)
+            | Role::Stored(column)
+            | Role::Subtracted(column) => Some(column),
             Role::Other => None,
         }
     }
@@ -67,6 +78,8 @@ pub(super) struct Outline {
     /// The written table is the first.
     pub tables: Vec<SmolStr>,
     pub holes: Vec<Role>,
+    /// For each hole, whether a UUID in it means 16 bytes.
+    pub holds_uuid: Vec<bool>,
     pub outputs: Vec<Output>,
     pub is_locking: bool,
     /// A write whose WHERE or IGNORE lets it do nothing though its row is there.
@@ -99,7 +112,14 @@ impl Scope<'_> {
                     .any(|key| key.columns.contains(&nth))
                 || lower.ends_with("_id")
                 || lower.starts_with("id_");
+            let mut parents = table.foreign_keys.iter();
+            let subject = match parents.find(|key| key.columns == [nth]) {
+                Some(key) => key.parent.to_lowercase(),
+                None if table.primary_key == [nth] => table.name.to_lowercase(),
+                None => lower.replace("_id", "").replace("id_", ""),
+            };
             Some(Column {
+                subject: subject.trim_end_matches('s').into(),
                 table: table.name.clone(),
                 name: info.name.clone(),
                 kind: info.kind,
@@ -166,12 +186,12 @@ impl Scope<'_> {
 }
 
 impl Outline {
-    fn new(verb: Verb, tables: Vec<SmolStr>, holes: usize) -> Outline {
-        let holes = vec![Role::Other; holes];
+    pub fn new(verb: Verb, tables: Vec<SmolStr>, holes: usize) -> Outline {
         Outline {
             verb,
             tables,
-            holes,
+            holes: vec![Role::Other; holes],
+            holds_uuid: vec![false; holes],
             outputs: Vec::new(),
             is_locking: false,
             is_guarded: false,
@@ -201,8 +221,10 @@ impl Outline {
             .position(|output| output.column.as_ref() == Some(column))
     }
 
-    pub fn of_lock(holes: usize) -> Outline {
-        Outline::new(Verb::Other, Vec::new(), holes)
+    /// The hole by which a write names its row, and the place of that column among a read's results.
+    pub fn key_in(&self, read: &Outline) -> Option<(usize, usize)> {
+        let mut keys = self.compared().filter(|(_, column)| column.is_id);
+        keys.find_map(|(hole, column)| Some((hole, read.output_of(column)?)))
     }
 
     pub fn of_sql(statement: &Sql, parsed: Statement, schema: &Schema) -> Outline {
@@ -225,6 +247,20 @@ impl Outline {
         for (name, value) in statement.equalities() {
             if let (Some(nth), Some(column)) = (hole(value), scope.column(&name)) {
                 outline.holes[nth] = Role::Compared(column);
+            }
+        }
+        for term in statement.terms() {
+            if let Expr::In {
+                expr,
+                target: InTarget::List(list),
+                negated: false,
+                ..
+            } = term
+                && let Some(column) = sql::column(expr).and_then(|name| scope.column(&name))
+            {
+                for nth in list.iter().filter_map(hole).filter(|_| list.len() > 1) {
+                    outline.holes[nth] = Role::Listed(column.clone());
+                }
             }
         }
         let table = schema.table(outline.table());
@@ -256,6 +292,18 @@ impl Outline {
         {
             outline.outputs = scope.outputs(&select.projection, labels);
         }
+        // A hole of no known column, as in a subquery, is taken to be like the keys of its tables.
+        let holds_uuid = |role: &Role| {
+            let tables = outline.tables.iter().filter_map(|name| schema.table(name));
+            let mut columns =
+                tables.flat_map(|table| table.columns.iter().map(move |info| (table, info)));
+            columns.any(|(table, info)| {
+                let is_meant =
+                    |column: &Column| column.table == table.name && column.name == info.name;
+                info.is_uuid && role.column().is_none_or(is_meant)
+            })
+        };
+        outline.holds_uuid = outline.holes.iter().map(holds_uuid).collect();
         outline.is_locking = statement.is_locking();
         outline.is_guarded = parsed.writes() && parsed.unguarded() != parsed;
         outline
@@ -281,6 +329,7 @@ impl Outline {
             name: name.into(),
             kind: ColumnKind::Number,
             is_id,
+            subject: format!("{key} {name}").into(),
         };
         for nth in 0..key_holes {
             outline.holes[nth] = Role::Compared(column(&format!("key{}", "_".repeat(nth)), true));

@@ -10,14 +10,27 @@ use locklab_sim::{Choices, Rig, Sent};
 
 use super::logs::Position;
 use super::requests::Request;
+use super::schema::Schema;
 use super::shape::{Call, Form, Outcome, filled};
 use super::timeline::{Action, Op};
+use super::values::{packed, uuid};
 
 /// Longer than any wait for a row lock.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Of one read, only so many rows are kept.
+const ROWS_MAX: usize = 64;
+
 fn no_foreign_key_checks() -> Query {
     Query::new(sql!("SET FOREIGN_KEY_CHECKS = 0"), [])
+}
+
+/// A value as a column has it.
+pub(super) fn stored(table: &TableInfo, column: usize, value: &Value) -> Value {
+    match table.columns[column].is_uuid {
+        true => packed(value),
+        false => value.clone(),
+    }
 }
 
 /// A MySQL with one connection, on which nothing waits.
@@ -46,7 +59,7 @@ impl Database {
 
     pub fn call(&mut self, call: &Call) {
         if let Form::Sql(_, statement) = call.shape.form {
-            self.ask(Query::new(statement, call.values.clone()));
+            self.ask(Query::new(statement, call.bound()));
         }
     }
 
@@ -62,26 +75,22 @@ impl Database {
         );
         match self.run(
             &text,
-            equal.iter().map(|(_, value)| value.clone()).collect(),
+            equal
+                .iter()
+                .map(|(column, value)| stored(table, *column, value))
+                .collect(),
         ) {
             Some(Reply::Rows(rows)) => rows.to_vec(),
             _ => Vec::new(),
         }
     }
 
-    /// The data once the requests that began before `end` have run, one by one.
-    pub fn before(mysql: &Mysql, requests: &[Request], end: Position) -> Database {
-        let mut database = Database::new(mysql);
-        for request in requests
-            .iter()
-            .take_while(|request| request.at() < end)
-            .filter(|request| request.is_served())
-        {
-            for call in request.calls().into_iter().filter(|call| call.writes()) {
-                database.call(call);
-            }
+    /// Makes the writes of a request, if it committed them.
+    pub fn serve(&mut self, request: &Request) {
+        let writes = request.calls().into_iter().filter(|call| call.writes());
+        for call in writes.filter(|_| request.is_served()) {
+            self.call(call);
         }
-        database
     }
 
     pub fn into_mysql(mut self) -> Mysql {
@@ -148,7 +157,7 @@ impl Player {
         for (connection, sent) in self.mysql.take_sent() {
             let Sent::Reply(reply) = sent else { continue };
             let outcome = match reply {
-                Reply::Rows(rows) => Outcome::Read(rows.first().cloned()),
+                Reply::Rows(rows) => Outcome::Read(rows.iter().take(ROWS_MAX).cloned().collect()),
                 Reply::Done {
                     matched,
                     generated_key,
@@ -201,13 +210,9 @@ impl Player {
                 self.close(request);
             }
             Action::Call(call) if let Form::Sql(_, statement) = call.shape.form => {
-                self.send(
-                    request,
-                    Query::new(statement, call.values.clone()),
-                    Some(nth),
-                );
+                self.send(request, Query::new(statement, call.bound()), Some(nth));
             }
-            Action::Call(call) => {
+            Action::Call(call) if let Form::Redis(_) = call.shape.form => {
                 self.redis
                     .send(0, Command::new(words(call).into_iter().map(Word::from)));
                 self.redis.take_notes();
@@ -215,18 +220,19 @@ impl Player {
                     let row = Some(value_of(&reply))
                         .filter(|value| !value.is_null())
                         .map(|value| Row::from_iter([value]));
-                    self.outcomes.push(((request, nth), Outcome::Read(row)));
+                    self.outcomes
+                        .push(((request, nth), Outcome::Read(row.into_iter().collect())));
                 }
             }
-            Action::Lock(_) | Action::Unlock(_) => {}
+            Action::Call(_) | Action::Lock(_) | Action::Unlock(_) => {}
         }
     }
 }
 
 /// Gives each call its outcome. Calls run in the log's order, so that a read in a race is as stale as it was.
-pub(super) fn play(mysql: &Mysql, requests: &mut [Request]) {
+pub(super) fn play(schema: &Schema, requests: &mut [Request]) {
     let mut order = Vec::new();
-    for (request, Request { ops }) in requests.iter().enumerate() {
+    for (request, Request { ops, .. }) in requests.iter().enumerate() {
         let mut at = Position::default();
         for (nth, op) in ops.iter().enumerate() {
             at = at.max(op.at);
@@ -235,7 +241,7 @@ pub(super) fn play(mysql: &Mysql, requests: &mut [Request]) {
     }
     order.sort_unstable();
     let mut player = Player {
-        mysql: Rig::new(mysql.clone(), Choices::plain()),
+        mysql: Rig::new(schema.mysql.clone(), Choices::plain()),
         redis: Rig::new(Redis::independent(), Choices::plain()),
         awaited: HashMap::new(),
         connections: HashMap::new(),
@@ -257,6 +263,31 @@ pub(super) fn play(mysql: &Mysql, requests: &mut [Request]) {
     for ((request, nth), outcome) in player.outcomes {
         if let Action::Call(call) = &mut requests[request].ops[nth].action {
             call.outcome = outcome;
+            spell_uuids(call, schema);
         }
+    }
+}
+
+/// Spells the UUIDs that a call has read as those that it sends are spelt.
+fn spell_uuids(call: &mut Call, schema: &Schema) {
+    let outputs = &call.shape.outline.outputs;
+    let is_packed = |nth: usize| {
+        let column = outputs.get(nth).and_then(|output| output.column.as_ref());
+        column
+            .and_then(|column| schema.column(&column.table, &column.name))
+            .is_some_and(|info| info.is_uuid)
+    };
+    if let Outcome::Read(rows) = &mut call.outcome
+        && (0..outputs.len()).any(is_packed)
+    {
+        let spelt = |(nth, value): (usize, &Value)| {
+            uuid(value)
+                .filter(|_| is_packed(nth))
+                .unwrap_or(value.clone())
+        };
+        *rows = rows
+            .iter()
+            .map(|row| row.iter().enumerate().map(spelt).collect())
+            .collect();
     }
 }

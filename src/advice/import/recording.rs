@@ -2,20 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use super::logs::{self, Event, Format};
+use super::logs::{self, Event, Format, LEVELS, isolation_in};
 use super::merge::{Moments, merge};
 use super::redis::Commands;
 use super::requests::{Request, requests};
 use super::schema::{Schema, Script};
 use super::sessions::{SILENCE_MICROS, Sessions};
-use super::shape::Shapes;
-use super::timeline::{Unusable, resolve};
+use super::shape::{Shapes, Unusable};
+use super::timeline::{Action, resolve};
 use super::{Importing, Omission};
 use crate::base::{Error, files};
+use crate::design::scenario::Framework;
 
 pub(super) struct Recording {
     pub formats: Vec<Format>,
     pub statements: u64,
+    pub framework: Option<Framework>,
     pub schema: Schema,
     pub requests: Vec<Request>,
     /// The time that MONITOR's output covers.
@@ -69,7 +71,10 @@ fn load_schema(
 
 impl Recording {
     pub fn read(importing: &Importing<'_>) -> Result<Recording, Error> {
-        let mut scripts = Vec::new();
+        let isolation = importing.isolation.as_deref().map(|name| {
+            isolation_in(name).ok_or_else(|| Error::unknown("isolation level", name, LEVELS))
+        });
+        let (isolation, mut scripts) = (isolation.transpose()?, Vec::new());
         for path in &importing.schemas {
             scripts.push(Script {
                 file: path.display().to_string(),
@@ -118,13 +123,19 @@ impl Recording {
         let traffic = commands.traffic(&mut shapes, &mut unusable);
         holds.extend(traffic.holds);
         merge(&mut timelines, &moments, holds, traffic.others);
-        let requests = requests(&timelines, |file| !shows_transactions.contains(&file));
+        let mut requests = requests(&timelines, |file| !shows_transactions.contains(&file));
+        for op in requests.iter_mut().flat_map(|request| &mut request.ops) {
+            if let Action::Begin(begin) = &mut op.action {
+                begin.isolation = begin.isolation.or(isolation);
+            }
+        }
         let watched = commands
             .span()
             .map(|(from, until)| (from - SILENCE_MICROS / 100, until));
         Ok(Recording {
             formats,
             statements: sessions.statements,
+            framework: sessions.clues.framework(),
             schema,
             requests,
             watched,

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use smol_str::SmolStr;
 
 use super::logs::{Event, Position, Record};
-use super::shape::{LockKind, Shapes};
-use super::timeline::{Action, Hold, Op, Unusable};
+use super::shape::{LockKind, Shapes, Unusable};
+use super::timeline::{Action, Hold, Op};
 
 const KEPT_BYTES_MAX: usize = 32 << 20;
 /// The lease that Redisson's watchdog renews.
@@ -44,6 +44,8 @@ struct Command {
     client: SmolStr,
     /// The first is in upper case.
     words: Vec<String>,
+    /// A script has just read its key.
+    follows_a_get: bool,
 }
 
 impl Command {
@@ -71,8 +73,15 @@ impl Command {
         })
     }
 
+    fn deletes(&self) -> bool {
+        self.words[0] == "DEL" || self.words[0] == "UNLINK"
+    }
+
     fn sets_if_absent(&self) -> bool {
+        // As Spring Integration's script does. Only the key's name tells that from a change of data.
+        let has_checked = self.follows_a_get && self.key().to_lowercase().contains("lock");
         self.words[0] == "SETNX"
+            || self.words[0] == "SET" && has_checked
             || self.words[0] == "SET"
                 && self
                     .words
@@ -127,14 +136,18 @@ impl Commands {
             return;
         };
         words[0].make_ascii_uppercase();
+        let follows_a_get = self.commands.last().is_some_and(|last| {
+            last.is_in_a_script() && last.words[0] == "GET" && last.words.get(1) == words.get(1)
+        });
         let command = Command {
             at,
+            follows_a_get: follows_a_get && session == "lua",
             client: session,
             words,
         };
         if self.bytes < KEPT_BYTES_MAX
             && !CHATTER.contains(&command.words[0].as_str())
-            && !command.key().starts_with("redisson_")
+            && !command.key().contains("redisson_")
         {
             self.bytes += command
                 .words
@@ -165,10 +178,7 @@ impl Commands {
 
     /// Redisson's keys, and those that are set if absent and also deleted.
     fn lock_keys(&self) -> BTreeSet<&str> {
-        let deleted = self
-            .commands
-            .iter()
-            .filter(|command| command.words[0] == "DEL");
+        let deleted = self.commands.iter().filter(|command| command.deletes());
         let deleted: BTreeSet<_> = deleted.map(Command::key).collect();
         let takes = |command: &&Command| {
             command.entries().is_some()
@@ -183,37 +193,44 @@ impl Commands {
 
     pub fn traffic(&self, shapes: &mut Shapes<'_>, unusable: &mut Vec<Unusable>) -> Traffic {
         let (lock_keys, mut traffic) = (self.lock_keys(), Traffic::default());
-        let mut held = BTreeMap::<&str, Held>::new();
+        let (mut held, mut modes) = (BTreeMap::<&str, Held>::new(), BTreeMap::new());
         for command in &self.commands {
             let (at, key) = (command.at, command.key());
             if !lock_keys.contains(key) {
-                match shapes.redis(&command.words) {
-                    _ if command.is_in_a_script() => {}
-                    Ok(call) if !command.words[0].starts_with("EVAL") => {
-                        traffic.others.push((
-                            command.client.clone(),
-                            Op {
-                                at,
-                                action: Action::Call(call),
-                            },
-                        ));
-                    }
-                    other => {
-                        let cause = other
-                            .err()
-                            .filter(|_| !command.words[0].starts_with("EVAL"));
-                        let cause = cause.unwrap_or(
-                            "a script that is no lock's; add it as a `lua` step".to_owned(),
-                        );
-                        unusable.push(Unusable {
-                            at,
-                            text: format!("{} {key}", command.words[0]),
-                            cause,
-                            writes: true,
-                        });
-                    }
+                if command.is_in_a_script() {
+                    continue;
                 }
+                let call = match command.words[0].starts_with("EVAL") {
+                    true => Err("a script that is no lock's; add it as a `lua` step".to_owned()),
+                    false => shapes.redis(&command.words),
+                };
+                let action = Action::Call(call.unwrap_or_else(|cause| {
+                    let text = format!("{} {key}", command.words[0]);
+                    unusable.push(Unusable {
+                        at,
+                        text,
+                        cause,
+                        writes: true,
+                    });
+                    shapes.left_out(&unusable[unusable.len() - 1])
+                }));
+                traffic
+                    .others
+                    .push((command.client.clone(), Op { at, action }));
                 continue;
+            }
+            if let [name, _, field, mode] = &command.words[..]
+                && name == "HSET"
+                && field == "mode"
+            {
+                modes.insert(
+                    key,
+                    if mode == "read" {
+                        "redisson-read"
+                    } else {
+                        "redisson-write"
+                    },
+                );
             }
             let has_expired = |hold: &Held| {
                 hold.lease
@@ -241,7 +258,7 @@ impl Commands {
                 held.entry(key)
                     .or_insert(Held {
                         from: at,
-                        name: "redisson",
+                        name: modes.get(key).copied().unwrap_or("redisson"),
                         lease: None,
                         entries: 0,
                     })
@@ -251,10 +268,13 @@ impl Commands {
                 continue;
             };
             hold.lease = hold.lease.or(command.lease());
-            if command.words[0] == "DEL" || hold.entries == 0 {
+            if command.deletes() || hold.entries == 0 {
                 let (name, lease_millis) = match (hold.name, hold.lease) {
                     ("redisson", Some(WATCHDOG_MILLIS)) => ("redisson-watchdog", None),
-                    ("setnx", lease) if !command.is_in_a_script() => ("setnx-bare-delete", lease),
+                    (name @ ("redisson-read" | "redisson-write"), Some(WATCHDOG_MILLIS)) => {
+                        (name, None)
+                    }
+                    ("setnx", lease) if !command.follows_a_get => ("setnx-bare-delete", lease),
                     other => other,
                 };
                 let lock = shapes.lock(
@@ -262,6 +282,7 @@ impl Commands {
                         name,
                         lease_millis,
                         wait_seconds: None,
+                        may_have_a_lease: hold.lease != lease_millis,
                     },
                     key,
                 );

@@ -7,17 +7,22 @@ use std::collections::HashMap;
 
 use locklab_models::servers::mysql::Verb;
 
-use super::logs::{Begin, Position};
+use super::logs::{Begin, Evidence, Position};
+use super::outline::Role;
 use super::shape::{Call, Form};
 use super::timeline::{Action, Op, Timeline};
 
 /// How many units back a write looks for its read.
 const REACH: usize = 200;
+/// A read on another connection that is older than this belongs to another request.
+const HANDOVER_MICROS: i64 = 100_000;
 
 /// One run of a service method.
 #[derive(Clone)]
 pub(super) struct Request {
     pub ops: Vec<Op>,
+    /// Its place among the timelines, if it has its connection from a pool.
+    pooled: Option<usize>,
 }
 
 impl Request {
@@ -32,6 +37,21 @@ impl Request {
             _ => None,
         });
         calls.collect()
+    }
+
+    /// As `CouponService.issue`, or as the tags of a comment say.
+    pub fn method(&self) -> Option<&str> {
+        let mut methods = self.ops.iter().filter_map(|op| match &op.action {
+            Action::Begin(begin) => {
+                let is_own =
+                    |name: &&str| name.contains('.') && !name.starts_with("org.springframework.");
+                let name = begin.method.as_deref().filter(is_own)?;
+                let package = name.rmatch_indices('.').nth(1);
+                Some(&name[package.map_or(0, |(at, _)| at + 1)..])
+            }
+            _ => op.call()?.method.as_deref(),
+        });
+        methods.next()
     }
 
     pub fn is_rolled_back(&self) -> bool {
@@ -181,7 +201,6 @@ fn joins(units: &[Unit<'_>], habits: &Habits) -> Vec<bool> {
         // As JPA's `findById` and then `save`, each in a transaction of its own.
         let reads_again = !before.writes()
             && matches!(unit.ops[0].action, Action::Begin(_))
-            && !unit.calls[0].outline().is_locking
             && unit.calls[0].reads()
             && before.calls.iter().any(|read| {
                 read.outline().table() == unit.calls[0].outline().table()
@@ -241,6 +260,50 @@ fn is_one_request(timeline: &Timeline, units: &[Unit<'_>]) -> bool {
         && !units.iter().any(|unit| unit.is_rolled_back)
 }
 
+/// Outside a transaction a pool may lend another connection for each statement. So a write that nothing
+/// on its connection has prepared gets the read that came just before it on another.
+fn join_across_connections(requests: &mut Vec<Request>) {
+    for nth in 0..requests.len() {
+        let (earlier, [own, ..]) = requests.split_at_mut(nth) else {
+            continue;
+        };
+        let calls = own.calls();
+        let is_blind = |write: &&&Call| {
+            let stores = write
+                .outline()
+                .holes
+                .iter()
+                .any(|role| matches!(role, Role::Stored(_)));
+            stores && !calls.iter().any(|read| informs(read, write))
+        };
+        let blind = Vec::from_iter(calls.iter().filter(is_blind));
+        let prepares = |other: &&mut Request| {
+            let reads = other.calls();
+            let has_just_ended = other
+                .ops
+                .last()
+                .is_some_and(|last| (0..HANDOVER_MICROS).contains(&(own.at().time - last.at.time)));
+            let informs_one = |read: &&Call| {
+                blind
+                    .iter()
+                    .any(|write| informs(read, write) && read.shares_a_value_with(write))
+            };
+            other
+                .pooled
+                .zip(own.pooled)
+                .is_some_and(|(one, other)| one != other)
+                && has_just_ended
+                && !other.is_rolled_back()
+                && !reads.iter().any(|call| call.writes())
+                && reads.iter().any(informs_one)
+        };
+        if let Some(reader) = earlier.iter_mut().rev().take(REACH).find(prepares) {
+            reader.ops.append(&mut own.ops);
+        }
+    }
+    requests.retain(|request| !request.ops.is_empty());
+}
+
 /// The requests, in the order of their starts. Those of a log that `shows_no_transactions` get one each.
 pub(super) fn requests(
     timelines: &[Timeline],
@@ -263,7 +326,7 @@ pub(super) fn requests(
         }
     }
     let mut requests: Vec<Request> = Vec::new();
-    for (timeline, units) in timelines.iter().zip(&all) {
+    for (place, (timeline, units)) in timelines.iter().zip(&all).enumerate() {
         let is_one = is_one_request(timeline, units);
         for (nth, (unit, joined)) in units.iter().zip(joins(units, &habits)).enumerate() {
             match requests.last_mut() {
@@ -272,11 +335,14 @@ pub(super) fn requests(
                 }
                 _ => requests.push(Request {
                     ops: unit.ops.to_vec(),
+                    pooled: Some(place).filter(|_| !timeline.is_whole_connection),
                 }),
             }
         }
     }
-    for Request { ops } in &mut requests {
+    requests.sort_by_key(Request::at);
+    join_across_connections(&mut requests);
+    for Request { ops, .. } in &mut requests {
         let is_unmarked = |op: &Op| op.call().is_some() && shows_no_transactions(op.at.file);
         if let (Some(first), Some(last)) = (
             ops.iter().position(is_unmarked),
@@ -294,13 +360,12 @@ pub(super) fn requests(
                 Op {
                     at: ops[first].at,
                     action: Action::Begin(Begin {
-                        is_guess: true,
+                        evidence: Evidence::Nothing,
                         ..Begin::default()
                     }),
                 },
             );
         }
     }
-    requests.sort_by_key(Request::at);
     requests
 }

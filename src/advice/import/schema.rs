@@ -1,14 +1,17 @@
 //! The tables that a log uses, with their rows, from a dump or from the log's own definitions.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use locklab_models::servers::mysql::{Mysql, Statement, TableInfo};
+use locklab_models::servers::mysql::{ColumnInfo, Mysql, Statement, TableInfo};
 use regex::Regex;
 
 use super::logs::pattern;
 use crate::base::Error;
 use crate::base::text::printable;
+
+const NAME: &str = r"(?:`?[\w$]+`?\.)?`?([\w$]+)";
 
 /// SQL that defines tables or fills them.
 pub(super) struct Script {
@@ -20,7 +23,9 @@ pub(super) struct Script {
 /// A statement of a script that is about one table.
 struct Part<'a> {
     script: &'a Script,
-    text: &'a str,
+    /// Where its script has it.
+    start: usize,
+    text: Cow<'a, str>,
     /// In lower case, as are `parents`.
     table: String,
     parents: Vec<String>,
@@ -33,10 +38,74 @@ pub(super) struct Schema {
     pub tables: Vec<TableInfo>,
     /// Each definition, after its table's name in lower case.
     definitions: Vec<(String, String)>,
+    pub triggers: Vec<Trigger>,
+    /// What was done about each of the [`ODDITIES`] that a table has, after its name in lower case.
+    pub notes: BTreeSet<(String, &'static str)>,
+}
+
+/// The model runs none.
+pub(super) struct Trigger {
+    pub name: String,
+    /// INSERT, UPDATE or DELETE, in any case.
+    pub verb: String,
+    pub table: String,
+}
+
+/// What a dump can have and the model cannot, what takes its place, and what the file says of that.
+/// Without any of them a table allows more, and not less.
+#[rustfmt::skip]
+const ODDITIES: [(&str, &str, &str); 7] = [
+    (r"'(?:0000-\d\d-\d\d|\d{4}-00-\d\d|\d{4}-\d\d-00)( 00:00:00(?:\.0+)?)?'", "'1970-01-02$1'", "a date of zeros is 1970-01-02"),
+    (r"(?is)(?:/\*!\d* *)?\bPARTITION\s+BY\b.*", "", "it has no partitions"),
+    (r"(?i)/\*!\d+ INVISIBLE \*/| INVISIBLE\b", "", "nothing is invisible"),
+    (r"(?i)(` )uuid\b", "${1}char(36)", "a UUID is text"),
+    (r"(?im),\s*\n\s*(?:UNIQUE )?KEY `[^`]+` \((?:[^\n]*,)?\([^\n]*[^,\n]", "", "an index on an expression is left out"),
+    (r"(?im),\s*\n\s*CONSTRAINT `[^`]+` CHECK [^\n]*[^,\n]", "", "its CHECKs are left out"),
+    (r"(?im) CHECK \([^\n]*\)(,?)$", "$1", "its CHECKs are left out"),
+];
+
+impl Part<'_> {
+    /// Takes out the first oddity that it has, and tells what the file says of that.
+    fn simplify(&mut self) -> Option<&'static str> {
+        static PATTERNS: LazyLock<[Regex; ODDITIES.len()]> =
+            LazyLock::new(|| ODDITIES.map(|(oddity, ..)| pattern(oddity)));
+        let own = if self.is_definition {
+            ODDITIES.len()
+        } else {
+            1
+        };
+        let mut oddities = PATTERNS.iter().zip(ODDITIES).take(own);
+        let (oddity, (_, plain, note)) =
+            oddities.find(|(oddity, _)| oddity.is_match(&self.text))?;
+        self.text = oddity.replace_all(&self.text, plain).into_owned().into();
+        Some(note)
+    }
+
+    fn refusal(&self, message: &str) -> Error {
+        let Script {
+            file,
+            first_line,
+            text,
+        } = self.script;
+        let line = first_line + text[..self.start].matches('\n').count() as u64;
+        Error::new(format!("{file}:{line}: {message}"))
+    }
+}
+
+fn triggers(script: &Script) -> Vec<Trigger> {
+    static TRIGGER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(
+            r"(?i)\btrigger\s+(?:if\s+not\s+exists\s+)?{NAME}`?\s+(?:before|after)\s+(insert|update|delete)\s+on\s+{NAME}"
+        ))
+    });
+    let all = TRIGGER.captures_iter(&script.text).map(|found| {
+        let [name, verb, table] = found.extract().1.map(str::to_owned);
+        Trigger { name, verb, table }
+    });
+    all.collect()
 }
 
 fn parts(script: &Script) -> Vec<Part<'_>> {
-    const NAME: &str = r"(?:`?[\w$]+`?\.)?`?([\w$]+)";
     static ABOUT: LazyLock<Regex> = LazyLock::new(|| {
         let verbs = r"create\s+table(?:\s+if\s+not\s+exists)?|alter\s+table|create\s+(?:unique\s+)?index\s+\S+\s+on";
         pattern(&format!(
@@ -59,7 +128,8 @@ fn parts(script: &Script) -> Vec<Part<'_>> {
         let parents = parents.map(|found| found[1].to_lowercase()).collect();
         parts.push(Part {
             script,
-            text,
+            start: text.as_ptr().addr() - script.text.as_ptr().addr(),
+            text: text.into(),
             table,
             parents,
             is_definition,
@@ -94,31 +164,30 @@ impl Schema {
             }
             needed.contains(&part.table) && created.contains(&part.table)
         });
-        let texts =
-            std::iter::once(NO_FOREIGN_KEY_CHECKS).chain(parts.iter().map(|part| part.text));
-        let mysql = Mysql::with_setup(texts).map_err(|error| {
-            let message = printable(&error.to_string());
-            let Some(part) = error
-                .setup_index
-                .and_then(|index| parts.get(index.checked_sub(1)?))
-            else {
-                return Error::new(format!("cannot load the schema: {message}"));
+        let mut notes = BTreeSet::new();
+        for rows in parts.iter_mut().filter(|part| !part.is_definition) {
+            notes.extend(rows.simplify().map(|note| (rows.table.clone(), note)));
+        }
+        let mysql = loop {
+            let texts = parts.iter().map(|part| &*part.text);
+            let error = match Mysql::with_setup(std::iter::once(NO_FOREIGN_KEY_CHECKS).chain(texts))
+            {
+                Ok(mysql) => break mysql,
+                Err(error) => error,
             };
-            let Script {
-                file,
-                first_line,
-                text,
-            } = part.script;
-            let before = &text[..part.text.as_ptr().addr() - text.as_ptr().addr()];
-            Error::new(format!(
-                "{file}:{}: {message}",
-                first_line + before.matches('\n').count() as u64
-            ))
-        })?;
+            let message = printable(&error.to_string());
+            let part = (error.setup_index).and_then(|index| parts.get_mut(index.checked_sub(1)?));
+            let part =
+                part.ok_or_else(|| Error::new(format!("cannot load the schema: {message}")))?;
+            let note = part.simplify().ok_or_else(|| part.refusal(&message))?;
+            notes.insert((part.table.clone(), note));
+        };
         let definitions = parts.into_iter().filter(|part| part.is_definition);
         Ok(Schema {
             tables: mysql.tables(),
             mysql,
+            triggers: scripts.iter().flat_map(triggers).collect(),
+            notes,
             definitions: definitions
                 .map(|part| (part.table, part.text.replace('\r', "")))
                 .collect(),
@@ -129,6 +198,11 @@ impl Schema {
         self.tables
             .iter()
             .find(|table| table.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn column(&self, table: &str, name: &str) -> Option<&ColumnInfo> {
+        let table = self.table(table)?;
+        table.columns.get(table.column(name)?)
     }
 
     /// The statements that define these tables, in the order given.

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 use smol_str::SmolStr;
 
-use super::logs::{Begin, Event, Format, Position, Record, isolation_in, pattern};
+use super::authors::Clues;
+use super::logs::{Begin, Event, Evidence, Format, Position, Record, isolation_in, pattern};
 
 /// A connection that is silent for longer, outside a transaction, has ended its request.
 pub(super) const SILENCE_MICROS: i64 = 1_500_000;
@@ -56,6 +57,7 @@ pub(super) struct Sessions {
     /// The definitions of tables among the statements.
     pub definitions: Vec<(Position, String)>,
     pub statements: u64,
+    pub clues: Clues,
     shapes: HashMap<u64, u32>,
     read_bytes: usize,
     kept_bytes: usize,
@@ -75,11 +77,12 @@ enum Meaning {
 fn meaning(statement: &str) -> Meaning {
     static COMMENTS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(?s:\s|\(|/\*.*?\*/|(?:-- |#)[^\n]*\n)*"));
-    static USES_A_TABLE: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i-u)\bfrom\b|\b(get|release)_lock\b"));
-    static OF_THE_SERVER: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i-u)\bfrom\s+`?(dual\b|(information_schema|performance_schema|mysql|sys)`?\.)")
+    static FROM: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i-u)\bfrom\b\s*`?(dual\b|(information_schema|performance_schema|mysql|sys)`?\.)?",
+        )
     });
+    static LOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)\b(get|release)_lock\b"));
     static AUTOCOMMIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"autocommit *= *'?(\w+)"));
 
     let code = &statement[COMMENTS
@@ -89,16 +92,11 @@ fn meaning(statement: &str) -> Meaning {
         .split(|letter: char| !letter.is_ascii_alphabetic())
         .next()
         .unwrap_or_default();
+    let is_of_the_application =
+        || FROM.captures_iter(code).any(|from| from.get(1).is_none()) || LOCK.is_match(code);
     match verb.to_lowercase().as_str() {
-        "select"
-            if !USES_A_TABLE.is_match(code)
-                || OF_THE_SERVER.is_match(code) && !code.to_lowercase().contains("_lock") =>
-        {
-            Meaning::Chatter
-        }
-        "select" | "with" | "insert" | "update" | "delete" | "replace" | "call" | "lock" => {
-            Meaning::Work
-        }
+        "select" | "do" | "set" if is_of_the_application() => Meaning::Work,
+        "with" | "insert" | "update" | "delete" | "replace" | "call" | "lock" => Meaning::Work,
         "begin" | "start" => Meaning::Event(Event::Begin(Begin::default())),
         "commit" => Meaning::Event(Event::Commit),
         "rollback" if code.to_lowercase().contains(" to ") => Meaning::Work,
@@ -119,6 +117,17 @@ fn meaning(statement: &str) -> Meaning {
         }
         _ => Meaning::Chatter,
     }
+}
+
+/// A statement that takes or releases a named lock: `get` or `release`, the name, and the seconds to wait.
+pub(super) fn named_lock(statement: &str) -> Option<Captures<'_>> {
+    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"(?is)^(?:\s|/\*.*?\*/)*(?:select|do)\s+(?:(?:coalesce|ifnull)\s*\(\s*)?",
+            r#"(get|release)_lock\s*\(\s*['"](.*?)['"]\s*(?:,\s*(\d+))?"#
+        ))
+    });
+    NAMED.captures(statement)
 }
 
 /// Equal for statements that differ only in their values. It is rough, and cheaper than a tokenizer.
@@ -153,7 +162,7 @@ impl Session {
             let begin = Begin {
                 isolation: self.isolation,
                 method: None,
-                is_guess: true,
+                evidence: Evidence::OnlyItsEnd,
             };
             self.records
                 .insert(self.loose, (*first, Event::Begin(begin)));
@@ -169,11 +178,7 @@ impl Session {
     }
 
     fn work(&mut self, at: Position, statement: String) {
-        static NAMED: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(?i-u)^\s*select\s+(get|release)_lock\b"));
-        let named = NAMED
-            .captures(&statement)
-            .map(|found| found[1].eq_ignore_ascii_case("get"));
+        let named = named_lock(&statement).map(|found| found[1].eq_ignore_ascii_case("get"));
         if let Some(since) = self.manual.filter(|_| self.depth == 0 && named.is_none()) {
             let is_fresh = at.time - since.time < SILENCE_MICROS && since.line > 0;
             self.begin(if is_fresh { since } else { at }, Begin::default());
@@ -240,6 +245,7 @@ impl Sessions {
         statement: String,
         format: Format,
     ) {
+        self.clues.add(format, &statement);
         match meaning(&statement) {
             Meaning::Work => {
                 self.statements += 1;

@@ -1,20 +1,23 @@
-//! Writes the set-up: the tables that the kinds use, and the rows that they touch.
+//! Writes the set-up: the tables that the kinds use, and the rows that they touch. The file's has the rows
+//! of the dump, and each kind's own has them as the log had left them when that kind started.
 
 use std::collections::BTreeSet;
 
 use locklab_models::servers::mysql::{Row, TableInfo, Value, Verb};
 use smol_str::SmolStr;
 
-use super::dataflow::Flow;
+use super::dataflow::{Flow, Term};
 use super::guards::Guards;
-use super::inputs;
+use super::inputs::{self, Inputs};
 use super::logs::Position;
 use super::missing::values_by_column;
+use super::outline::Role;
+use super::overview::Overview;
 use super::play::{self, Database};
-use super::requests::Request;
 use super::schema::{NO_FOREIGN_KEY_CHECKS, Schema};
+use super::shape::Call;
 use super::steps::{GUESS, quoted, toml_value};
-use super::values::{number, same};
+use super::values::{literal, number, same, uuid};
 use crate::base::text::printable;
 
 /// A table with no more rows is copied whole.
@@ -110,25 +113,69 @@ impl<'a> Setup<'a> {
         }
     }
 
-    /// Adds what a kind needs, as it was when the request at `start` began. Rows that are there already stay.
-    pub fn add(&mut self, flow: &Flow<'_>, guards: &Guards, start: Position, requests: &[Request]) {
-        let (schema, mut data) = (
-            self.schema,
-            Database::before(&self.schema.mysql, requests, start),
+    /// Adds the rows of `data` that a kind's requests need, from the one at `start` on.
+    pub fn add(&mut self, flow: &Flow<'_>, start: Position, data: &mut Database) {
+        let samples = inputs::from(flow, start).into_iter().take(SAMPLES);
+        self.add_for(
+            samples.flat_map(|sample| sample.calls.iter().copied()),
+            data,
         );
-        for call in inputs::from(flow, start)
-            .into_iter()
-            .take(SAMPLES)
-            .flat_map(|sample| &sample.calls)
-        {
+    }
+
+    /// Adds those that it needs with each of its inputs' values, some of which are other kinds'.
+    pub fn add_drawn(&mut self, flow: &Flow<'_>, inputs: &Inputs, data: &mut Database) {
+        for group in &inputs.drawn {
+            for choice in &group.choices {
+                let with_choice = |(call, terms): (&&Call, &Vec<Term>)| {
+                    let mut call = Call::clone(call);
+                    for (value, term) in call.values.iter_mut().zip(terms) {
+                        let place = group
+                            .variables
+                            .iter()
+                            .position(|own| *term == Term::Variable(*own));
+                        *value = place.map_or(value.clone(), |place| choice[place].clone());
+                    }
+                    call.outcome = Default::default();
+                    call
+                };
+                let calls =
+                    Vec::from_iter(flow.kind.calls().iter().zip(&flow.terms).map(with_choice));
+                self.add_for(calls.iter(), data);
+            }
+        }
+    }
+
+    /// Rows that are there already stay.
+    fn add_for<'c>(&mut self, calls: impl Iterator<Item = &'c Call>, data: &mut Database) {
+        let schema = self.schema;
+        for call in calls {
             let outline = call.outline();
             for table in outline.tables.iter().filter_map(|name| schema.table(name)) {
                 self.rows(table);
-                self.keep_parents(&mut data, table, &values_by_column(call, table, true));
+                self.keep_parents(data, table, &values_by_column(call, table, true));
                 if outline.verb == Verb::Insert && table.name == outline.table() {
                     continue;
                 }
                 let mut equal = values_by_column(call, table, false);
+                let listed = outline
+                    .holes
+                    .iter()
+                    .zip(&call.values)
+                    .filter_map(|pair| match pair {
+                        (Role::Listed(column), value)
+                            if column.table == table.name && column.is_id =>
+                        {
+                            Some((table.column(&column.name)?, value.clone()))
+                        }
+                        _ => None,
+                    });
+                let listed = Vec::from_iter(listed);
+                for one in &listed {
+                    self.keep(data, table, std::slice::from_ref(one), ROWS_MAX);
+                }
+                if !listed.is_empty() {
+                    continue;
+                }
                 if equal.is_empty() && outline.tables.len() > 1 {
                     // A joined row is known by the key that the read returned.
                     let is_key = |name: &str| {
@@ -157,7 +204,7 @@ impl<'a> Setup<'a> {
                 }
                 let is_joined = equal.is_empty() && outline.tables.len() > 1;
                 self.keep(
-                    &mut data,
+                    data,
                     table,
                     &equal,
                     if is_joined { SMALL } else { ROWS_MAX },
@@ -170,8 +217,11 @@ impl<'a> Setup<'a> {
                 self.keys.push((key.clone(), value.clone()));
             }
         }
+    }
+
+    pub fn lower(&mut self, guards: &Guards) {
         for (column, value) in &guards.lowered {
-            let Some(table) = schema.table(&column.table) else {
+            let Some(table) = self.schema.table(&column.table) else {
                 continue;
             };
             let nth = table.column(&column.name).unwrap_or_default();
@@ -195,20 +245,49 @@ impl<'a> Setup<'a> {
         }
     }
 
-    /// `invented` are the tables that have rows which the dump lacks.
+    /// A kind's key `setup`, for the rows that `common` lacks or has otherwise.
+    pub fn written_after(&self, common: &Setup<'_>, overview: &Overview) -> String {
+        let mut lines = Vec::from_iter(self.notes.iter().map(|note| printable(note)));
+        for (table, rows) in &self.tables {
+            let known = common
+                .tables
+                .iter()
+                .filter(|(own, _)| own.name == table.name);
+            let known = Vec::from_iter(known.flat_map(|(_, rows)| rows));
+            let new = Vec::from_iter(rows.iter().filter(|row| !known.contains(row)));
+            lines.extend(statement("REPLACE", table, &new, |value| {
+                overview.is_of_the_log(value)
+            }));
+        }
+        match lines.len() > self.notes.len() {
+            true => format!("setup = [\n  {}\n]\n", lines.join("\n  ")),
+            false => String::new(),
+        }
+    }
+
+    /// The file's set-up. `invented` are the tables that have rows which the dump lacks.
     pub fn written(&self, invented: &BTreeSet<SmolStr>) -> String {
         let tables: Vec<_> = self.tables.iter().map(|(table, _)| *table).collect();
         let mut lines = Vec::new();
         if tables.iter().any(|table| !table.foreign_keys.is_empty()) {
             lines.push(format!("{},", quoted(NO_FOREIGN_KEY_CHECKS)));
         }
+        for (name, note) in &self.schema.notes {
+            if tables
+                .iter()
+                .any(|table| table.name.to_lowercase() == *name)
+            {
+                lines.push(printable(&format!(
+                    "# In {name}, unlike in the dump, {note}."
+                )));
+            }
+        }
+        let definitions = self.schema.definitions_of(&tables);
         lines.extend(
-            self.schema
-                .definitions_of(&tables)
+            definitions
                 .into_iter()
                 .map(|text| format!("{},", quoted(text))),
         );
-        lines.extend(self.notes.iter().map(|note| printable(note)));
         for (table, rows) in self.tables.iter().filter(|(_, rows)| !rows.is_empty()) {
             if invented.contains(&table.name) {
                 lines.push(printable(&format!(
@@ -216,40 +295,7 @@ impl<'a> Setup<'a> {
                     table.name
                 )));
             }
-            let stored = || {
-                table
-                    .columns
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, column)| !column.is_computed)
-            };
-            let names: Vec<_> = stored()
-                .map(|(_, column)| format!("`{}`", column.name))
-                .collect();
-            let tuples = rows.iter().map(|row| {
-                format!(
-                    "({})",
-                    stored()
-                        .map(|(nth, _)| row[nth].to_string())
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                )
-            });
-            let tuples: Vec<_> = tuples.collect();
-            let between = if tuples.concat().len() > 80 {
-                ",\n    "
-            } else {
-                ", "
-            };
-            lines.push(format!(
-                "{},",
-                quoted(&format!(
-                    "INSERT INTO `{}` ({}) VALUES {}",
-                    table.name,
-                    names.join(", "),
-                    tuples.join(between)
-                ))
-            ));
+            lines.extend(statement("INSERT", table, &Vec::from_iter(rows), |_| false));
         }
         let mut text = String::new();
         if !lines.is_empty() {
@@ -267,4 +313,42 @@ impl<'a> Setup<'a> {
         }
         text
     }
+}
+
+/// The line that stores these rows, if there are any. A time that `is_now` differs in each recording.
+fn statement(
+    verb: &str,
+    table: &TableInfo,
+    rows: &[&Row],
+    is_now: impl Fn(&Value) -> bool,
+) -> Option<String> {
+    let stored = || {
+        table
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| !column.is_computed)
+    };
+    let names = Vec::from_iter(stored().map(|(_, column)| format!("`{}`", column.name)));
+    let tuple = |row: &&Row| {
+        let values = stored().map(|(nth, column)| match uuid(&row[nth]) {
+            Some(uuid) if column.is_uuid => format!("UUID_TO_BIN({uuid})"),
+            _ if is_now(&row[nth]) => "NOW(6)".to_owned(),
+            _ => literal(&row[nth]),
+        });
+        format!("({})", Vec::from_iter(values).join(", "))
+    };
+    let tuples = Vec::from_iter(rows.iter().map(tuple));
+    let between = if tuples.concat().len() > 80 {
+        ",\n    "
+    } else {
+        ", "
+    };
+    let text = format!(
+        "{verb} INTO `{}` ({}) VALUES {}",
+        table.name,
+        names.join(", "),
+        tuples.join(between)
+    );
+    (!rows.is_empty()).then(|| format!("{},", quoted(&text)))
 }

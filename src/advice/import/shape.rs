@@ -5,16 +5,19 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use locklab_models::servers::mysql::{Row, Statement, Value, Verb};
+use locklab_models::servers::mysql::{Row, Rows, Statement, Value, Verb};
 use regex::{Captures, Regex};
+use smol_str::SmolStr;
 use sqlparser::dialect::MySqlDialect;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
-use super::logs::pattern;
+use super::authors::method_in;
+use super::logs::{Position, pattern};
 use super::outline::Outline;
 use super::schema::Schema;
 use super::values;
 use crate::advice::sql::Sql;
+use crate::base::text::printable;
 
 /// Each is kept for good, so a log of ever new statements must not make them without end.
 const SHAPES_MAX: usize = 20_000;
@@ -25,17 +28,24 @@ pub(super) struct LockKind {
     pub name: &'static str,
     pub lease_millis: Option<u64>,
     pub wait_seconds: Option<u64>,
+    /// It is taken to have Redisson's watchdog, whose commands are those of a lease of 30 s.
+    pub may_have_a_lease: bool,
 }
 
 pub(super) enum Form {
     Sql(Box<Sql>, Statement),
     Redis(Vec<String>),
     Lock(LockKind, String),
+    /// No step can stand for it. The shape's text says what it is, and why.
+    LeftOut,
 }
 
 /// What calls have in common that differ only in their values.
 pub(super) struct Shape {
     pub id: usize,
+    /// The same for shapes that differ only in the lengths of their lists.
+    pub family: usize,
+    pub text: SmolStr,
     pub form: Form,
     pub outline: Outline,
 }
@@ -45,8 +55,7 @@ pub(super) struct Shape {
 pub(super) enum Outcome {
     #[default]
     Unknown,
-    /// The first row.
-    Read(Option<Row>),
+    Read(Rows),
     Written {
         matched: u64,
         generated_key: Option<i64>,
@@ -60,6 +69,8 @@ pub(super) struct Call {
     pub shape: Rc<Shape>,
     pub values: Vec<Value>,
     pub outcome: Outcome,
+    /// What a comment in it says of its sender.
+    pub method: Option<SmolStr>,
 }
 
 impl Call {
@@ -93,12 +104,29 @@ impl Call {
             .any(|value| !value.is_null() && self.has(value))
     }
 
+    /// Its values as the model takes them.
+    pub fn bound(&self) -> Vec<Value> {
+        let values = self.values.iter().zip(&self.outline().holds_uuid);
+        let bound = values.map(|(value, is_uuid)| {
+            if *is_uuid {
+                values::packed(value)
+            } else {
+                value.clone()
+            }
+        });
+        bound.collect()
+    }
+
+    pub fn rows(&self) -> &[Row] {
+        match &self.outcome {
+            Outcome::Read(rows) => rows,
+            _ => &[],
+        }
+    }
+
     /// A column of the first row that it read.
     pub fn output(&self, nth: usize) -> Option<&Value> {
-        match &self.outcome {
-            Outcome::Read(Some(row)) => row.get(nth),
-            _ => None,
-        }
+        self.rows().first()?.get(nth)
     }
 }
 
@@ -106,6 +134,7 @@ impl Call {
 pub(super) struct Shapes<'a> {
     schema: &'a Schema,
     known: HashMap<String, Result<Rc<Shape>, String>>,
+    families: HashMap<String, usize>,
 }
 
 impl<'a> Shapes<'a> {
@@ -113,6 +142,7 @@ impl<'a> Shapes<'a> {
         Shapes {
             schema,
             known: HashMap::new(),
+            families: HashMap::new(),
         }
     }
 
@@ -129,19 +159,29 @@ impl<'a> Shapes<'a> {
             ));
         }
         let shape = self.known.entry(text).or_insert_with_key(|text| {
-            make(text).map(|(form, outline)| Rc::new(Shape { id, form, outline }))
+            let family = *self.families.entry(without_lists(text)).or_insert(id);
+            make(text).map(|(form, outline)| {
+                Rc::new(Shape {
+                    id,
+                    family,
+                    text: text.into(),
+                    form,
+                    outline,
+                })
+            })
         });
         Ok(Call {
             shape: shape.clone()?,
             values,
             outcome: Outcome::Unknown,
+            method: None,
         })
     }
 
     pub fn sql(&mut self, statement: &str) -> Result<Call, String> {
-        let (text, values) = without_values(statement)?;
+        let (text, values, method) = without_values(statement)?;
         let schema = self.schema;
-        self.call(text, values, |text| {
+        let mut call = self.call(text, values, |text| {
             let statement = Statement::parse(text).map_err(|error| error.to_string())?;
             schema
                 .mysql
@@ -151,7 +191,54 @@ impl<'a> Shapes<'a> {
             let sql = sql.ok_or("a step runs SELECT, INSERT, UPDATE or DELETE")?;
             let outline = Outline::of_sql(&sql, statement, schema);
             Ok((Form::Sql(Box::new(sql), statement), outline))
-        })
+        })?;
+        for (value, is_uuid) in call.values.iter_mut().zip(&call.shape.outline.holds_uuid) {
+            *value = values::uuid(value)
+                .filter(|_| *is_uuid)
+                .unwrap_or(value.clone());
+        }
+        Ok(Call { method, ..call })
+    }
+
+    /// A call for what no step can stand for. It is named without its values, so that it is one shape.
+    pub fn left_out(&mut self, unusable: &Unusable) -> Call {
+        static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"(?s)'(?:[^'\\]|\\.)*'|\b[0-9a-f-]{36}\b|\b\d[\d.]*\b|(/\*.*?\*/)")
+        });
+        let bare = VALUE.replace_all(&unusable.text, |found: &Captures<'_>| {
+            found.get(1).map_or("?", |_| "")
+        });
+        let mut text = format!("`{}` is left out: {}", start_of(&bare), unusable.cause);
+        if self.known.len() >= SHAPES_MAX {
+            text = "a statement is left out: the log has too many shapes".to_owned();
+        }
+        let (id, verb) = (
+            self.known.len(),
+            if unusable.writes {
+                Verb::Update
+            } else {
+                Verb::Select
+            },
+        );
+        let shape = self
+            .known
+            .entry(format!("{verb:?} {text}"))
+            .or_insert_with(|| {
+                let (form, outline) = (Form::LeftOut, Outline::new(verb, Vec::new(), 0));
+                Ok(Rc::new(Shape {
+                    id,
+                    family: id,
+                    text: text.into(),
+                    form,
+                    outline,
+                }))
+            });
+        Call {
+            shape: shape.clone().expect("no statement has this text"),
+            values: Vec::new(),
+            outcome: Outcome::Unknown,
+            method: method_in(&unusable.text),
+        }
     }
 
     pub fn redis(&mut self, command: &[String]) -> Result<Call, String> {
@@ -187,11 +274,34 @@ impl<'a> Shapes<'a> {
     pub fn lock(&mut self, kind: LockKind, key: &str) -> Result<Call, String> {
         let mut values = Vec::new();
         let key = key_without_values(key, &mut values);
-        let outline = Outline::of_lock(values.len());
+        let outline = Outline::new(Verb::Other, Vec::new(), values.len());
         self.call(format!("{kind:?} {key}"), values, |_| {
             Ok((Form::Lock(kind, key), outline))
         })
     }
+}
+
+/// A statement that no step can stand for.
+pub(super) struct Unusable {
+    pub at: Position,
+    pub text: String,
+    pub cause: String,
+    pub writes: bool,
+}
+
+/// Enough of a statement to know it by, on one line.
+pub(super) fn start_of(statement: &str) -> String {
+    let words: Vec<_> = statement.split_whitespace().take(20).collect();
+    printable(&words.join(" ").chars().take(60).collect::<String>())
+}
+
+/// A shape's text with one hole for each list of holes, and one row for each list of rows.
+fn without_lists(text: &str) -> String {
+    static LIST: LazyLock<Regex> = LazyLock::new(|| {
+        let list = r"\( ?:p\d+ (?:, ?:p\d+ )*\)";
+        pattern(&format!(r"{list}(?: ?, ?{list})*|:p\d+"))
+    });
+    LIST.replace_all(text, "?").into_owned()
 }
 
 fn hole(word: &str, values: &mut Vec<Value>) -> String {
@@ -262,14 +372,19 @@ fn is_grammar(before: &[Token]) -> bool {
     }
 }
 
-fn without_values(statement: &str) -> Result<(String, Vec<Value>), String> {
+/// A statement's shape, its values, and the method that a comment in it names.
+fn without_values(statement: &str) -> Result<(String, Vec<Value>, Option<SmolStr>), String> {
     static SHARE_MODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\block in share mode\b"));
     static INTO: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)^(insert(?: ignore)?|replace) (?:into )?"));
     let tokens = Tokenizer::new(&MySqlDialect {}, statement).tokenize();
     let tokens = tokens.map_err(|error| format!("cannot read this SQL: {}", error.message))?;
     let (mut text, mut values, mut before) = (String::new(), Vec::new(), Vec::<Token>::new());
+    let mut method = None;
     for token in tokens {
+        if let Token::Whitespace(Whitespace::MultiLineComment(comment)) = &token {
+            method = method.or_else(|| method_in(comment));
+        }
         let mut value = match &token {
             Token::Whitespace(_) | Token::SemiColon => {
                 if !text.ends_with(' ') {
@@ -285,7 +400,9 @@ fn without_values(statement: &str) -> Result<(String, Vec<Value>), String> {
             Token::SingleQuotedString(quoted)
             | Token::DoubleQuotedString(quoted)
             | Token::NationalStringLiteral(quoted) => Some(text_value(quoted)),
-            Token::HexStringLiteral(digits) => Some(digits.to_lowercase().as_str().into()),
+            Token::HexStringLiteral(digits) => {
+                values::from_hex(digits).map(|bytes| bytes.as_str().into())
+            }
             _ if is_word(Some(&token), &["NULL"]) => Some(Value::Null),
             _ if is_word(Some(&token), &["TRUE", "FALSE"]) => {
                 Some(is_word(Some(&token), &["TRUE"]).into())
@@ -309,7 +426,7 @@ fn without_values(statement: &str) -> Result<(String, Vec<Value>), String> {
                     .map(|number| values::of_number(-number));
                 before.pop()
             }
-            (Token::SingleQuotedString(_), [.., word])
+            (Token::SingleQuotedString(_) | Token::HexStringLiteral(_), [.., word])
                 if is_word(
                     Some(word),
                     &["_binary", "_utf8", "_utf8mb4", "TIMESTAMP", "DATE"],
@@ -324,14 +441,8 @@ fn without_values(statement: &str) -> Result<(String, Vec<Value>), String> {
         }
         match (value, &token) {
             (None, _) => text.push_str(&token.to_string()),
-            (Some(value), token) => {
-                let hole = format!(":p{}", values.len());
-                text.push_str(&if matches!(token, Token::HexStringLiteral(_)) {
-                    format!("UNHEX({hole})")
-                } else {
-                    hole
-                });
-                text.push(' ');
+            (Some(value), _) => {
+                text.push_str(&format!(":p{} ", values.len()));
                 values.push(value);
             }
         }
@@ -339,7 +450,7 @@ fn without_values(statement: &str) -> Result<(String, Vec<Value>), String> {
     }
     // The parser lacks these two spellings.
     let text = SHARE_MODE.replace(text.trim(), "FOR SHARE");
-    Ok((INTO.replace(&text, "$1 INTO ").into_owned(), values))
+    Ok((INTO.replace(&text, "$1 INTO ").into_owned(), values, method))
 }
 
 #[cfg(test)]
@@ -348,7 +459,7 @@ mod tests {
 
     #[test]
     fn values_leave_their_statement_and_grammar_stays() {
-        let (text, values) = without_values(
+        let (text, values, _) = without_values(
             "/* a */ update t set a=-5, b=null, c=c - 2.50,d=_binary'x''y' where e is not null\r\n and f=now(6) limit 2;",
         )
         .unwrap();

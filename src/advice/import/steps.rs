@@ -1,23 +1,20 @@
 //! Writes one kind of request as a `[[request]]` table.
 
-use std::fmt::Write;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use locklab_models::servers::mysql::{Value, Verb};
-use regex::{Captures, Regex};
-use sqlparser::ast::{Expr, Ident, SelectItem};
 
 use super::dataflow::{Flow, Term};
-use super::guards::Guards;
+use super::doubts::{self, Changes, Doubt};
+use super::guards::{Guards, IF_MATCHED};
 use super::inputs::Inputs;
-use super::logs::pattern;
-use super::outline::Role;
-use super::shape::{Form, filled};
+use super::logs::{Begin, Evidence};
+use super::recording::Recording;
+use super::shape::{Form, LockKind, filled};
+use super::statements::{self, idle_holes, operand};
 use super::timeline::Action;
-use super::variables::Origin;
-use crate::advice::sql::Sql;
-use crate::base::text::{counted, printable};
+use super::variables::{Origin, Pick};
+use crate::base::text::printable;
 
 /// What begins each comment that asks the user to confirm something.
 pub(super) const GUESS: &str = "# Guess: ";
@@ -34,8 +31,34 @@ pub(super) fn toml_value(value: &Value) -> String {
     }
 }
 
+/// A kind of request, ready to be written.
+pub(super) struct Draft<'a> {
+    pub flow: &'a Flow<'a>,
+    pub guards: Guards,
+    pub inputs: Inputs,
+}
+
+/// As the keys of a step.
+fn keys_of(Doubt(text, other): &Doubt) -> String {
+    let other = other.as_ref().map(|keys| format!(", or = {{ {keys} }}"));
+    format!(
+        "unconfirmed = {}{}",
+        quoted(text),
+        other.unwrap_or_default()
+    )
+}
+
+fn key(name: &str) -> String {
+    if name.is_ascii() {
+        name.to_owned()
+    } else {
+        quoted(name)
+    }
+}
+
 struct Writer<'a> {
     flow: &'a Flow<'a>,
+    changes: &'a Changes,
     /// All SQL of the kind's terms and guards, to look for variables in.
     uses: String,
     lines: Vec<String>,
@@ -44,17 +67,18 @@ struct Writer<'a> {
 impl Writer<'_> {
     /// The name of a variable, if anything uses it.
     fn used(&self, origin: Origin) -> Option<&str> {
-        let name = &self.flow.variables.all[self.flow.variables.find(origin)?].name;
-        let mut words = self
-            .uses
-            .split(|letter: char| !letter.is_alphanumeric() && !"_:".contains(letter));
-        words
-            .any(|word| word.strip_prefix(':') == Some(name))
-            .then_some(name)
+        let variables = &self.flow.variables;
+        let variable = variables.find(origin)?;
+        (variables.is_used_in(variable, &self.uses)).then_some(&variables.all[variable].name)
     }
 
-    fn step(&mut self, keys: String) {
-        self.lines.push(format!("{{ {keys} }},"));
+    fn step(&mut self, keys: String, doubt: Option<&Doubt>) {
+        let all = Some(keys)
+            .filter(|keys| !keys.is_empty())
+            .into_iter()
+            .chain(doubt.map(keys_of));
+        self.lines
+            .push(format!("{{ {} }},", Vec::from_iter(all).join(", ")));
     }
 
     fn guess(&mut self, text: &str) {
@@ -71,159 +95,264 @@ impl Writer<'_> {
         }))
     }
 
-    fn statement(&self, call: usize, sql: &Sql) -> String {
-        static HOLE: LazyLock<Regex> = LazyLock::new(|| pattern(r":p(\d{1,4})\b"));
-        let (outline, mut sql) = (self.flow.kind.calls()[call].outline(), sql.clone());
-        let before = sql.to_string();
-        for (nth, output) in outline.outputs.iter().enumerate() {
-            let name = self
-                .used(Origin::Output { call, nth })
-                .filter(|name| !output.label.eq_ignore_ascii_case(name));
-            let (Some(name), Some(select)) = (name, sql.select_mut()) else {
-                continue;
+    /// The variables in use that a loop over a read's rows must set, each with its row and its result.
+    /// There are none if only the first row is used.
+    fn picks(&self, read: usize) -> Vec<(Pick, usize, &str)> {
+        let picks = self.flow.variables.all.iter().filter_map(|variable| {
+            let (row, nth) = match variable.origin {
+                Origin::Output { call, nth } if call == read => (Pick::Nth(0), nth),
+                Origin::Picked { call, nth, row } if call == read => (row, nth),
+                _ => return None,
             };
-            let is_reserved =
-                sqlparser::keywords::ALL_KEYWORDS.contains(&name.to_uppercase().as_str());
-            let alias = if is_reserved {
-                Ident::with_quote('`', name)
-            } else {
-                Ident::new(name)
-            };
-            let item = SelectItem::ExprWithAlias {
-                expr: Expr::Identifier(Ident::new(&output.expression)),
-                alias,
-            };
-            // ORDER BY may name the alias that the item has now.
-            let is_free = |nth: &usize| {
-                matches!(select.projection[*nth], SelectItem::UnnamedExpr(_))
-                    || before.matches(output.label.as_str()).count() == 1
-            };
-            match output.item.filter(is_free) {
-                Some(nth) => select.projection[nth] = item,
-                None => select.projection.push(item),
-            }
-        }
-        let text = sql.to_string();
-        let filled = HOLE.replace_all(&text, |found: &Captures<'_>| {
-            let hole: usize = found[1].parse().unwrap_or_default();
-            let Some(term) = self.flow.terms[call].get(hole) else {
-                return found[0].to_owned();
-            };
-            let written = self.flow.written(term);
-            let is_operand = matches!(outline.holes[hole], Role::Subtracted(_) | Role::Other);
-            if is_operand && !matches!(term, Term::Constant(_)) && written.contains(' ') {
-                format!("({written})")
-            } else {
-                written
-            }
+            Some((row, nth, self.used(variable.origin)?))
         });
-        filled.into_owned()
+        let picks = Vec::from_iter(picks);
+        let needs_a_loop = picks.iter().any(|(row, ..)| *row != Pick::Nth(0));
+        if needs_a_loop { picks } else { Vec::new() }
     }
 
-    fn call(&mut self, nth: usize) {
+    /// What a result is called in a loop over the rows.
+    fn each(&self, call: usize, nth: usize) -> String {
+        let first = self.flow.variables.find(Origin::Output { call, nth });
+        format!(
+            "each_{}",
+            first.map_or("", |first| &self.flow.variables.all[first].name)
+        )
+    }
+
+    fn rows(&self, read: usize) -> String {
+        quoted(&format!("rows_{}", read + 1))
+    }
+
+    /// The loops that set the variables which are first known after a call.
+    fn pick_rows(&mut self, after: usize) {
+        for read in 0..=after {
+            let (picks, mut steps) = (self.picks(read), Vec::new());
+            for of_a_row in picks.chunk_by(|one, other| one.0 == other.0) {
+                let condition = match of_a_row[0].0 {
+                    Pick::Nth(place) if read == after => format!(":nth_row = {}", place + 1),
+                    Pick::Written { write, hole, key } if write == after + 1 => {
+                        format!(
+                            ":{} = {}",
+                            self.each(read, key),
+                            operand(self.flow, write, hole)
+                        )
+                    }
+                    _ => continue,
+                };
+                let assignment = |(_, nth, name): &(Pick, usize, &str)| {
+                    format!("{} = \":{}\"", key(name), self.each(read, *nth))
+                };
+                let assignments = Vec::from_iter(of_a_row.iter().map(assignment)).join(", ");
+                steps.push(format!(
+                    "{{ set = {{ {assignments} }}, if = {} }}",
+                    quoted(&condition)
+                ));
+            }
+            if steps.iter().any(|step| step.contains(":nth_row")) {
+                self.step("set = { nth_row = 0 }".to_owned(), None);
+                steps.insert(0, "{ set = { nth_row = \":nth_row + 1\" } }".to_owned());
+            }
+            if !steps.is_empty() {
+                let body = steps.join(",\n    ");
+                self.step(
+                    format!("for_each = {}, do = [\n    {body},\n  ]", self.rows(read)),
+                    None,
+                );
+            }
+        }
+    }
+
+    fn lock(&mut self, nth: usize, kind: &LockKind, key: &str) -> String {
+        if kind.wait_seconds.is_none() {
+            self.guess("how long it waits, which Redis is not told.");
+        }
+        let time =
+            |millis| quoted(&humantime::format_duration(Duration::from_millis(millis)).to_string());
+        let wait = time(kind.wait_seconds.unwrap_or(10).min(3600) * 1000);
+        let lease = kind
+            .lease_millis
+            .map(|lease| format!(", lease = {}", time(lease)));
+        let (name, key) = (quoted(kind.name), self.template(nth, key));
+        format!(
+            "lock = {name}, key = {key}, wait = {wait}{}",
+            lease.unwrap_or_default()
+        )
+    }
+
+    fn call(&mut self, nth: usize, doubt: Option<&Doubt>) {
         let call = self.flow.kind.calls()[nth];
         for guess in &self.flow.guesses[nth] {
             self.guess(guess);
         }
-        match &call.shape.form {
-            Form::Sql(sql, _) => self.step(format!("sql = {}", quoted(&self.statement(nth, sql)))),
+        let keys = match &call.shape.form {
+            Form::Sql(sql, _) => {
+                let picks = self.picks(nth);
+                let name = |output: usize| {
+                    let is_picked = |(row, own, _): &(Pick, usize, &str)| {
+                        *own == output || matches!(row, Pick::Written { key, .. } if *key == output)
+                    };
+                    match picks.is_empty() {
+                        true => self
+                            .used(Origin::Output {
+                                call: nth,
+                                nth: output,
+                            })
+                            .map(str::to_owned),
+                        false => picks.iter().any(is_picked).then(|| self.each(nth, output)),
+                    }
+                };
+                let names = Vec::from_iter((0..call.outline().outputs.len()).map(name));
+                let text = statements::written(self.flow, nth, sql, &names, self.changes);
+                let rows = picks
+                    .first()
+                    .map(|_| format!(", rows = {}", self.rows(nth)));
+                format!("sql = {}{}", quoted(&text), rows.unwrap_or_default())
+            }
             Form::Redis(words) => {
                 let words: Vec<_> = words.iter().map(|word| self.template(nth, word)).collect();
-                let into = self
-                    .used(Origin::Output { call: nth, nth: 0 })
-                    .map(|name| format!(", into = {}", quoted(name)));
-                if into.is_none()
-                    && ["\"DECR\"", "\"DECRBY\"", "\"INCR\"", "\"INCRBY\""]
-                        .contains(&words[0].as_str())
-                {
-                    self.guess(
-                        "nothing tests the reply. If your code does, add `into` and a `refuse_if`.",
-                    );
-                }
-                self.step(format!(
-                    "redis = [{}]{}",
-                    words.join(", "),
-                    into.unwrap_or_default()
-                ));
+                let into = self.used(Origin::Output { call: nth, nth: 0 });
+                let into = into.map(|name| format!(", into = {}", quoted(name)));
+                format!("redis = [{}]{}", words.join(", "), into.unwrap_or_default())
             }
-            Form::Lock(kind, key) => {
-                if kind.wait_seconds.is_none() {
-                    self.guess("how long it waits, which Redis is not told.");
-                }
-                let time = |millis| {
-                    quoted(&humantime::format_duration(Duration::from_millis(millis)).to_string())
-                };
-                let wait = time(kind.wait_seconds.unwrap_or(10).min(3600) * 1000);
-                let lease = kind
-                    .lease_millis
-                    .map(|lease| format!(", lease = {}", time(lease)));
-                self.step(format!(
-                    "lock = {}, key = {}, wait = {wait}{}",
-                    quoted(kind.name),
-                    self.template(nth, key),
-                    lease.unwrap_or_default()
-                ));
-            }
+            Form::Lock(kind, key) => self.lock(nth, kind, key),
+            Form::LeftOut => String::new(),
+        };
+        self.step(keys, doubt);
+        let generated = self.used(Origin::Generated { call: nth });
+        if let Some(name) = generated.filter(|_| call.outline().verb == Verb::Insert) {
+            self.step(
+                format!("set = {{ {} = \":generated_key\" }}", key(name)),
+                None,
+            );
         }
-        if let Some(name) = self
-            .used(Origin::Generated { call: nth })
-            .filter(|_| call.outline().verb == Verb::Insert)
-        {
-            self.step(format!("set = {{ {name} = \":generated_key\" }}"));
+        self.pick_rows(nth);
+    }
+
+    fn begin(&mut self, begin: &Begin, is_inner: bool) {
+        let doubt = match begin.evidence {
+            Evidence::Nothing => Some(Doubt::of(
+                "the log shows no transactions. Set org.springframework.orm.jpa.JpaTransactionManager to DEBUG",
+            )),
+            _ if begin.isolation.is_some() => None,
+            _ => Some(Doubt::or(
+                "the isolation level",
+                "isolation = \"read-committed\"",
+            )),
+        };
+        if begin.evidence != Evidence::BothEnds {
+            self.guess("a transaction begins here. The log does not show it.");
+        }
+        let isolation = begin
+            .isolation
+            .map(|level| format!(", isolation = {}", quoted(level)));
+        let propagation = if is_inner { "requires-new" } else { "required" };
+        let keys = format!(
+            "begin = {}{}",
+            quoted(propagation),
+            isolation.unwrap_or_default()
+        );
+        self.step(keys, doubt.as_ref());
+    }
+
+    fn inputs(&mut self, draft: &Draft<'_>) {
+        for (name, expression) in &draft.inputs.fresh {
+            self.guess(&format!("each request makes up a new {name}."));
+            self.step(
+                format!("set = {{ {} = {} }}", key(name), quoted(expression)),
+                None,
+            );
+        }
+        if let Some(pair) = draft.inputs.ordered {
+            let [one, other] = pair.map(|variable| &self.flow.variables.all[variable].name);
+            let swap = format!(
+                "set = {{ swapped = \":{one}\", {} = \"IF(:n % 2, :{other}, :{one})\", {} = \"IF(:n % 2, :swapped, :{other})\" }}",
+                key(one),
+                key(other)
+            );
+            let text = format!(
+                "whether the code keeps {one} and {other} in the one order that the log has"
+            );
+            self.step(String::new(), Some(&Doubt::or(&text, &swap)));
         }
     }
 }
 
-/// The table of one kind, of which `count` requests run.
-pub(super) fn table(flow: &Flow<'_>, guards: &Guards, inputs: &Inputs, count: usize) -> String {
-    let terms = flow
-        .terms
-        .iter()
-        .flatten()
-        .filter(|term| !matches!(term, Term::Constant(_)))
-        .map(|term| flow.written(term));
-    let uses: Vec<_> = terms
-        .chain(
-            guards
-                .all
+/// The keys `with` and `together`.
+fn draws(draft: &Draft<'_>) -> String {
+    let (mut lists, mut groups, mut text) = (Vec::new(), Vec::new(), String::new());
+    for group in &draft.inputs.drawn {
+        let names = Vec::from_iter(
+            group
+                .variables
                 .iter()
-                .filter_map(|guard| guard.condition.clone()),
-        )
-        .collect();
+                .map(|own| &draft.flow.variables.all[*own].name),
+        );
+        for (nth, name) in names.iter().enumerate() {
+            let values =
+                Vec::from_iter(group.choices.iter().map(|choice| toml_value(&choice[nth])));
+            lists.push(format!("{} = [{}]", key(name), values.join(", ")));
+        }
+        if names.len() > 1 && group.choices.len() > 1 {
+            groups.push(format!(
+                "[{}]",
+                Vec::from_iter(names.iter().map(|name| quoted(name))).join(", ")
+            ));
+        }
+    }
+    if !lists.is_empty() {
+        text += &format!("with = {{ {} }}\n", lists.join(", "));
+    }
+    if !groups.is_empty() {
+        text += &format!("together = [{}]\n", groups.join(", "));
+    }
+    text
+}
+
+/// The table of a kind that has no steps but the word of why.
+pub(super) fn table_left_out(name: &str, cause: &str) -> String {
+    let doubt = keys_of(&Doubt::of(&format!("all of it is left out: {cause}")));
+    format!(
+        "[[request]]\nname = {}\ncount = 1\nsteps = [{{ {doubt} }}]\n",
+        quoted(name)
+    )
+}
+
+/// The table of one kind, of which `count` requests run. `setup` is that key.
+pub(super) fn table(
+    draft: &Draft<'_>,
+    (count, setup): (usize, &str),
+    changes: &Changes,
+    recording: &Recording,
+) -> String {
+    let (flow, guards) = (draft.flow, &draft.guards.all);
+    let mut uses = Vec::from_iter(guards.iter().filter_map(|guard| guard.condition.clone()));
+    for (call, terms) in flow.terms.iter().enumerate() {
+        let idle = idle_holes(flow, call, changes);
+        let holes = terms
+            .iter()
+            .enumerate()
+            .filter(|(hole, term)| !idle.contains(hole) && !matches!(term, Term::Constant(_)));
+        uses.extend(holes.map(|(_, term)| flow.written(term)));
+    }
+    let (uses, lines) = (uses.join(" "), Vec::new());
     let mut writer = Writer {
         flow,
-        uses: uses.join(" "),
-        lines: Vec::new(),
+        changes,
+        uses,
+        lines,
     };
-    for (name, expression) in &inputs.fresh {
-        writer.guess(&format!("each request makes up a new {name}."));
-        writer.step(format!("set = {{ {name} = {} }}", quoted(expression)));
-    }
-    let (kind, mut calls, mut depth) = (flow.kind, 0, 0);
+    writer.inputs(draft);
+    let (kind, doubts, mut calls, mut depth) =
+        (flow.kind, doubts::of_calls(flow, changes, recording), 0, 0);
     for op in kind.ops() {
         match &op.action {
             Action::Begin(begin) => {
-                if begin.is_guess {
-                    writer.guess("a transaction begins here. The log does not show it.");
-                }
-                let isolation = begin
-                    .isolation
-                    .filter(|level| *level != "repeatable-read")
-                    .map(|level| format!(", isolation = {}", quoted(level)));
-                let propagation = if depth == 0 {
-                    "required"
-                } else {
-                    "requires-new"
-                };
-                writer.step(format!(
-                    "begin = {}{}",
-                    quoted(propagation),
-                    isolation.unwrap_or_default()
-                ));
+                writer.begin(begin, depth > 0);
                 depth += 1;
             }
             Action::Commit | Action::Rollback => {
-                writer.step("commit = true".to_owned());
+                writer.step("commit = true".to_owned(), None);
                 depth -= 1;
             }
             Action::Unlock(lock) => {
@@ -231,53 +360,29 @@ pub(super) fn table(flow: &Flow<'_>, guards: &Guards, inputs: &Inputs, count: us
                     .iter()
                     .rposition(|call| call.is_like(lock) && call.values == lock.values);
                 if let (Some(taken), Form::Lock(_, key)) = (taken, &lock.shape.form) {
-                    writer.step(format!("unlock = {}", writer.template(taken, key)));
+                    writer.step(format!("unlock = {}", writer.template(taken, key)), None);
                 }
             }
-            Action::Call(_) | Action::Lock(_) => {
-                writer.call(calls);
-                for guard in guards.all.iter().filter(|guard| guard.after == calls) {
+            Action::Call(call) | Action::Lock(call) => {
+                writer.call(calls, doubts[calls].as_ref());
+                for doubt in doubts::of_triggers(call.outline(), recording) {
+                    writer.step(String::new(), Some(&doubt));
+                }
+                for guard in guards.iter().filter(|guard| guard.after == calls) {
                     writer.guess(&guard.reason);
+                    let doubt = Doubt::or(
+                        "whether the code tests how many rows matched",
+                        "if = \"FALSE\"",
+                    );
                     if let Some(condition) = &guard.condition {
-                        writer.step(format!("refuse_if = {}", quoted(condition)));
+                        let doubt = Some(&doubt).filter(|_| guard.reason == IF_MATCHED);
+                        writer.step(format!("refuse_if = {}", quoted(condition)), doubt);
                     }
                 }
                 calls += 1;
             }
         }
     }
-
-    let first = kind
-        .ops()
-        .iter()
-        .find(|op| op.call().is_some())
-        .map_or(0, |op| op.at.line);
-    let mut text = format!(
-        "# {} in the log, such as the one at line {first}.\n",
-        counted(kind.seen, "such request")
-    );
-    let _ = writeln!(
-        text,
-        "[[request]]\nname = {}\ncount = {count}",
-        quoted(&kind.name)
-    );
-    let drawn = inputs.drawn.iter().map(|(name, values)| {
-        let name = if name.is_ascii() {
-            name.clone()
-        } else {
-            quoted(name)
-        };
-        format!(
-            "{name} = [{}]",
-            values.iter().map(toml_value).collect::<Vec<_>>().join(", ")
-        )
-    });
-    if !inputs.drawn.is_empty() {
-        let _ = writeln!(
-            text,
-            "with = {{ {} }}",
-            drawn.collect::<Vec<_>>().join(", ")
-        );
-    }
-    text + &format!("steps = [\n  {}\n]\n", writer.lines.join("\n  "))
+    let (name, draws, steps) = (quoted(&kind.name), draws(draft), writer.lines.join("\n  "));
+    format!("[[request]]\nname = {name}\ncount = {count}\n{draws}{setup}steps = [\n  {steps}\n]\n")
 }

@@ -1,12 +1,12 @@
-//! What each connection did, as calls with shapes. What the model cannot run is set aside here.
+//! What each connection did, as calls with shapes. What the model cannot run is marked as left out.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::logs::{Begin, Event, Position, pattern};
-use super::sessions::Burst;
-use super::shape::{Call, LockKind, Shapes};
+use super::sessions::{Burst, named_lock};
+use super::shape::{Call, LockKind, Shapes, Unusable};
 
 #[derive(Clone)]
 pub(super) enum Action {
@@ -49,14 +49,6 @@ pub(super) struct Hold {
     pub until: Position,
 }
 
-/// A statement that no step can stand for.
-pub(super) struct Unusable {
-    pub at: Position,
-    pub text: String,
-    pub cause: String,
-    pub writes: bool,
-}
-
 /// Resolves a burst. A named lock that has a connection to itself goes to `holds`.
 pub(super) fn resolve(
     burst: Burst,
@@ -64,10 +56,8 @@ pub(super) fn resolve(
     holds: &mut Vec<Hold>,
     unusable: &mut Vec<Unusable>,
 ) -> Timeline {
-    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"(?i)^\s*select\s+(get|release)_lock\s*\(\s*['"](.*?)['"]\s*(?:,\s*(\d+))?"#)
-    });
-    static READ: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?is)^(\s|\(|/\*.*?\*/)*select\b"));
+    static READ: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?is)^(\s|\(|/\*.*?\*/)*(select|set)\b"));
     let mut ops: Vec<Op> = Vec::new();
     // Each with its name, and the place in `ops` where it was asked for.
     let mut asked: Vec<(String, usize, Op)> = Vec::new();
@@ -76,7 +66,7 @@ pub(super) fn resolve(
             Event::Begin(begin) => Action::Begin(begin),
             Event::Commit => Action::Commit,
             Event::Rollback => Action::Rollback,
-            Event::Sql(ref text) if let Some(named) = NAMED.captures(text) => {
+            Event::Sql(ref text) if let Some(named) = named_lock(text) => {
                 let earlier = asked
                     .iter()
                     .position(|(name, ..)| *name == named[2])
@@ -88,6 +78,7 @@ pub(super) fn resolve(
                             name: "named-lock",
                             lease_millis: None,
                             wait_seconds,
+                            may_have_a_lease: false,
                         },
                         &named[2],
                     );
@@ -126,13 +117,14 @@ pub(super) fn resolve(
             Event::Sql(text) => match shapes.sql(&text) {
                 Ok(call) => Action::Call(call),
                 Err(cause) => {
+                    let writes = !READ.is_match(&text);
                     unusable.push(Unusable {
                         at,
-                        writes: !READ.is_match(&text),
                         text,
                         cause,
+                        writes,
                     });
-                    continue;
+                    Action::Call(shapes.left_out(&unusable[unusable.len() - 1]))
                 }
             },
             Event::Connect | Event::Quit | Event::Redis(_) => continue,

@@ -8,16 +8,34 @@ use rust_decimal::Decimal;
 use super::kinds::{Kind, Sample};
 use super::outline::Column;
 use super::shape::{Form, Outcome};
-use super::values::{number, of_number};
+use super::values::{number, of_number, same};
 
-/// The flow language sets these.
-const RESERVED: [&str; 4] = ["n", "now", "changed", "generated_key"];
+/// The flow language sets these, or the steps that are added to the log's.
+const RESERVED: [&str; 6] = ["n", "now", "changed", "generated_key", "nth_row", "swapped"];
+
+/// Of a read, the rows after so many are followed only by their keys.
+const ROWS_MAX: usize = 3;
+
+/// One of the rows of a read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Pick {
+    /// From 0.
+    Nth(usize),
+    /// The one that a later write names: its column `key` has the value of that `hole`.
+    Written {
+        write: usize,
+        hole: usize,
+        key: usize,
+    },
+}
 
 /// Where a variable's value comes from. Calls go by their place in the request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Origin {
     /// A column of a call's result.
     Output { call: usize, nth: usize },
+    /// The same, of another row than the first.
+    Picked { call: usize, nth: usize, row: Pick },
     /// The id that an INSERT got.
     Generated { call: usize },
     /// The request brings it, and this hole is its first use.
@@ -40,11 +58,38 @@ pub(super) struct Variable {
 impl Variable {
     /// The call that first has it.
     pub fn call(&self) -> usize {
+        if let Origin::Picked {
+            row: Pick::Written { write, .. },
+            ..
+        } = self.origin
+        {
+            return write - 1;
+        }
         let (Origin::Output { call, .. }
+        | Origin::Picked { call, .. }
         | Origin::Generated { call }
         | Origin::Input { call, .. }
         | Origin::Change { call, .. }) = self.origin;
         call
+    }
+
+    /// Whether only a write tells which row it is of.
+    pub fn is_of_a_written_row(&self) -> bool {
+        matches!(
+            self.origin,
+            Origin::Picked {
+                row: Pick::Written { .. },
+                ..
+            }
+        )
+    }
+
+    /// The read that gives it, and its place among that one's results.
+    pub fn output(&self) -> Option<(usize, usize)> {
+        match self.origin {
+            Origin::Output { call, nth } | Origin::Picked { call, nth, .. } => Some((call, nth)),
+            _ => None,
+        }
     }
 
     pub fn is_input(&self) -> bool {
@@ -97,9 +142,13 @@ impl Variables {
                     (None, Some(function)) if !is_name(&label) || label.starts_with("col_") => {
                         format!("{}_{function}", outline.table())
                     }
+                    (None, None) if !is_name(&label) || label.starts_with("col_") => {
+                        format!("{}_found", outline.table())
+                    }
                     _ => label.clone(),
                 };
-                let is_alone = variables.labels.get(&label) == Some(&1);
+                // A loop over the rows leaves the last one's values under the labels.
+                let is_alone = variables.labels.get(&label) == Some(&1) && !kind.reads_many(call);
                 let name = if wanted == label
                     && is_alone
                     && is_name(&label)
@@ -119,6 +168,9 @@ impl Variables {
                     column: output.column.clone(),
                 });
             }
+            if kind.reads_many(call) {
+                variables.add_other_rows(kind, call);
+            }
             if outline.verb == Verb::Insert {
                 variables.add(
                     &format!("new_{}_id", outline.table()),
@@ -128,6 +180,27 @@ impl Variables {
             }
         }
         variables
+    }
+
+    fn add_other_rows(&mut self, kind: &Kind<'_>, call: usize) {
+        let read = kind.calls()[call].outline();
+        let most = kind
+            .samples
+            .iter()
+            .map(|sample| sample.calls[call].rows().len());
+        let places = (1..most.max().unwrap_or(0).min(ROWS_MAX)).map(Pick::Nth);
+        let written = (call + 1..kind.calls().len()).filter_map(|write| {
+            let later = Some(kind.calls()[write]).filter(|later| later.writes())?;
+            let (hole, key) = later.outline().key_in(read)?;
+            Some(Pick::Written { write, hole, key })
+        });
+        for row in places.chain(written) {
+            for (nth, output) in read.outputs.iter().enumerate() {
+                let column = output.column.as_ref();
+                let wanted = column.map_or(&output.label, |column| &column.name);
+                self.add(wanted, Origin::Picked { call, nth, row }, column);
+            }
+        }
     }
 
     fn fresh_name(&mut self, wanted: &str, column: Option<&Column>) -> String {
@@ -174,6 +247,12 @@ impl Variables {
             .position(|variable| variable.origin == origin)
     }
 
+    pub fn is_used_in(&self, variable: usize, sql: &str) -> bool {
+        let mut words =
+            sql.split(|letter: char| !letter.is_alphanumeric() && !"_:".contains(letter));
+        words.any(|word| word.strip_prefix(':') == Some(&self.all[variable].name))
+    }
+
     /// As SQL names it.
     pub fn written(&self, variable: usize) -> String {
         format!(":{}", self.all[variable].name)
@@ -184,6 +263,17 @@ impl Variables {
         let call = sample.calls.get(self.all[variable].call())?;
         match self.all[variable].origin {
             Origin::Output { nth, .. } => call.output(nth).cloned(),
+            Origin::Picked { call, nth, row } => {
+                let mut rows = sample.calls[call].rows().iter();
+                let found = match row {
+                    Pick::Nth(place) => rows.nth(place),
+                    Pick::Written { write, hole, key } => {
+                        let wanted = &sample.calls.get(write)?.values[hole];
+                        rows.find(|row| same(&row[key], wanted))
+                    }
+                };
+                found?.get(nth).cloned()
+            }
             Origin::Generated { .. } => match call.outcome {
                 Outcome::Written { generated_key, .. } => generated_key.map(Value::Int),
                 _ => None,

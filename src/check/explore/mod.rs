@@ -128,6 +128,13 @@ impl Design {
             },
         )?;
         report.exploration = Some(search.exploration);
+        self.weigh_unconfirmed(&built, &mut report, |other| {
+            other.explore_within(&Exploring {
+                stories: false,
+                timeout: bounds.timeout.saturating_sub(began.elapsed()),
+                ..*bounds
+            })
+        })?;
         let must_stop = &|| is_past(TIME_FOR_STORIES);
         let properties = report
             .properties

@@ -10,6 +10,7 @@ mod framework;
 mod includes;
 mod invariant;
 mod names;
+mod narrow;
 mod outline;
 mod params;
 mod plan;
@@ -20,6 +21,7 @@ mod schema;
 mod symmetry;
 pub(super) mod syntax;
 mod traits;
+mod unconfirmed;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -40,6 +42,7 @@ pub(crate) use self::outline::{Outline, Site};
 pub(super) use self::plan::Planning;
 pub(crate) use self::schema::{SCHEMA, SCHEMA_FILE};
 use self::syntax::{File, Text};
+pub(crate) use self::unconfirmed::{Doubt, Point};
 use crate::base::Error;
 
 /// What `locklab init` writes.
@@ -47,6 +50,7 @@ pub(crate) const STARTER: &str = include_str!("starter.toml");
 
 const BYTES_MAX: usize = 1 << 20;
 const SETUP_MAX: usize = 100_000;
+pub(crate) const REQUEST_KINDS_MAX: usize = 200;
 const KINDS_MAX: usize = 32;
 const METHODS_MAX: usize = 200;
 const INVARIANTS_MAX: usize = 64;
@@ -54,6 +58,7 @@ const WAIT_DEFAULT: Duration = Duration::from_secs(2);
 const LEASE_DEFAULT: Duration = Duration::from_secs(5);
 
 /// A scenario file that has been read.
+#[derive(Clone)]
 pub(crate) struct ScenarioFile {
     name: String,
     pub text: String,
@@ -181,6 +186,11 @@ impl ScenarioFile {
             .collect()
     }
 
+    /// The names of its kinds of request.
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.written.request.iter().map(|one| one.name.as_str())
+    }
+
     pub fn tolerates(&self, property: &str) -> bool {
         self.written
             .tolerate
@@ -226,7 +236,7 @@ impl ScenarioFile {
 
 /// What can be refused before any setting is known.
 fn check(file: &File) -> Result<(), Flaw> {
-    at_most(KINDS_MAX, "kinds of request", &file.request)?;
+    at_most(REQUEST_KINDS_MAX, "kinds of request", &file.request)?;
     at_most(KINDS_MAX, "consumers", &file.consumer)?;
     at_most(KINDS_MAX, "jobs", &file.job)?;
     at_most(METHODS_MAX, "methods", &file.method)?;

@@ -45,6 +45,8 @@ pub(crate) struct Site {
     /// What the file says of it, or of a step around it.
     pub is_said_unreachable: bool,
     pub is_said_unused: bool,
+    /// It is `unconfirmed`, so the code may do more with what it has read up to here.
+    pub has_unknown_values: bool,
 }
 
 /// What a step does outside its thread.
@@ -71,6 +73,10 @@ impl Site {
 
     fn reads(&self) -> bool {
         matches!(self.access, Access::ReadsSql | Access::ReadsRedis)
+    }
+
+    pub fn uses_redis(&self) -> bool {
+        matches!(self.access, Access::ReadsRedis | Access::WritesRedis)
     }
 
     pub fn uses(&self, variable: Variable) -> bool {
@@ -102,7 +108,7 @@ impl Outline {
     }
 
     pub fn uses_redis(&self) -> bool {
-        self.has(|site| matches!(site.access, Access::ReadsRedis | Access::WritesRedis))
+        self.has(Site::uses_redis)
     }
 
     /// Whether MySQL's clock can reach its data.
@@ -161,7 +167,15 @@ impl Outline {
         feeds
     }
 
-    /// The reads whose results no step uses, unless the file says that it means that.
+    /// The first step, from this one on, whose values are unconfirmed.
+    pub fn unconfirmed_from(&self, SiteId(nth): SiteId) -> Option<&Site> {
+        let later = self.sites[nth..].iter();
+        let mut own = later.take_while(|site| site.routine == self.sites[nth].routine);
+        own.find(|site| site.has_unknown_values)
+    }
+
+    /// The reads whose results no step uses, or whose use is unconfirmed, unless the file says that they
+    /// are unused.
     pub fn unused_reads(&self) -> Vec<SiteId> {
         fn sets_shared(site: &Site) -> bool {
             let is_shared = |store: &Store| matches!(store, Store::Variable(Variable::Process(_)));
@@ -174,7 +188,9 @@ impl Outline {
         });
         let is_unused = |(id, site): &(SiteId, &Site)| {
             let is_used = are_used[id.0] || sets_shared(site);
-            site.reads() && !is_used && !site.is_said_unused
+            let is_known = is_used && self.unconfirmed_from(*id).is_none();
+            let has_a_reply = site.access == Access::WritesRedis && site.has_unknown_values;
+            (site.reads() || has_a_reply) && !is_known && !site.is_said_unused
         };
         self.all().filter(is_unused).map(|(id, _)| id).collect()
     }

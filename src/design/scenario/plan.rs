@@ -18,7 +18,7 @@ use super::names::constant;
 use super::outline::Outline;
 use super::params::Params;
 use super::symmetry::are_interchangeable;
-use super::syntax::{File, Text, check_variable_name};
+use super::syntax::{File, Request, Text, check_variable_name};
 
 /// A file that is about to become a flow.
 pub(crate) struct Planning<'a> {
@@ -61,6 +61,9 @@ impl Planning<'_> {
             let statement = error.setup_index.and_then(|nth| self.setup.get(nth));
             Flaw::new(statement.map(Text::bytes).unwrap_or_default(), error)
         })?;
+        for request in &file.request {
+            self.add_setup_of(request, &setup, &params, plan)?;
+        }
         for sql in setup {
             plan.setup(sql);
         }
@@ -204,6 +207,34 @@ impl Planning<'_> {
             }
         }
         started
+    }
+
+    /// `common` is the file's set-up.
+    fn add_setup_of(
+        &self,
+        request: &Request,
+        common: &[String],
+        params: &Params,
+        plan: &mut Plan<'_>,
+    ) -> Result<(), Flaw> {
+        let meaning = format!("the `setup` of {} has run", *request.name);
+        let (mut all, mut scripts) = (common.to_vec(), Vec::new());
+        for script in &request.setup {
+            for statement in plan.database().split(script) {
+                all.push(params.in_sql(statement));
+                scripts.push(script);
+            }
+        }
+        if !scripts.is_empty() {
+            database_after(plan.database(), &all).map_err(|error| {
+                let nth = error.setup_index.unwrap_or(0).saturating_sub(common.len());
+                scripts[nth.min(scripts.len() - 1)].flaw(error)
+            })?;
+        }
+        for sql in all.split_off(common.len()) {
+            plan.sometimes(&meaning, sql);
+        }
+        Ok(())
     }
 
     fn fill_redis(&self, plan: &mut Plan<'_>, params: &Params) -> Result<(), Flaw> {

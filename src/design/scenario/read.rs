@@ -1,5 +1,7 @@
 //! From TOML text to a [`File`].
 
+use std::ops::Range;
+
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -24,6 +26,30 @@ pub(super) fn as_table(text: &str) -> Option<toml::Table> {
     let mut table = DeTable::parse(text).ok()?;
     lower_keys(table.get_mut(), false).ok()?;
     toml::Table::deserialize(Deserializer::from(table)).ok()
+}
+
+/// Where each entry under a key at the top stands: each `[[request]]`, say, or each setting.
+pub(super) fn entries(text: &str, key: &str) -> Vec<Range<usize>> {
+    fn end(value: &Spanned<DeValue<'_>>) -> usize {
+        let inner = match value.get_ref() {
+            DeValue::Table(table) => table.values().map(end).max(),
+            DeValue::Array(items) => items.iter().map(end).max(),
+            _ => None,
+        };
+        value.span().end.max(inner.unwrap_or(0))
+    }
+    let table = DeTable::parse(text).map(Spanned::into_inner);
+    let mut values = table.iter().flatten();
+    let found = values.find(|(own, _)| own.get_ref().eq_ignore_ascii_case(key));
+    match found.map(|(_, value)| value.get_ref()) {
+        Some(DeValue::Array(items)) => {
+            Vec::from_iter(items.iter().map(|item| item.span().start..end(item)))
+        }
+        Some(DeValue::Table(table)) => {
+            Vec::from_iter((table.iter()).map(|(key, value)| key.span().start..end(value)))
+        }
+        _ => Vec::new(),
+    }
 }
 
 fn lower_keys(table: &mut DeTable<'_>, are_names: bool) -> Result<(), Flaw> {

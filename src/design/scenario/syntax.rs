@@ -25,6 +25,8 @@ type Words = At<Vec<At<Scalar>>>;
 pub(crate) struct File {
     /// A sentence for the file's readers.
     pub about: Option<String>,
+    /// What the file may lack. While it stands here, the verdict is never held.
+    pub unconfirmed: Option<At<Names>>,
     /// What the application is written with, for the advice of `fix`: spring, django, rails, sqlalchemy, prisma or go.
     pub stack: Option<Text>,
     /// SQL that runs before each run. One string may hold several statements.
@@ -75,6 +77,12 @@ pub(crate) struct Request {
     /// Lists from each of which every request draws one value.
     #[serde(default)]
     pub with: Table<Vec<Scalar>>,
+    /// Groups of variables of `with` whose values go together: the first with the first, and so on.
+    #[serde(default)]
+    pub together: Vec<Vec<Text>>,
+    /// SQL that runs after the file's `setup` in some runs, to give this kind the data that it needs.
+    #[serde(default)]
+    pub setup: Vec<Text>,
     pub steps: At<Steps>,
 }
 
@@ -158,8 +166,13 @@ macro_rules! step {
         }
 
         impl Step {
-            fn keys(&self) -> impl Iterator<Item = &'static str> + Clone {
+            pub fn keys(&self) -> impl Iterator<Item = &'static str> + Clone {
                 [$(self.$field.as_ref().map(|_| $key)),*].into_iter().flatten()
+            }
+
+            /// Takes the keys that it lacks from another.
+            pub fn fill_from(&mut self, other: Step) {
+                $(self.$field = self.$field.take().or(other.$field);)*
             }
         }
     };
@@ -217,6 +230,8 @@ step! {
     #[doc = "Keeps every row or element under this name."] "rows" rows: Text,
     #[doc = "The step is skipped unless this SQL expression is true."] "if" condition: Text,
     #[doc = "No run is meant to get to this step, or to those inside it."] "unreachable" unreachable: bool,
+    #[doc = "What is not known of this step. Alone, it stands for steps that are missing."] "unconfirmed" unconfirmed: Text,
+    #[doc = "Beside `unconfirmed`: the keys that the step has in the other reading."] "or" other_reading: Box<At<Step>>,
     #[doc = "Steps that run if `if` is true."] "then" then: Steps,
     #[doc = "Steps that run if it is not."] "else" otherwise: Steps,
     #[doc = "The body of `for_each` or `retry`."] "do" body: Steps,
@@ -226,9 +241,9 @@ step! {
     #[doc = "Steps that run on another thread."] "async" forked: Steps,
 }
 
-/// The key that makes each kind of step, and the others that it takes beside `if` and `unreachable`.
+/// The key that makes each kind of step, and the others that it takes beside those of any step.
 #[rustfmt::skip]
-const KINDS_OF_STEP: [(&str, &[&str]); 26] = [
+const KINDS_OF_STEP: [(&str, &[&str]); 27] = [
     ("sql", &["rows", "into", "deferred", "versioned", "unused", "entity", "refresh", "dynamic_update"]),
     ("redis", &["into", "rows", "unused"]),
     ("lua", &["keys", "args", "into", "rows"]),
@@ -255,14 +270,17 @@ const KINDS_OF_STEP: [(&str, &[&str]); 26] = [
     ("async", &[]),
     ("publish", &["with", "key", "wait"]),
     ("effect", &["subject"]),
+    ("unconfirmed", &[]),
 ];
+const KEYS_OF_ANY_STEP: [&str; 4] = ["if", "unreachable", "unconfirmed", "or"];
 
 impl Step {
     /// The key that makes it. A step that is not of exactly one kind is refused.
     pub fn kind(&self) -> Result<&'static str, String> {
-        let present = self
-            .keys()
-            .filter(|key| !["if", "unreachable"].contains(key));
+        if self.other_reading.is_some() && self.unconfirmed.is_none() {
+            return Err("`or` goes with `unconfirmed`. Delete both once you know".to_owned());
+        }
+        let present = self.keys();
         let Some((kind, takes)) = KINDS_OF_STEP
             .iter()
             .find(|(kind, _)| present.clone().any(|key| key == *kind))
@@ -272,7 +290,7 @@ impl Step {
         };
         match present
             .clone()
-            .find(|key| key != kind && !takes.contains(key))
+            .find(|key| key != kind && !takes.contains(key) && !KEYS_OF_ANY_STEP.contains(key))
         {
             Some(key) => {
                 let takes = [takes, &["if"][..]].concat().join(", ");
@@ -303,6 +321,25 @@ impl Step {
             .filter_map(|(key, steps)| Some((key, steps.as_ref()?)))
             .chain(catches)
     }
+
+    /// Changes it, and each step inside it.
+    fn change(&mut self, change: &impl Fn(&mut Step)) {
+        change(self);
+        let own = [
+            &mut self.then,
+            &mut self.otherwise,
+            &mut self.body,
+            &mut self.attempt,
+            &mut self.finally,
+            &mut self.after_commit,
+            &mut self.after_completion,
+            &mut self.forked,
+        ];
+        let catches = self.catch.iter_mut().flat_map(BTreeMap::values_mut);
+        for step in own.into_iter().flatten().chain(catches).flatten() {
+            step.change(change);
+        }
+    }
 }
 
 impl File {
@@ -314,6 +351,17 @@ impl File {
         let jobs = self.job.iter().map(|one| &one.steps);
         let bodies = requests.chain(methods).chain(consumers).chain(jobs);
         self.reachable(bodies.flat_map(|steps| steps.iter()).collect(), false)
+    }
+
+    /// Changes each of [`File::all_steps`].
+    pub fn change_steps(&mut self, change: impl Fn(&mut Step)) {
+        let requests = self.request.iter_mut().map(|one| &mut one.steps);
+        let methods = self.method.iter_mut().map(|one| &mut one.steps);
+        let consumers = self.consumer.iter_mut().map(|one| &mut one.steps);
+        let jobs = self.job.iter_mut().map(|one| &mut one.steps);
+        for steps in requests.chain(methods).chain(consumers).chain(jobs) {
+            steps.iter_mut().for_each(|step| step.change(&change));
+        }
     }
 
     /// These steps, those inside them, and those of the methods that they call.
@@ -351,10 +399,10 @@ pub(super) fn in_order<T>(table: &BTreeMap<Text, T>) -> Vec<(&Text, &T)> {
     entries
 }
 
-/// One name, or several.
+/// One text, or several.
 #[derive(Clone, Deserialize, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(untagged, expecting = "expected a variable's name, or a list of names")]
+#[serde(untagged, expecting = "expected a text in quotes, or a list of them")]
 pub(crate) enum Names {
     One(String),
     Several(Vec<String>),

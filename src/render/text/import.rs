@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::advice::import::{Format, Imported, Omission};
-use crate::base::text::{counted, listed};
+use crate::base::text::{columns, counted, listed};
 
-/// The file's heading lists the rest.
+/// The file marks them all.
 const OMISSIONS_SHOWN: usize = 5;
 
 impl fmt::Display for Imported {
@@ -22,11 +22,27 @@ impl fmt::Display for Imported {
             counted(self.statements, "statement"),
             listed(formats)
         )?;
-        let kinds = self
-            .kinds
-            .iter()
-            .map(|kind| format!("{} ({})", kind.name, counted(kind.requests, "request")));
-        writeln!(f, "Found {}.", listed(kinds))?;
+        if let [kind] = &self.kinds[..] {
+            writeln!(
+                f,
+                "Found {} ({}).",
+                kind.name,
+                counted(kind.requests, "request")
+            )?;
+        } else {
+            writeln!(f, "Found {} of request:", counted(self.kinds.len(), "kind"))?;
+            let rows = self.kinds.iter().map(|kind| {
+                let seen = format!(
+                    "{}, as at line {}",
+                    counted(kind.requests, "request"),
+                    kind.line
+                );
+                [kind.name.clone(), seen]
+            });
+            columns(rows)
+                .iter()
+                .try_for_each(|row| writeln!(f, "  {row}"))?;
+        }
         for Omission {
             log,
             line,
@@ -40,7 +56,7 @@ impl fmt::Display for Imported {
         if self.left_out.len() > OMISSIONS_SHOWN {
             writeln!(
                 f,
-                "Left out {} more, which the file's heading names.",
+                "Left out {} more, which the file marks.",
                 self.left_out.len() - OMISSIONS_SHOWN
             )?;
         }

@@ -1,6 +1,7 @@
 //! `Display` for each kind of result, as the command line prints it.
 
 mod compare;
+mod each;
 #[cfg(feature = "fix")]
 mod fix;
 #[cfg(feature = "import")]

@@ -17,5 +17,6 @@ mod replay;
 mod reshaped_flows;
 mod respelt_flows;
 mod scenes;
+mod unconfirmed;
 mod undecided;
 mod verdicts;

@@ -145,7 +145,7 @@ fn what_is_past_a_limit_is_refused() {
             "at most 30 days",
         ),
         ((0..2).map(kind).collect(), "add up to 120000 requests"),
-        ((0..33).map(kind).collect(), "at most 32 kinds"),
+        ((0..201).map(kind).collect(), "at most 200 kinds"),
         (
             OUTSIDE.replace("count = 6", "count = 0"),
             "add up to 0 requests",

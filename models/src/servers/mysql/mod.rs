@@ -22,6 +22,7 @@ mod tests;
 mod unguarded;
 
 pub use super::database::*;
+pub use crate::sql::functions::binary::{bytes as bytes_of_text, text as text_of_bytes};
 pub use server::Mysql;
 pub use show::RowLock;
 

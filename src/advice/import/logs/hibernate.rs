@@ -8,8 +8,8 @@ use locklab_models::servers::mysql::Value;
 use regex::{Captures, Regex};
 
 use super::{
-    Begin, Event, Flaw, Parser, Record, append, begins_an_entry, isolation_in, pattern, record,
-    time_in,
+    Begin, Event, Flaw, Parser, Record, append, begin_in, begins_an_entry, pattern, record,
+    thread_in, time_in, without_stray_lines,
 };
 
 const THREADS_MAX: usize = 10_000;
@@ -39,7 +39,8 @@ pub(super) fn is_own(line: &str) -> bool {
 struct Thread {
     /// The last statement, which a batch binds several times.
     statement: Option<Record>,
-    needed: usize,
+    /// How many values it takes. Hibernate 5 logs none for a LIMIT.
+    taken: usize,
     values: Vec<Value>,
     is_sent: bool,
     /// A commit is logged before its flush, so it waits here for the writes that follow.
@@ -56,18 +57,9 @@ pub(super) struct Hibernate {
     last: (String, i64),
     has_logger: bool,
     has_spring: bool,
+    /// The line of the first statement that needs a value.
     first_unbound: Option<u64>,
     has_bound: bool,
-}
-
-/// The last bracket that holds no log level.
-fn thread_in(prefix: &str) -> &str {
-    let brackets = prefix
-        .split('[')
-        .skip(1)
-        .filter_map(|rest| Some(rest.split_once(']')?.0.trim()));
-    let names = brackets.filter(|name| !["TRACE", "DEBUG", "INFO"].contains(name));
-    names.last().unwrap_or_default()
 }
 
 fn value(kind: &str, text: &str) -> Value {
@@ -83,31 +75,33 @@ fn value(kind: &str, text: &str) -> Value {
 }
 
 impl Thread {
-    fn send_if_bound(&mut self, out: &mut Vec<Record>) {
-        let Some(mut record) = self
-            .statement
-            .clone()
-            .filter(|_| self.values.len() == self.needed)
-        else {
+    /// Sends its statement, unless that has been sent with these values. A value that is missing stays `?`.
+    fn send(&mut self, out: &mut Vec<Record>) {
+        let Some(mut record) = self.statement.clone().filter(|_| !self.is_sent) else {
             return;
         };
         if let Event::Sql(text) = &mut record.event {
-            let mut values = self.values.iter();
-            // Hibernate logs no value of a LIMIT.
+            let (mut values, has_limits) = (self.values.iter(), self.values.len() == self.taken);
+            let mut next = || values.next().map_or("?".to_owned(), Value::to_string);
             let filled = PLACEHOLDER.replace_all(text, |found: &Captures<'_>| match &found[0] {
-                "?" => values.next().map(Value::to_string).unwrap_or_default(),
-                limit if limit.ends_with('?') => if limit.starts_with(['l', 'L']) {
-                    "limit 1"
-                } else {
-                    "offset 0"
+                quoted if !quoted.ends_with('?') => quoted.to_owned(),
+                marks if has_limits || marks == "?" => {
+                    let parts = marks.split_terminator('?');
+                    String::from_iter(parts.map(|part| part.to_owned() + &next()))
                 }
-                .to_owned(),
-                quoted => quoted.to_owned(),
+                limit if limit.starts_with(['l', 'L']) => "limit 1".to_owned(),
+                _ => "offset 0".to_owned(),
             });
             *text = filled.into_owned();
         }
         self.is_sent = true;
         out.push(record);
+    }
+
+    fn send_if_bound(&mut self, out: &mut Vec<Record>) {
+        if self.values.len() == self.taken {
+            self.send(out);
+        }
     }
 }
 
@@ -129,25 +123,22 @@ impl Hibernate {
     }
 
     fn statement(&mut self, line: u64, text: &str, out: &mut Vec<Record>) {
-        let record = self.record(line, Event::Sql(text.trim().to_owned()));
+        let text = without_stray_lines(text.trim());
+        let record = self.record(line, Event::Sql(text.to_owned()));
         let (is_read, has_spring) = (
             text.trim_start().to_lowercase().starts_with("select"),
             self.has_spring,
         );
         let thread = self.thread();
-        let unbound = thread
-            .statement
-            .as_ref()
-            .filter(|_| !thread.is_sent)
-            .map(|former| former.at.line);
+        thread.send(out);
         match &mut thread.commit {
             Some(commit) if has_spring || !is_read => commit.at = record.at,
             commit => out.extend(commit.take()),
         }
-        thread.needed = PLACEHOLDER
-            .find_iter(text)
-            .filter(|found| found.as_str() == "?")
-            .count();
+        let marks = PLACEHOLDER.find_iter(text).map(|found| found.as_str());
+        let marks = Vec::from_iter(marks.filter(|mark| mark.ends_with('?')));
+        thread.taken = marks.concat().matches('?').count();
+        let unbound = Some(line).filter(|_| marks.contains(&"?"));
         (thread.statement, thread.values, thread.is_sent) = (Some(record), Vec::new(), false);
         thread.send_if_bound(out);
         self.first_unbound = self.first_unbound.or(unbound);
@@ -163,9 +154,9 @@ impl Hibernate {
         self.has_bound = true;
         let thread = self.thread();
         if part(&[1, 3, 7]) == "1" {
-            thread.values.clear();
+            (thread.values, thread.is_sent) = (Vec::new(), thread.taken == 0);
         }
-        if thread.values.len() < thread.needed {
+        if thread.values.len() < thread.taken {
             thread.values.push(value(part(&[2, 4]), part(&[5, 6])));
             thread.send_if_bound(out);
         }
@@ -174,7 +165,7 @@ impl Hibernate {
     fn transaction(&mut self, line: u64, entry: &str, out: &mut Vec<Record>) {
         static SAID: LazyLock<Regex> = LazyLock::new(|| {
             pattern(concat!(
-                r"Creating new transaction with name \[([^\]]*)\]|creating new transaction with name \[([^\]]*)\]",
+                r"[Cc]reating new transaction with name",
                 r"|Initiating transaction (commit|rollback)|(after transaction|Resuming suspended)",
                 r"|TransactionImpl\b[ :-]*(begin|committing|rolling back)",
             ))
@@ -182,7 +173,7 @@ impl Hibernate {
         let Some(said) = SAID.captures(entry) else {
             return;
         };
-        let of_hibernate = said.get(5).map(|word| word.as_str());
+        let of_hibernate = said.get(3).map(|word| word.as_str());
         // Where both log a transaction, Spring does so first, and says more.
         if self.has_spring && of_hibernate.is_some() {
             return;
@@ -195,32 +186,22 @@ impl Hibernate {
                 .unwrap_or_default(),
             out,
         );
+        self.thread().send(out);
         let now = self.record(line, Event::Commit);
         if let Some(commit) = self.thread().commit.take() {
-            out.push(if said.get(4).is_some() {
+            out.push(if said.get(2).is_some() {
                 now.clone()
             } else {
                 commit
             });
         }
-        let method = said
-            .get(1)
-            .or(said.get(2))
-            .map(|name| name.as_str().to_owned());
-        match said.get(3).map(|word| word.as_str()).or(of_hibernate) {
+        match said.get(1).map(|word| word.as_str()).or(of_hibernate) {
             Some("commit" | "committing") => self.thread().commit = Some(now),
             Some("rollback" | "rolling back") => out.push(self.record(line, Event::Rollback)),
-            _ if said.get(4).is_some() => {}
+            _ if said.get(2).is_some() => {}
             _ => {
-                let isolation = isolation_in(&entry[said.get_match().end()..]);
-                out.push(self.record(
-                    line,
-                    Event::Begin(Begin {
-                        isolation,
-                        method,
-                        is_guess: false,
-                    }),
-                ));
+                let begin = begin_in(entry).map_or_else(Begin::default, |(_, begin)| begin);
+                out.push(self.record(line, Event::Begin(begin)));
             }
         }
     }
@@ -229,7 +210,9 @@ impl Hibernate {
         let Some((line, entry)) = self.entry.take() else {
             return;
         };
-        if let Some(found) = BINDING.captures(&entry) {
+        // A value seldom goes on after a line that ends as its entry would. What is printed there often does.
+        let first_line = entry.lines().next().filter(|line| line.ends_with(']'));
+        if let Some(found) = BINDING.captures(first_line.unwrap_or(&entry)) {
             self.enter(&entry[..found.get_match().start()], out);
             self.binding(&found, out);
         } else if let Some(found) = STATEMENT.captures(&entry) {
@@ -251,12 +234,9 @@ impl Hibernate {
     }
 
     fn close_threads(&mut self, out: &mut Vec<Record>) {
-        for thread in std::mem::take(&mut self.threads).into_values() {
+        for mut thread in std::mem::take(&mut self.threads).into_values() {
+            thread.send(out);
             out.extend(thread.commit);
-            let unbound = thread
-                .statement
-                .filter(|_| !thread.is_sent && !self.has_bound);
-            self.first_unbound = self.first_unbound.or(unbound.map(|record| record.at.line));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod general;
 mod hibernate;
+mod json;
 mod monitor;
 mod p6spy;
 
@@ -10,11 +11,12 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use locklab_models::servers::mysql::DateTime;
+use locklab_models::servers::mysql::{DateTime, text_of_bytes};
 use regex::Regex;
 use serde::Serialize;
 use smol_str::SmolStr;
 
+use crate::advice::sql::Sql;
 use crate::base::text::printable;
 use crate::base::{Error, files};
 use crate::check::Progress;
@@ -77,8 +79,16 @@ pub(super) struct Begin {
     pub isolation: Option<&'static str>,
     /// The Java method, where the log names it.
     pub method: Option<String>,
-    /// The log does not show it.
-    pub is_guess: bool,
+    pub evidence: Evidence,
+}
+
+/// How much a log shows of a transaction.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Evidence {
+    #[default]
+    BothEnds,
+    OnlyItsEnd,
+    Nothing,
 }
 
 /// Where records go.
@@ -109,7 +119,7 @@ impl Format {
     fn parser(self) -> Box<dyn Parser> {
         match self {
             Format::General => Box::new(general::General::default()),
-            Format::Monitor => Box::new(monitor::MonitorLog),
+            Format::Monitor => Box::new(monitor::MonitorLog::default()),
             Format::P6spy => Box::new(p6spy::P6spy::default()),
             Format::Hibernate => Box::new(hibernate::Hibernate::default()),
         }
@@ -123,7 +133,8 @@ struct Lines<R> {
 }
 
 impl<R: BufRead> Lines<R> {
-    /// The next line, without its end and its colours. Bytes that are no UTF-8, as in a BLOB, are replaced.
+    /// The next line, as plain text, without its end and its colours. Bytes that are no UTF-8, as in a
+    /// BLOB, become the text that stands for them in the model.
     fn next(&mut self) -> std::io::Result<Option<String>> {
         static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m"));
         self.bytes.clear();
@@ -135,12 +146,10 @@ impl<R: BufRead> Lines<R> {
             self.reader.skip_until(b'\n')?;
         }
         self.number += 1;
-        let text = String::from_utf8_lossy(&self.bytes);
-        Ok(Some(
-            COLOUR
-                .replace_all(text.trim_end_matches(['\r', '\n']), "")
-                .into_owned(),
-        ))
+        let text = text_of_bytes(&self.bytes);
+        let text = json::as_plain(&text).unwrap_or(text);
+        let text = COLOUR.replace_all(text.trim_end_matches(['\r', '\n']), "");
+        Ok(Some(text.into_owned()))
     }
 }
 
@@ -272,16 +281,18 @@ fn time_in(text: &str) -> Option<i64> {
     Some(local.as_micros() - east * 60_000_000)
 }
 
-/// The level that a text names, as a `begin` step writes it.
+/// As a `begin` step writes them.
+pub(super) const LEVELS: [&str; 4] = [
+    "read-uncommitted",
+    "read-committed",
+    "repeatable-read",
+    "serializable",
+];
+
+/// The level that a text names.
 pub(super) fn isolation_in(text: &str) -> Option<&'static str> {
     let text = text.to_lowercase().replace([' ', '_'], "-");
-    let levels = [
-        "read-uncommitted",
-        "read-committed",
-        "repeatable-read",
-        "serializable",
-    ];
-    levels.into_iter().find(|level| text.contains(level))
+    LEVELS.into_iter().find(|level| text.contains(level))
 }
 
 /// Whether a line of an application's log begins a new entry.
@@ -292,4 +303,45 @@ fn begins_an_entry(line: &str) -> bool {
         )
     });
     ENTRY.is_match(line)
+}
+
+/// The last bracket that holds neither a log level nor the ids of a trace.
+fn thread_in(prefix: &str) -> &str {
+    static OTHER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(TRACE|DEBUG|INFO|-?|[0-9a-f]{16,32}(-[0-9a-f]{16})?)$|[,=]"));
+    let brackets = prefix.split('[').skip(1);
+    let names = brackets.filter_map(|rest| Some(rest.split_once(']')?.0.trim()));
+    names
+        .filter(|name| !OTHER.is_match(name))
+        .last()
+        .unwrap_or_default()
+}
+
+/// Spring's word of a new transaction, with what stands before it.
+fn begin_in(entry: &str) -> Option<(&str, Begin)> {
+    static CREATING: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"[Cc]reating new transaction with name \[([^\]]*)\]"));
+    let said = CREATING.captures(entry)?;
+    let (before, after) = entry.split_at(said.get_match().start());
+    let begin = Begin {
+        isolation: isolation_in(&after[said[0].len()..]),
+        method: Some(said[1].to_owned()),
+        evidence: Evidence::BothEnds,
+    };
+    Some((before.split(" : ").next().unwrap_or_default(), begin))
+}
+
+/// A statement without the lines that something has printed after it.
+fn without_stray_lines(text: &str) -> &str {
+    const STRAY_LINES_MAX: usize = 200;
+    let ends = text.rmatch_indices('\n').map(|(at, _)| at);
+    let may_be_stray = |at: usize| !text[at + 1..].starts_with(' ');
+    if !ends.clone().any(may_be_stray) {
+        return text;
+    }
+    let mut heads = std::iter::once(text.len())
+        .chain(ends)
+        .take(STRAY_LINES_MAX);
+    let end = heads.find(|end| Sql::parse(&text[..*end]).is_some());
+    &text[..end.unwrap_or(text.len())]
 }

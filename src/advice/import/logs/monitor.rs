@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use super::{Event, Flaw, Parser, Record, pattern, record};
 
 static ENTRY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^\+?(\d{9,10})\.(\d{6}) \[\d+ (\S+)\] ""#));
+    LazyLock::new(|| pattern(r#"^\+?(\d{9,10})\.(\d{6}) \[(\d+) (\S+)\] ""#));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#""((?:[^"\\]|\\.)*)""#));
 
 pub(super) fn is_own(line: &str) -> bool {
@@ -36,7 +36,10 @@ fn unescaped(word: &str) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-pub(super) struct MonitorLog;
+#[derive(Default)]
+pub(super) struct MonitorLog {
+    first_database: Option<String>,
+}
 
 impl Parser for MonitorLog {
     fn line(&mut self, number: u64, text: &str, out: &mut Vec<Record>) -> Result<(), Flaw> {
@@ -48,9 +51,17 @@ impl Parser for MonitorLog {
         let words = WORD
             .captures_iter(text)
             .map(|word: Captures<'_>| unescaped(&word[1]));
-        let words: Vec<_> = words.collect();
+        let mut words: Vec<_> = words.collect();
+        let is_a_script =
+            (words.first()).is_some_and(|name| name.to_uppercase().starts_with("EVAL"));
+        // The model has one database, so the keys of any other get its number.
+        if let Some(key) = words.get_mut(if is_a_script { 3 } else { 1 })
+            && *self.first_database.get_or_insert(entry[3].to_owned()) != entry[3]
+        {
+            key.insert_str(0, &format!("db{}.", &entry[3]));
+        }
         if !words.is_empty() {
-            out.push(record(number, time, &entry[3], Event::Redis(words)));
+            out.push(record(number, time, &entry[4], Event::Redis(words)));
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use locklab_sim::{Span, shape_of};
 use super::super::flaw::{At, Flaw, at_most};
 use super::super::outline::Access;
 use super::super::syntax::{self, Steps, Text, in_order};
+use super::super::unconfirmed::Doubt;
 use super::Compiler;
 
 pub(crate) const STEPS_MAX: usize = 1000;
@@ -97,6 +98,7 @@ impl<'a> Compiler<'a, '_> {
 
     fn step(&mut self, written: &'a At<syntax::Step>, path: &str) -> Result<Step, Flaw> {
         self.site().is_said_unreachable |= written.unreachable == Some(true);
+        self.site().has_unknown_values = written.doubt() == Some(Doubt::Values);
         // It is read first, since it cannot see what its own step sets.
         let condition = written
             .condition
@@ -114,6 +116,7 @@ impl<'a> Compiler<'a, '_> {
     fn action(&mut self, written: &'a At<syntax::Step>, path: &str) -> Result<Action, Flaw> {
         use syntax::Step as S;
         match &**written {
+            _ if written.kind() == Ok("unconfirmed") => Ok(Action::Enter),
             S {
                 sql: Some(text), ..
             } => self.sql(written, text),

@@ -109,8 +109,11 @@ impl<'a, 'p> Compiler<'a, 'p> {
         written: &'a syntax::Request,
         asks: Option<(&str, &str)>,
     ) -> Result<Routine, Flaw> {
-        let mut draws = Vec::new();
-        for (name, values) in &written.with {
+        let mut draws = Vec::<Draw>::new();
+        for ((name, values), is_tied) in in_groups(written)? {
+            if is_tied && draws.last().map(|last| last.values.len()) != Some(values.len()) {
+                return Err(values.flaw("lists that go `together` must be of one length"));
+            }
             if draws.len() == DRAWS_MAX {
                 return Err(name.flaw(format!("`with` has at most {DRAWS_MAX} variables")));
             }
@@ -126,7 +129,7 @@ impl<'a, 'p> Compiler<'a, 'p> {
                 name: name.as_str().into(),
                 slot,
                 values,
-                is_tied: false,
+                is_tied,
             });
         }
         let mut routine = self.routine(&written.name, Trigger::Request(draws), &written.steps)?;
@@ -282,4 +285,19 @@ impl<'a, 'p> Compiler<'a, 'p> {
         }
         Ok(None)
     }
+}
+
+type Listed<'a> = (&'a Text, &'a At<Vec<Scalar>>);
+
+/// The lists of `with`, each with whether it goes together with the one before it.
+fn in_groups(written: &syntax::Request) -> Result<Vec<(Listed<'_>, bool)>, Flaw> {
+    let (mut loose, mut grouped) = (Vec::from_iter(&written.with), Vec::new());
+    for (nth, name) in (written.together.iter()).flat_map(|group| group.iter().enumerate()) {
+        let place = (loose.iter()).position(|(own, _)| own.eq_ignore_ascii_case(name));
+        let place =
+            place.ok_or_else(|| name.flaw("expected a variable of `with`, and each once"))?;
+        grouped.push((loose.remove(place), nth > 0));
+    }
+    let loose = loose.into_iter().map(|listed| (listed, false));
+    Ok(loose.chain(grouped).collect())
 }

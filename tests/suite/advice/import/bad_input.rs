@@ -1,6 +1,8 @@
 //! What cannot be imported is named, with its line, and nothing is lost.
 
-use super::{general_log, import, shipped};
+use locklab::Verdict;
+
+use super::{check, general_log, import, shipped};
 use crate::binary::{locklab_in, read};
 
 const TABLE: &str = "CREATE TABLE t (id INT PRIMARY KEY, note TEXT); INSERT INTO t VALUES (1, '')";
@@ -78,12 +80,12 @@ fn a_write_that_is_left_out_is_named_in_the_file() {
     )
     .unwrap();
     assert!(imported.left_out[0].writes);
+    let report = check(&imported);
+    assert_eq!(report.verdict, Verdict::Undecided);
     assert!(
-        imported
+        report.unconfirmed[0]
             .text
-            .contains("# Left out, from 1.log:1: CALL refund(1)"),
-        "{}",
-        imported.text
+            .starts_with("`CALL refund(?)` is left out")
     );
 }
 

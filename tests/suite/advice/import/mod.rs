@@ -1,12 +1,15 @@
 //! `locklab import`, on the logs of `tests/shop` and on logs in the style of other frameworks.
 
+mod application;
 mod bad_input;
+mod doubts;
+mod forms;
 mod patterns;
 mod recorded;
 
 use std::path::{Path, PathBuf};
 
-use locklab::{Error, Imported, Importing};
+use locklab::{Design, Error, Imported, Importing, Report};
 
 fn shipped(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -28,12 +31,24 @@ fn import(logs: &[&[u8]], schema: &str) -> Result<Imported, Error> {
     importing.import()
 }
 
-/// The steps of all kinds, one in a line, without comments.
+/// The steps of all kinds, one in a line, without comments and without what is unconfirmed.
 fn steps(imported: &Imported) -> Vec<&str> {
     let lines = imported.text.lines().map(str::trim);
-    lines
-        .filter_map(|line| line.strip_prefix("{ ")?.strip_suffix(" },"))
+    let steps = lines.filter_map(|line| line.strip_prefix("{ ")?.strip_suffix(" },"));
+    steps
+        .filter_map(|step| step.split(", unconfirmed").next())
+        .filter(|step| !step.starts_with("unconfirmed"))
         .collect()
+}
+
+fn design(imported: &Imported) -> Design {
+    Design::scenario("flow", &imported.text)
+        .faults("none")
+        .seeds(100)
+}
+
+fn check(imported: &Imported) -> Report {
+    design(imported).check().unwrap()
 }
 
 /// A general log, from lines such as `7 SELECT 1`: a connection, and its statement. They are 10 ms apart.

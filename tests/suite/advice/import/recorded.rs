@@ -104,7 +104,7 @@ fn with_no_editing_each_racy_service_is_violated_and_each_mended_one_holds() {
 fn a_kind_takes_the_name_of_its_method_where_the_log_has_it() {
     assert_eq!(
         recorded("wallet-mended", "hibernate").kinds[0].name,
-        "withdraw-locked"
+        "Wallets.withdrawLocked"
     );
 }
 

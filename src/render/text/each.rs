@@ -1,0 +1,77 @@
+//! The table of `check --each`.
+
+use std::fmt;
+
+use crate::base::text::{columns, counted, listed, printable};
+use crate::check::{Each, EachRow, Verdict};
+use crate::render::answer::needs;
+
+/// A reason is cut here. The row's command gives all of it.
+const DETAIL_MAX: usize = 100;
+
+impl EachRow {
+    fn detail(&self) -> String {
+        let report = &self.report;
+        let detail = match (report.violation(), report.unconfirmed.first()) {
+            (Some(broken), _) => format!("{}, {}", broken.name, needs(broken)),
+            (None, Some(point)) => format!("line {}: {}", point.line, point.text),
+            (None, None) if report.verdict == Verdict::Held => {
+                let faults = if report.faults.is_empty() { "no " } else { "" };
+                format!("{}, {faults}faults", counted(report.requests, "request"))
+            }
+            (None, None) => {
+                let deciding = report.worst_first(true);
+                let own = deciding.first().and_then(|first| first.reason.as_ref());
+                let reason = report.problems.first().or(report.reason.as_ref()).or(own);
+                reason.cloned().unwrap_or_default()
+            }
+        };
+        match detail.char_indices().nth(DETAIL_MAX) {
+            Some((end, _)) => format!("{}...", &detail[..end]),
+            None => detail,
+        }
+    }
+}
+
+impl fmt::Display for Each {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = |test: fn(&&EachRow) -> bool| self.rows.iter().filter(test).count();
+        let (kinds, races) = (
+            count(|row| row.kinds.len() == 1),
+            count(|row| row.is_a_race()),
+        );
+        let violated = count(|row| row.report.verdict == Verdict::Violated);
+        let totals = [
+            (races, "violated with no fault"),
+            (violated - races, "violated with faults"),
+            (
+                count(|row| row.report.verdict == Verdict::Undecided),
+                "undecided",
+            ),
+            (count(|row| row.report.verdict == Verdict::Held), "held"),
+        ];
+        let totals = totals.iter().filter(|(count, _)| *count > 0);
+        writeln!(
+            f,
+            "{}, with {} and {} on the same data: {}.\n",
+            printable(&self.target),
+            counted(kinds, "kind"),
+            counted(self.rows.len() - kinds, "pair"),
+            listed(totals.map(|(count, what)| format!("{count} {what}")))
+        )?;
+        let lines = columns(self.rows.iter().map(|row| {
+            let verdict = row.report.verdict.to_string();
+            [row.kinds.join(" against "), verdict, row.detail()]
+        }));
+        for (line, row) in lines.iter().zip(&self.rows) {
+            writeln!(f, "{line}")?;
+            if row.report.verdict != Verdict::Held {
+                writeln!(f, "    {}", row.command)?;
+            }
+        }
+        match self.rows.iter().find_map(|row| row.fix.as_ref()) {
+            Some(fix) => writeln!(f, "\nNext: {fix}"),
+            None => Ok(()),
+        }
+    }
+}
