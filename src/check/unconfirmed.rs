@@ -62,7 +62,7 @@ impl Design {
         search: impl Fn(&Design) -> Result<Report, Error>,
     ) -> Result<(), Error> {
         let is_open = report.verdict != Verdict::Violated && report.problems.is_empty();
-        let Some(file) = self.file().filter(|_| is_open) else {
+        let Some(file) = self.file().filter(|file| is_open && !file.is_a_reading) else {
             return Ok(());
         };
         let mut points = file.unconfirmed(&built.outline);

@@ -12,7 +12,7 @@ use super::outline::{Column, Role};
 use super::overview::Overview;
 use super::schema::Schema;
 use super::shape::Form;
-use super::values::{distinct, literal, moment, number, same};
+use super::values::{distinct, is_rare, literal, moment, number, same};
 use super::variables::{Origin, Pick, Variables};
 
 /// Pairs of more variables than this agree by chance.
@@ -68,13 +68,6 @@ impl Fit {
     fn is_good(self) -> bool {
         self.agreed > 0 && self.agreed * 2 > self.tested
     }
-}
-
-fn is_rare(value: &Value) -> bool {
-    number(value).map_or(
-        value.to_text().is_some_and(|text| text.len() > 2),
-        |number| number.abs() > Decimal::TEN,
-    )
 }
 
 impl<'a> Flow<'a> {
@@ -574,9 +567,10 @@ impl<'a> Flow<'a> {
             if is_telling
                 && (output.function.is_some() || is_of_the_column)
                 && fits(&|sample| {
-                    self.variables
-                        .number(variable, sample)?
-                        .checked_add(Decimal::ONE)
+                    match self.variables.value(variable, sample)? {
+                        Value::Null => Some(Decimal::ONE),
+                        last => number(&last)?.checked_add(Decimal::ONE),
+                    }
                 })
             {
                 return Some(Term::Expression(format!(

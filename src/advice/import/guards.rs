@@ -165,6 +165,11 @@ impl<'a> Flow<'a> {
         let number = move |variable: usize, sample: &Sample<'_>| variables.number(variable, sample);
         let fixed = known.iter().filter(|variable| !moving.contains(variable));
         let fixed: Vec<_> = fixed.take(OPERANDS_MAX).collect();
+        // Another kind may have changed it.
+        let states = fixed.iter().filter(|variable| {
+            (variables.all[***variable].column.as_ref()).is_some_and(Column::is_a_state)
+        });
+        candidates.extend(states.filter_map(|variable| self.state(**variable)));
         for &left in moving.iter().take(OPERANDS_MAX) {
             for &&right in &fixed {
                 let (one, other) = (variables.written(left), variables.written(right));

@@ -26,6 +26,12 @@ impl Column {
         self.kind == ColumnKind::Number && !self.is_id
     }
 
+    /// Whether it says what state its row is in.
+    pub fn is_a_state(&self) -> bool {
+        let name = self.name.to_lowercase();
+        matches!(self.kind, ColumnKind::Flag | ColumnKind::Enum) || name.contains("state") || name.contains("status")
+    }
+
     /// Whether it only says when its row was last written.
     pub fn is_bookkeeping(&self) -> bool {
         let name = self.name.to_lowercase();

@@ -5,12 +5,13 @@
 
 use std::collections::HashMap;
 
-use locklab_models::servers::mysql::Verb;
+use locklab_models::servers::mysql::{Value, Verb};
 
 use super::logs::{Begin, Evidence, Position};
 use super::outline::Role;
 use super::shape::{Call, Form};
 use super::timeline::{Action, Op, Timeline};
+use super::values::{is_rare, same};
 
 /// How many units back a write looks for its read.
 const REACH: usize = 200;
@@ -130,11 +131,31 @@ fn informs(read: &Call, write: &Call) -> bool {
         {
             agrees = Some(
                 agrees.unwrap_or(true)
-                    && super::values::same(&read.values[nth], &write.values[same]),
+                    && same(&read.values[nth], &write.values[same]),
             );
         }
     }
     read.reads() && read.outline().tables.iter().any(|own| own == table) && agrees.unwrap_or(true)
+}
+
+fn stores_a_value(write: &Call) -> bool {
+    let mut holes = write.outline().holes.iter();
+    holes.any(|role| matches!(role, Role::Stored(_)))
+}
+
+/// Whether two units are about one thing. Small ids of different tables agree by chance.
+fn are_related(one: &Unit<'_>, other: &Unit<'_>) -> bool {
+    fn values(call: &Call) -> impl Iterator<Item = (&Role, &Value)> {
+        call.outline().holes.iter().zip(&call.values)
+    }
+    let mut all = one.calls.iter().flat_map(|call| values(call));
+    all.any(|(role, value)| {
+        values(other.calls[0]).any(|(its_role, its)| {
+            let columns = role.column().zip(its_role.column());
+            let is_alike = columns.is_none_or(|(one, other)| one.subject == other.subject);
+            !value.is_null() && same(value, its) && (is_alike || is_rare(value))
+        })
+    })
 }
 
 /// How often units of each shape occur, and how often right after those of another.
@@ -142,11 +163,18 @@ fn informs(read: &Call, write: &Call) -> bool {
 struct Habits {
     all: HashMap<Vec<usize>, usize>,
     after: HashMap<(Vec<usize>, Vec<usize>), usize>,
+    /// Those of `after` that are about the same thing.
+    related: HashMap<(Vec<usize>, Vec<usize>), usize>,
 }
 
 impl Habits {
     fn always_follows(&self, later: &Unit<'_>, earlier: &Unit<'_>) -> bool {
         self.after[&(earlier.shapes(), later.shapes())] * 5 >= self.all[&later.shapes()] * 4
+    }
+
+    fn always_continues(&self, later: &Unit<'_>, earlier: &Unit<'_>) -> bool {
+        let all = self.all[&later.shapes()];
+        all > 1 && self.related[&(earlier.shapes(), later.shapes())] * 5 >= all * 4
     }
 }
 
@@ -172,7 +200,9 @@ fn source(units: &[Unit<'_>], nth: usize, write: &Call) -> Option<usize> {
             return None;
         }
         if is_informed(unit) {
-            return Some(earlier);
+            // Nothing of that read is in this write, and other requests may lie between them.
+            let is_remote = earlier + 1 < nth && unit.writes() && !stores_a_value(write);
+            return Some(earlier).filter(|_| !is_remote);
         }
     }
     None
@@ -206,14 +236,10 @@ fn joins(units: &[Unit<'_>], habits: &Habits) -> Vec<bool> {
                 read.outline().table() == unit.calls[0].outline().table()
                     && read.values == unit.calls[0].values
             });
-        let shares = before
-            .calls
-            .iter()
-            .any(|call| call.shares_a_value_with(unit.calls[0]));
         let goes_on = is_blind
             && is_new
             && before.writes()
-            && (unit.is_bare() || is_habit && shares && habits.all[&unit.shapes()] > 1);
+            && (unit.is_bare() || habits.always_continues(unit, before));
         joined[nth] |= goes_on || reads_again && is_habit;
     }
     // The reads that lead up to a write belong to it, back to where they repeat themselves.
@@ -269,12 +295,7 @@ fn join_across_connections(requests: &mut Vec<Request>) {
         };
         let calls = own.calls();
         let is_blind = |write: &&&Call| {
-            let stores = write
-                .outline()
-                .holes
-                .iter()
-                .any(|role| matches!(role, Role::Stored(_)));
-            stores && !calls.iter().any(|read| informs(read, write))
+            stores_a_value(write) && !calls.iter().any(|read| informs(read, write))
         };
         let blind = Vec::from_iter(calls.iter().filter(is_blind));
         let prepares = |other: &&mut Request| {
@@ -318,10 +339,9 @@ pub(super) fn requests(
         for (nth, unit) in units.iter().enumerate() {
             *habits.all.entry(unit.shapes()).or_default() += 1;
             if let Some(before) = nth.checked_sub(1) {
-                *habits
-                    .after
-                    .entry((units[before].shapes(), unit.shapes()))
-                    .or_default() += 1;
+                let pair = (units[before].shapes(), unit.shapes());
+                *habits.after.entry(pair.clone()).or_default() += 1;
+                *habits.related.entry(pair).or_default() += usize::from(are_related(&units[before], unit));
             }
         }
     }

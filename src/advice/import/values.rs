@@ -107,3 +107,11 @@ pub(super) fn is_a_word(value: &Value) -> bool {
     (value.to_text())
         .is_some_and(|text| (1..=20).contains(&text.len()) && text.chars().all(is_a_letter))
 }
+
+/// Whether it is unlikely to equal another by chance.
+pub(super) fn is_rare(value: &Value) -> bool {
+    number(value).map_or(
+        value.to_text().is_some_and(|text| text.len() > 2),
+        |number| number.abs() > Decimal::TEN,
+    )
+}

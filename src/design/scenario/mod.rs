@@ -62,6 +62,8 @@ const LEASE_DEFAULT: Duration = Duration::from_secs(5);
 pub(crate) struct ScenarioFile {
     name: String,
     pub text: String,
+    /// It is one way to read another file's unconfirmed points.
+    pub is_a_reading: bool,
     line_starts: Vec<usize>,
     /// The texts of the files that it names.
     pub includes: BTreeMap<String, String>,
@@ -103,6 +105,7 @@ impl ScenarioFile {
             Ok(ScenarioFile {
                 name: name.to_owned(),
                 text: text.to_owned(),
+                is_a_reading: false,
                 line_starts: std::iter::once(0)
                     .chain(text.match_indices('\n').map(|(at, _)| at + 1))
                     .collect(),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::ScenarioFile;
 use super::outline::Outline;
-use super::syntax::Step;
+use super::syntax::{Step, Text};
 
 /// What it takes for a verdict to hold in spite of a point.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,12 +76,12 @@ impl ScenarioFile {
     /// With the other reading of the steps that have one of these texts, and the first of all others.
     pub fn read_otherwise(&self, texts: &[&str]) -> ScenarioFile {
         let mut file = self.clone();
+        file.is_a_reading = true;
         file.written.change_steps(|step| {
-            let is_open = step.doubt() == Some(Doubt::Reading);
-            if let Some(other) = step.other_reading.take()
-                && let Some(text) = step.unconfirmed.take()
-                && is_open
-                && texts.contains(&text.as_str())
+            let is_chosen = |text: &Text| texts.contains(&text.as_str());
+            if step.doubt() == Some(Doubt::Reading)
+                && step.unconfirmed.as_ref().is_some_and(is_chosen)
+                && let Some(other) = step.other_reading.clone()
             {
                 step.fill_from(Step::clone(&other));
             }
