@@ -46,5 +46,5 @@ pub use property::{
     DESCRIPTIONS, Focus, NO_RACE_ERROR, NO_UNUSED_STALE_READ, Needs, ONE_AT_A_TIME, Property, Role,
     properties_of,
 };
-pub use serial::Reference;
+pub use serial::{Arrival, Departure, Gap, Reference, Target, Transcript};
 pub use topic::Topic;

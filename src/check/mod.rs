@@ -33,6 +33,8 @@ pub use each::{Each, EachRow};
 pub use explore::Exploring;
 pub use madsim::Madsim;
 pub use report::{Covered, Exploration, KindOutcomes, PropertyReport, Report, Verdict};
+#[cfg(feature = "fix")]
+pub(crate) use risk::{NO_RUN_REACHES, NOTHING_BREAKS_IT};
 pub use sample::Sampling;
 pub use unconfirmed::Unconfirmed;
 

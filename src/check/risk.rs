@@ -13,8 +13,10 @@ use super::coverage::Counts;
 use super::guarded::unless_it_panics;
 use crate::design::{Built, Design};
 
-const NOTHING_BREAKS_IT: &str =
+pub(crate) const NOTHING_BREAKS_IT: &str =
     "nothing breaks it even with the design's locks, transactions and checks taken away";
+
+pub(crate) const NO_RUN_REACHES: &str = "no run reaches the";
 
 /// The first hit ends the search, and most come in the first round.
 const ROUNDS: [std::ops::Range<u64>; 4] = [0..16, 16..128, 128..SHORT_SEEDS, SHORT_SEEDS..4096];

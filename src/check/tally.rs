@@ -13,7 +13,7 @@ use locklab_sim::{Cap, Ending, Faults, Run, System};
 use super::causes::{self, Causes};
 use super::caveats;
 use super::coverage::Counts;
-use super::risk::{self, Unproven};
+use super::risk::{self, NO_RUN_REACHES, Unproven};
 use crate::base::Error;
 use crate::base::text::{counted, listed};
 use crate::check::{KindOutcomes, PropertyReport, Report, Verdict};
@@ -288,7 +288,7 @@ impl Tally {
         let unreached = (!lines.is_empty()).then(|| {
             let writes = if lines.len() == 1 { "write on line" } else { "writes on lines" };
             format!(
-                "no run reaches the {writes} {}, even with the flow's protection taken away and every fault allowed. Look \
+                "{NO_RUN_REACHES} {writes} {}, even with the flow's protection taken away and every fault allowed. Look \
                  for a condition that is never true, or say `unreachable = true` on the step",
                 listed(&lines)
             )

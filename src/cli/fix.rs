@@ -11,10 +11,11 @@ use crate::base::Error;
 use crate::base::text::shell_line;
 use crate::check::Verdict;
 use crate::design::Design;
+use crate::design::scenario::Framework;
 
 #[derive(Args)]
 #[command(
-    after_help = "Exit codes: 0 a fix, or nothing is broken; 1 no fix; 2 wrong usage or input; 3 cut short"
+    after_help = "Exit codes: 0 a fix, or nothing is broken; 1 no fix, or none that survives the faults named; 2 wrong usage or input; 3 cut short"
 )]
 pub(super) struct Arguments {
     /// A scenario file
@@ -28,6 +29,9 @@ pub(super) struct Arguments {
     /// Mend only this property; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     property: Vec<String>,
+    /// Give the advice for spring, django, rails, sqlalchemy, prisma or go, whatever the file's `stack` says
+    #[arg(long, value_name = "NAME")]
+    stack: Option<Framework>,
     #[command(flatten)]
     settings: SettingOptions,
     /// Seeds for the check of the file, and as many fresh ones for each fix
@@ -61,6 +65,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         arguments.jobs.run(|| {
             design.fix(&Fixing {
                 seeds: arguments.seeds,
+                stack: arguments.stack,
                 progress,
                 ..Fixing::default()
             })
@@ -86,7 +91,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     arguments.page.write(|| found.html(&design))?;
     Ok(match found.outcome {
         Outcome::NothingBroken | Outcome::Fixed => Verdict::Held,
-        Outcome::NoneFound => Verdict::Violated,
+        // A fault that was asked for by name must be survived.
+        Outcome::PartlyFixed if arguments.faults.trim() == "all" => Verdict::Held,
+        Outcome::PartlyFixed | Outcome::NoneFound => Verdict::Violated,
         Outcome::CutShort => Verdict::Undecided,
     })
 }

@@ -70,6 +70,10 @@ impl Data {
         Data { rows, keys, at }
     }
 
+    pub fn ttls(&self) -> impl Iterator<Item = Duration> {
+        (self.keys.iter()).filter_map(|key| Some(key.expires? - self.at))
+    }
+
     /// `self` is of a run that these faults have struck.
     pub fn difference<'a>(&'a self, serial: &'a Data, struck: Faults) -> Option<Difference<'a>> {
         if self.rows != serial.rows {

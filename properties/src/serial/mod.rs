@@ -8,6 +8,8 @@ mod history;
 mod judge;
 mod orders;
 mod replay;
+mod trail;
+mod transcript;
 mod turns;
 
 use locklab_models::Blueprint;
@@ -17,6 +19,8 @@ use locklab_sim::NodeId;
 pub(crate) use self::history::History;
 pub(crate) use self::judge::{FEW, Judge, Judgement};
 pub(crate) use self::replay::Serial;
+pub use self::trail::{Gap, Target};
+pub use self::transcript::{Arrival, Departure, Transcript};
 
 /// What must be known of a design to run its requests one by one.
 pub struct Reference {

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::time::Duration;
 
 use locklab_models::flow::DRAW;
 use locklab_models::servers::mysql::TableInfo;
@@ -9,7 +10,7 @@ use locklab_models::servers::redis::Redis;
 use locklab_models::{Blueprint, REDIS};
 use locklab_sim::{
     AnyServer, Arrivals, AtRest, Choice, Choices, DynHash, Event, EventKind, Faults, Given, Host,
-    Job, Observer, Program, RequestId, Schedule, Server, Setup, Source, System, View,
+    Job, Mono, Observer, Program, RequestId, Schedule, Server, Setup, Source, System, View,
 };
 use rustc_hash::FxHashMap;
 
@@ -27,6 +28,8 @@ pub(super) struct Turn {
     pub kind: u16,
     pub draws: Draws,
     pub given: Vec<(Source, u64)>,
+    /// It waits until so long after the start of the run.
+    pub at: Duration,
 }
 
 /// What an order comes to.
@@ -59,10 +62,44 @@ pub(crate) struct Serial {
     memory: RwLock<Memory>,
 }
 
-struct InOrder<'a> {
+pub(super) struct InOrder<'a> {
     blueprint: &'a Blueprint,
-    setup: Setup,
+    pub setup: Setup,
     turns: &'a [Turn],
+}
+
+impl<'a> InOrder<'a> {
+    /// So many `requests` arrive. Those after the last turn do nothing.
+    pub fn new(blueprint: &'a Blueprint, turns: &'a [Turn], requests: u32) -> InOrder<'a> {
+        let mut setup = blueprint.setup.clone();
+        setup.requests = requests;
+        if !setup.kinds.is_empty() {
+            setup.kinds.resize(requests as usize, 0);
+        }
+        (setup.arrivals, setup.faults, setup.spare_requests) =
+            (Arrivals::OneByOne, Faults::NONE, 0);
+        InOrder {
+            blueprint,
+            setup,
+            turns,
+        }
+    }
+
+    /// The choices that lead to a set-up, and then those by which the turns draw their values.
+    pub fn tape(&self, beginning: &[Choice]) -> Vec<Choice> {
+        let mut tape = beginning.to_vec();
+        for Turn { request, draws, .. } in self.turns {
+            let choice = |(nth, place): (u32, &u16)| Choice {
+                label: DRAW.into(),
+                owner: request.0,
+                site: 0,
+                nth,
+                value: (*place).into(),
+            };
+            tape.extend((0..).zip(draws).map(choice));
+        }
+        tape
+    }
 }
 
 impl System for InOrder<'_> {
@@ -92,7 +129,15 @@ impl Program for Turns {
             return Box::pin(async {});
         };
         host.supply(turn.given.iter().copied());
-        self.0.clone().serve(host.on_behalf_of(turn.request))
+        let (at, work) = (turn.at, host.on_behalf_of(turn.request));
+        if at.is_zero() {
+            return self.0.clone().serve(work);
+        }
+        Box::pin(async move {
+            let wait = Mono::default() + at - host.now().mono;
+            let _nothing_interrupts_it = host.sleep(wait).await;
+            self.0.clone().serve(work).await
+        })
     }
 }
 
@@ -167,39 +212,19 @@ impl Serial {
         turns: &[Turn],
     ) -> Option<(History, Ending)> {
         let blueprint = &prepared.blueprint;
-        let mut setup = blueprint.setup.clone();
         let numbers = turns.iter().map(|turn| turn.request.0 + 1);
-        setup.requests = numbers.max().unwrap_or(1);
-        setup.kinds.truncate(setup.requests as usize);
-        (setup.arrivals, setup.faults, setup.spare_requests) =
-            (Arrivals::OneByOne, Faults::NONE, 0);
-        self.ask_for_notes(&mut setup);
-        let mut tape = beginning.to_vec();
-        for Turn { request, draws, .. } in turns {
-            let choice = |(nth, place): (u32, &u16)| Choice {
-                label: DRAW.into(),
-                owner: request.0,
-                site: 0,
-                nth,
-                value: (*place).into(),
-            };
-            tape.extend((0..).zip(draws).map(choice));
-        }
+        let mut system = InOrder::new(blueprint, turns, numbers.max().unwrap_or(1));
+        self.ask_for_notes(&mut system.setup);
         let mut recorder = Recorder {
             serial: self,
             prepared,
             history: History::default(),
-            requests: setup.requests,
+            requests: system.setup.requests,
             turns_left: turns.len(),
             data: None,
             has_left_a_ttl: false,
         };
-        let system = InOrder {
-            blueprint,
-            setup,
-            turns,
-        };
-        let mut choices = Choices::replaying(&tape);
+        let mut choices = Choices::replaying(&system.tape(beginning));
         locklab_sim::run(&system, Schedule::Timed, &mut choices, &mut recorder);
         let mut members = recorder.history.members();
         let member = |turn: &Turn| members.get_mut(turn.request.index())?.take();

@@ -4,6 +4,7 @@
 //! fails to explain the run.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use locklab_sim::Source;
 
@@ -40,6 +41,7 @@ fn turns(
             kind,
             draws,
             given,
+            at: Duration::ZERO,
         }
     };
     order.iter().enumerate().map(turn).collect()

@@ -49,6 +49,10 @@ pub(super) struct Edits {
     steps: Vec<(Place, Edit)>,
     /// Statements for the end of the set-up.
     pub setup: Vec<String>,
+    /// What it adds to its size, for a drawback that its edits do not show.
+    pub reach: usize,
+    /// The entry of `advice.toml` that describes them, if it is not their rewrite's own.
+    pub advice: Option<&'static str>,
 }
 
 impl Edits {
@@ -68,6 +72,37 @@ impl Edits {
         self
     }
 
+    /// About how many steps a reviewer must read anew. A migration counts as two.
+    pub fn size(&self) -> usize {
+        let size = |(_, edit): &(Place, Edit)| match edit {
+            Edit::Before(steps) | Edit::After(steps) => steps.len(),
+            Edit::Unset(_) => 0,
+            _ => 1,
+        };
+        self.steps.iter().map(size).sum::<usize>() + 2 * self.setup.len() + self.reach
+    }
+
+    /// With another text for a new step, if there is such a step.
+    pub fn replacing(&self, old: &str, new: &str) -> Option<Edits> {
+        let mut edits = self.clone();
+        for (_, edit) in &mut edits.steps {
+            if let Edit::Before(steps) | Edit::After(steps) = edit {
+                let found = steps.iter_mut().filter(|step| *step == old);
+                found.for_each(|step| *step = new.to_owned());
+            }
+        }
+        (edits.steps != self.steps).then_some(edits)
+    }
+
+    /// Whether a new step has this text in it.
+    pub fn mention(&self, text: &str) -> bool {
+        self.steps.iter().any(|(_, edit)| match edit {
+            Edit::Before(steps) | Edit::After(steps) => steps.iter().any(|own| own.contains(text)),
+            Edit::Wrap { step, .. } => step.contains(text),
+            _ => false,
+        })
+    }
+
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty() && self.setup.is_empty()
     }
@@ -78,6 +113,31 @@ pub(super) fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
+/// Words as a TOML array. Whole numbers need no quotes.
+pub(super) fn word_list(words: &[impl AsRef<str>]) -> String {
+    let word = |word: &str| match word.parse::<i64>() {
+        Ok(number) if number.to_string() == word => word.to_owned(),
+        _ => quoted(word),
+    };
+    let words: Vec<_> = words.iter().map(|own| word(own.as_ref())).collect();
+    format!("[{}]", words.join(", "))
+}
+
+/// A key as a table spells it, since a file may write it in any letter case.
+fn spelt(table: &dyn TableLike, key: &str) -> String {
+    let mut keys = table.iter().map(|(own, _)| own);
+    let own = keys.find(|own| own.eq_ignore_ascii_case(key));
+    own.unwrap_or(key).to_owned()
+}
+
+fn get<'t>(table: &'t dyn TableLike, key: &str) -> Option<&'t Item> {
+    table.get(&spelt(table, key))
+}
+
+fn get_mut<'t>(table: &'t mut dyn TableLike, key: &str) -> Option<&'t mut Item> {
+    table.get_mut(&spelt(table, key))
+}
+
 #[derive(Clone)]
 pub(super) struct Draft(DocumentMut);
 
@@ -86,7 +146,7 @@ impl Draft {
         let mut draft = Draft(text.replace("\r\n", "\n").parse().ok()?);
         for kind in ROUTINES {
             for nth in 0..draft.routines(kind).len() {
-                inline(draft.0[kind][nth].get_mut("steps")?);
+                inline(draft.steps_of((kind, nth))?);
             }
         }
         Some(draft)
@@ -97,39 +157,33 @@ impl Draft {
     }
 
     pub fn routines(&self, kind: &str) -> Vec<&dyn TableLike> {
-        let all = (0..).map_while(|nth| self.0.get(kind)?.get(nth)?.as_table_like());
+        let all = (0..).map_while(|nth| get(self.0.as_table(), kind)?.get(nth)?.as_table_like());
         all.collect()
     }
 
     pub fn step(&self, Place { block, nth }: &Place) -> Option<&InlineTable> {
         let (kind, routine) = block.routine;
-        let mut value = self.0.get(kind)?.get(routine)?.get("steps")?.as_value()?;
+        let mut value = get(*self.routines(kind).get(routine)?, "steps")?.as_value()?;
         for (step, keys) in &block.inner {
             value = value.as_array()?.get(*step)?;
             for key in keys {
-                value = value.as_inline_table()?.get(key)?;
+                value = get(value.as_inline_table()?, key)?.as_value()?;
             }
         }
         value.as_array()?.get(*nth)?.as_inline_table()
     }
 
-    fn array(
-        &mut self,
-        BlockPath {
-            routine: (kind, nth),
-            inner,
-        }: &BlockPath,
-    ) -> Option<&mut Array> {
-        let mut value = self
-            .0
-            .get_mut(kind)?
-            .get_mut(nth)?
-            .get_mut("steps")?
-            .as_value_mut()?;
+    fn steps_of(&mut self, (kind, nth): (&str, usize)) -> Option<&mut Item> {
+        let routine = get_mut(self.0.as_table_mut(), kind)?.get_mut(nth)?;
+        get_mut(routine.as_table_like_mut()?, "steps")
+    }
+
+    fn array(&mut self, BlockPath { routine, inner }: &BlockPath) -> Option<&mut Array> {
+        let mut value = self.steps_of(*routine)?.as_value_mut()?;
         for (step, keys) in inner {
             value = value.as_array_mut()?.get_mut(*step)?;
             for key in keys {
-                value = value.as_inline_table_mut()?.get_mut(key)?;
+                value = get_mut(value.as_inline_table_mut()?, key)?.as_value_mut()?;
             }
         }
         value.as_array_mut()
@@ -156,9 +210,10 @@ impl Draft {
             replace(array, block);
         }
         for statement in &edits.setup {
+            let key = spelt(draft.0.as_table(), "setup");
             let setup = draft
                 .0
-                .entry("setup")
+                .entry(&key)
                 .or_insert(toml_edit::value(Array::new()))
                 .as_array_mut()?;
             let mut block = Block::of(setup);
@@ -170,14 +225,10 @@ impl Draft {
 
     /// Removes the methods for which `is_called` is false.
     pub fn retain_methods(&mut self, is_called: impl Fn(&str) -> bool) {
-        if let Some(methods) = self
-            .0
-            .get_mut("method")
-            .and_then(Item::as_array_of_tables_mut)
-        {
+        let methods = get_mut(self.0.as_table_mut(), "method");
+        if let Some(methods) = methods.and_then(Item::as_array_of_tables_mut) {
             methods.retain(|method| {
-                method
-                    .get("name")
+                get(method, "name")
                     .and_then(Item::as_str)
                     .is_none_or(&is_called)
             });
@@ -234,12 +285,12 @@ fn apply(block: &mut Block, nth: usize, edit: &Edit) -> Option<()> {
     match edit {
         Edit::Set(key, value) => {
             let step = block.step(nth)?;
-            step.insert(*key, value.parse().ok()?);
+            step.insert(spelt(step, key), value.parse().ok()?);
             tidy(step);
         }
         Edit::Unset(key) => {
             let step = block.step(nth)?;
-            step.remove(key);
+            step.remove(&spelt(step, key));
             tidy(step);
         }
         Edit::Before(steps) => block.insert(nth, false, &parsed(steps)?)?,

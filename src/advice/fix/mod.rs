@@ -1,30 +1,42 @@
-//! Searches for the smallest change that mends a scenario file. `docs/fix.md` describes it for users.
+//! Searches for the plainest change that mends a scenario file. `docs/fix.md` describes it for users.
 //!
-//! The file's TOML is a `draft`, whose steps are seen as `sites`. Each of the `rewrites` proposes edits,
-//! and the `search` puts the results to a `trial`. A candidate is loaded and checked as any file is.
+//! The `rewrites` look at the compiled flow's `sites`, and propose edits of the file's text, a `draft`. The
+//! `search` loads each result as a `candidate`, puts it to a `trial`, and compares it with the `service` as it
+//! is. The `choice` ranks what holds by its `burden`, and has the best `confirm`ed.
 
+mod advice;
 mod block;
+mod burden;
+mod candidate;
+mod choice;
+mod confirm;
+mod dialect;
 mod draft;
 mod rewrites;
 mod search;
+mod service;
 mod sites;
 mod trial;
 
 use std::path::Path;
 
-use locklab_sim::{Fault, Faults};
+use locklab_sim::Fault;
 use serde::Serialize;
 use similar::TextDiff;
 
+use self::candidate::{Candidate, Sketch};
+use self::choice::{Choice, Verified};
+use self::confirm::Confirming;
 use self::draft::Draft;
-use self::search::{Candidate, Decision, Search};
+use self::search::Search;
+use self::service::Service;
+use self::trial::Trial;
 use super::compare::Costs;
 use crate::base::{Error, files};
-use crate::check::{Progress, Report, Sampling, Verdict};
+use crate::check::{Progress, PropertyReport, Report, Sampling, Verdict};
+use crate::design::scenario::Framework;
 use crate::design::{Design, Target};
 
-/// No candidate is screened or ranked on seeds from here on.
-const FRESH_SEEDS: u64 = 1 << 32;
 const COST_SEEDS: u64 = 20;
 
 /// How hard to look for a fix. Runs use rayon's current pool.
@@ -36,6 +48,8 @@ pub struct Fixing<'a> {
     pub changes_max: usize,
     /// The search ends once it has this many fixes.
     pub fixes_max: usize,
+    /// Whose words the advice is in. By default that is the file's `stack`, or else Spring.
+    pub stack: Option<Framework>,
     /// Counts the runs, and stops the search.
     pub progress: &'a Progress,
 }
@@ -46,6 +60,7 @@ impl Default for Fixing<'_> {
             seeds: 10_000,
             changes_max: 3,
             fixes_max: 2,
+            stack: None,
             progress: Sampling::of(0..0).progress,
         }
     }
@@ -57,8 +72,10 @@ impl Default for Fixing<'_> {
 pub enum Outcome {
     /// The file holds as it is.
     NothingBroken,
-    /// There is at least one fix.
+    /// The first fix holds under all the selected faults.
     Fixed,
+    /// The first fix mends the race, or what some fault breaks, and names what remains.
+    PartlyFixed,
     /// Nothing that was tried mends it.
     NoneFound,
     /// The search was interrupted, or the file's own check is undecided.
@@ -75,8 +92,12 @@ pub struct Fixes {
     pub before: Report,
     /// What the file as it is costs, if it is broken.
     pub costs_before: Option<Costs>,
-    /// All have equally many changes. The best is the first.
+    /// The stack that the file or the caller has named.
+    pub stack: Option<Framework>,
+    /// The best is the first.
     pub fixes: Vec<Fix>,
+    /// Why that one is first.
+    pub reason: Option<String>,
     /// With no fix, the change that leaves the least broken, if any helps.
     pub closest: Option<Fix>,
     /// The single changes that are no fix, and why.
@@ -95,15 +116,31 @@ pub struct Fix {
     pub diff: String,
     /// The whole file, with the user's comments.
     pub text: String,
+    /// What it makes worse, such as an effect that a crash can now lose.
+    pub trade: Option<String>,
+    /// In so many sequences of requests, one by one, it has done what the file does.
+    pub sequences: u64,
+    /// What the file breaks even one by one. From there on the two differ.
+    pub differs_for: Vec<String>,
+    /// Whether a request that both turn away may be given another reason.
+    pub changes_reasons: bool,
     /// The fresh seeds on which it has held.
     pub seeds: u64,
+    /// The faults under which it has.
+    pub faults: Vec<Fault>,
     /// Whether `explore` also covered every schedule of a small instance.
     pub explored: bool,
     /// With no fault, as `compare` gives them.
     pub costs: Costs,
     /// What still breaks it when every fault may strike.
     pub still_breaks: Vec<Weakness>,
-    /// False if the search for that was interrupted.
+    /// Whether that includes the wait for a vanished host's locks, which only a time-out of PostgreSQL's ends.
+    pub needs_a_timeout: bool,
+    /// What still breaks and no longer matters, as exclusion under fencing.
+    pub harmless: Vec<Weakness>,
+    /// Why `check` leaves the changed file undecided, if it does: as when a handler is no longer reached.
+    pub undecided: Vec<String>,
+    /// False if the search for what breaks it was interrupted.
     pub is_complete: bool,
 }
 
@@ -115,8 +152,15 @@ pub struct Change {
     pub rewrite: &'static str,
     /// What it does to this flow.
     pub what: String,
+    /// How it works, in the terms of SQL or Redis, and where it goes wrong.
+    pub how: &'static str,
+    /// How to make it with [`Fixes::stack`], or else with Spring.
+    pub in_stack: &'static str,
     /// How to make it in Spring.
     pub in_spring: &'static str,
+    /// Its entry in `advice.toml`.
+    #[serde(skip)]
+    advice: &'static str,
 }
 
 /// A change that is no fix by itself.
@@ -146,12 +190,14 @@ impl Weakness {
             .properties
             .iter()
             .filter(|property| property.decides && property.verdict == Verdict::Violated);
-        violated
-            .map(|property| Weakness {
-                property: property.name.clone(),
-                needs: property.needs.clone(),
-            })
-            .collect()
+        violated.map(Weakness::of).collect()
+    }
+
+    fn of(property: &PropertyReport) -> Weakness {
+        Weakness {
+            property: property.name.clone(),
+            needs: property.needs.clone(),
+        }
     }
 }
 
@@ -163,7 +209,7 @@ impl Fix {
 }
 
 impl Design {
-    /// Searches for the fewest changes after which a scenario file holds under its faults.
+    /// Searches for the plainest change after which a scenario file holds under its faults.
     ///
     /// ```
     /// use locklab::{Design, Fixing};
@@ -179,7 +225,11 @@ impl Design {
                 "fix changes a scenario file, as it is written. `locklab init --from WORKLOAD` writes a workload as one",
             ));
         };
-        let before = trial::sample(self, 0..fixing.seeds, false, fixing.progress)?;
+        // A file that is broken mostly shows it soon.
+        let mut before = confirm::sample(self, 0..fixing.seeds.div_ceil(4), fixing.progress)?;
+        if before.verdict != Verdict::Violated {
+            before = confirm::sample(self, 0..fixing.seeds, fixing.progress)?;
+        }
         let outcome = if before.verdict == Verdict::Held {
             Outcome::NothingBroken
         } else {
@@ -189,80 +239,18 @@ impl Design {
             outcome,
             before,
             costs_before: None,
+            stack: fixing.stack.or(file.framework()),
             fixes: Vec::new(),
+            reason: None,
             closest: None,
             tried: Vec::new(),
             candidates: 0,
         };
-        if found.before.verdict != Verdict::Violated {
-            return Ok(found);
+        if found.before.verdict == Verdict::Violated {
+            found.costs_before = Some(self.costs_watched(COST_SEEDS, fixing.progress)?);
+            let original = self.stopped_by(fixing.progress.signal());
+            found.search(&original, &file.text, fixing)?;
         }
-        found.costs_before = Some(self.costs_watched(COST_SEEDS, fixing.progress)?);
-
-        let draft = Draft::parse(&file.text)
-            .ok_or_else(|| Error::new(format!("cannot edit {}", self.name)))?;
-        let original = self.stopped_by(fixing.progress.signal());
-        let mut search = Search::new(&original, draft, &trial::build(&original)?, fixing.progress);
-        let mut accepted: Vec<(Candidate, bool)> = Vec::new();
-        for _ in 0..fixing.changes_max {
-            search.deepen(|candidate| {
-                // The same changes in another order are no other fix.
-                let is_alike = |(other, _): &(Candidate, bool)| {
-                    other.changes.iter().all(|change| {
-                        candidate
-                            .changes
-                            .iter()
-                            .any(|own| own.rewrite == change.rewrite)
-                    })
-                };
-                // A last resort is no alternative worth showing.
-                if accepted.iter().any(is_alike)
-                    || !accepted.is_empty()
-                        && candidate.changes.iter().any(rewrites::is_a_last_resort)
-                {
-                    return Decision::Accepted;
-                }
-                let seeds = FRESH_SEEDS..FRESH_SEEDS.saturating_add(fixing.seeds);
-                let Some(explored) =
-                    trial::confirm(&candidate.design, &found.before, seeds, fixing.progress)
-                else {
-                    return Decision::Rejected;
-                };
-                accepted.push((candidate.clone(), explored));
-                if accepted.len() < fixing.fixes_max {
-                    Decision::Accepted
-                } else {
-                    Decision::Enough
-                }
-            });
-            if !accepted.is_empty() {
-                break;
-            }
-        }
-        for (candidate, explored) in &accepted {
-            found.fixes.push(Fix {
-                seeds: fixing.seeds,
-                explored: *explored,
-                ..describe(candidate, &file.text, fixing)?
-            });
-        }
-        // One that turns far more requests away under load is the worse, whatever its kind.
-        let most = found
-            .fixes
-            .iter()
-            .map(|fix| fix.costs.served)
-            .fold(0.0, f64::max);
-        found.fixes.sort_by_key(|fix| fix.costs.served < 0.8 * most);
-        if found.fixes.is_empty() && !fixing.progress.is_stopped() {
-            found.outcome = Outcome::NoneFound;
-            found.closest = search
-                .closest
-                .map(|closest| describe(&closest, &file.text, fixing))
-                .transpose()?;
-        } else if !found.fixes.is_empty() {
-            found.outcome = Outcome::Fixed;
-        }
-        (found.tried, found.candidates) = (search.attempts, search.candidates);
         Ok(found)
     }
 
@@ -288,40 +276,120 @@ impl Design {
     }
 }
 
-/// A candidate as it is shown, as yet with no word of what it has held on.
-fn describe(candidate: &Candidate, original: &str, fixing: &Fixing<'_>) -> Result<Fix, Error> {
-    let (design, text) = (&candidate.design, candidate.draft.text());
-    let is_proven = candidate.damage.failing_runs == 0
-        && design
-            .faults
-            .clone()?
-            .is_none_or(|faults| faults == Faults::ALL);
-    let mut still_breaks = Vec::new();
-    if !is_proven {
-        still_breaks = Weakness::all_of(&trial::sample(
-            &design.clone().faults("all"),
-            0..fixing.seeds.div_ceil(2),
-            false,
-            fixing.progress,
-        )?);
+impl Fixes {
+    fn search(&mut self, design: &Design, text: &str, fixing: &Fixing<'_>) -> Result<(), Error> {
+        let (progress, before) = (fixing.progress, &self.before);
+        let cannot = |what| Error::new(format!("cannot {what} {}", design.name));
+        let sketch = Sketch {
+            draft: Draft::parse(text).ok_or_else(|| cannot("edit the steps of"))?,
+            changes: Vec::new(),
+            burden: Default::default(),
+        };
+        let (trial, built, start) = Trial::of(design, before, progress)?;
+        let original = Candidate::new(sketch, design.clone(), built);
+        let flow = original.flow().ok_or_else(|| cannot("edit the steps of"))?;
+        let service = Service::of(design, &original.sketch.draft, &flow, &original.built);
+        let service = match service {
+            Some(service) => service,
+            None if progress.is_stopped() => return Ok(()),
+            None => return Err(cannot("run, even one by one, the requests of")),
+        };
+        let confirming = Confirming {
+            trial: &trial,
+            before,
+            seeds: fixing.seeds,
+        };
+        let under_all = trial.build(&design.clone().faults("all"))?;
+        let mut choice = Choice::new(confirming, under_all, fixing.fixes_max);
+        let mut search = Search::new(&original, start, &trial, &service);
+        search.run(fixing.changes_max, &mut choice);
+
+        let (fixes, reason) = choice.finish();
+        let stack = self.stack.unwrap_or(Framework::Spring);
+        self.outcome = match fixes.first() {
+            Some(best) if best.evidence.faults == best.candidate.built.blueprint.setup.faults => {
+                Outcome::Fixed
+            }
+            Some(_) => Outcome::PartlyFixed,
+            None if progress.is_stopped() => Outcome::CutShort,
+            None => Outcome::NoneFound,
+        };
+        for fix in fixes {
+            let unverified = Fix::of(&fix.candidate, text, stack, progress)?;
+            self.fixes.push(unverified.verified(fix, fixing.seeds));
+        }
+        if let Some(closest) = search
+            .closest()
+            .filter(|_| self.outcome == Outcome::NoneFound)
+        {
+            let all = closest.design.clone().faults("all");
+            let report = confirm::sample(&all, 0..fixing.seeds.div_ceil(4), progress)?;
+            self.closest = Some(Fix {
+                still_breaks: Weakness::all_of(&report),
+                is_complete: !progress.is_stopped(),
+                ..Fix::of(closest, text, stack, progress)?
+            });
+        }
+        (self.reason, self.tried, self.candidates) = (reason, search.attempts, search.candidates);
+        Ok(())
     }
-    let is_complete = is_proven || !fixing.progress.is_stopped();
-    let diff = TextDiff::from_lines(original.replace("\r\n", "\n"), text.clone())
-        .unified_diff()
-        .context_radius(1)
-        .to_string();
-    Ok(Fix {
-        changes: candidate.changes.clone(),
-        diff,
-        text: if original.contains("\r\n") {
-            text.replace('\n', "\r\n")
-        } else {
-            text
-        },
-        seeds: 0,
-        explored: false,
-        costs: design.costs_watched(COST_SEEDS, fixing.progress)?,
-        still_breaks,
-        is_complete,
-    })
+}
+
+impl Fix {
+    /// A candidate as it is shown, as yet with no word of what it has held on.
+    fn of(
+        candidate: &Candidate,
+        original: &str,
+        stack: Framework,
+        progress: &Progress,
+    ) -> Result<Fix, Error> {
+        let text = candidate.sketch.draft.text();
+        let diff = TextDiff::from_lines(original.replace("\r\n", "\n"), text.clone())
+            .unified_diff()
+            .context_radius(1)
+            .to_string();
+        let worded = |change: &Change| Change {
+            in_stack: advice::in_stack(change.advice, stack),
+            ..change.clone()
+        };
+        Ok(Fix {
+            changes: candidate.sketch.changes.iter().map(worded).collect(),
+            diff,
+            text: match original.contains("\r\n") {
+                true => text.replace('\n', "\r\n"),
+                false => text,
+            },
+            trade: None,
+            sequences: 0,
+            differs_for: Vec::new(),
+            changes_reasons: false,
+            seeds: 0,
+            faults: Vec::new(),
+            explored: false,
+            costs: candidate.design.costs_watched(COST_SEEDS, progress)?,
+            still_breaks: Vec::new(),
+            needs_a_timeout: false,
+            harmless: Vec::new(),
+            undecided: Vec::new(),
+            is_complete: true,
+        })
+    }
+
+    fn verified(self, fix: Verified, seeds: u64) -> Fix {
+        let (likeness, evidence) = (fix.likeness, fix.evidence);
+        Fix {
+            trade: fix.trade.map(|trade| trade.words),
+            sequences: likeness.sequences,
+            differs_for: likeness.mends.into_iter().collect(),
+            changes_reasons: likeness.changes_reasons,
+            seeds,
+            faults: evidence.faults.iter().collect(),
+            explored: evidence.explored,
+            still_breaks: evidence.still_breaks,
+            needs_a_timeout: evidence.needs_a_timeout,
+            harmless: evidence.harmless,
+            undecided: evidence.undecided,
+            ..self
+        }
+    }
 }

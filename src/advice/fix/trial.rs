@@ -1,28 +1,38 @@
-//! Puts a changed file to the test: quickly at first, and in full once nothing breaks it.
+//! Finds out quickly which faults a changed file survives.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
-use locklab_models::flow::DRAW;
-use locklab_models::promise::OutcomeKind;
-use locklab_models::servers::mysql::Committed;
-use locklab_properties::Monitor;
-use locklab_sim::{
-    Arrivals, Choice, Choices, Ending, Event, EventKind, Faults, Observer, Schedule, Variant, View,
-};
+use locklab_models::notes::Outcome;
+use locklab_models::promise::Promise;
+use locklab_models::servers::database::Dialect;
+use locklab_properties::ONE_AT_A_TIME;
+use locklab_sim::{Ending, Fault, Faults, Sampler, Variant};
 use rayon::prelude::*;
-use smol_str::SmolStr;
 
 use crate::base::Error;
-use crate::check::{Exploring, Progress, Report, Sampling, Verdict};
+use crate::check::{Progress, Report, Verdict};
 use crate::design::scenario::Beside;
 use crate::design::{Built, Design};
 
-/// The sets of draws with which the requests are run one by one.
-const DRAWS: u32 = 3;
-/// The least time that `explore` gets.
-const EXPLORING_MIN: Duration = Duration::from_secs(2);
+/// What any deployment or restart brings. Stalls are not among them, since they may outlast any lease.
+const EVERYDAY: Faults = Faults::of(&[Fault::Drop, Fault::Crash, Fault::Cancel, Fault::Throw]);
+
+/// Those, and all that only holds something up. The rest set a clock wrong, or lose a server's data or a host.
+const WITH_STALLS: Faults = EVERYDAY.union(Faults::of(&[
+    Fault::Delay,
+    Fault::Partition,
+    Fault::Pause,
+    Fault::Slow,
+]));
+
+pub(super) const EXCLUSION: &str = "mutual-exclusion";
+pub(super) const PROGRESS: &str = "progress";
+const DEADLOCK: &str = "no-deadlock";
+
+/// The seeds for each set of faults: at first, and for a change that looks like a fix.
+const GLANCE: u64 = 64;
+const LOOK: u64 = 512;
 
 impl Design {
     /// The same design, with another text for its file.
@@ -44,231 +54,239 @@ impl Design {
     }
 }
 
-/// How badly a design fails. Less is better.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// How much of the selected faults a design holds under. More is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Survives {
+    Nothing,
+    Races,
+    EverydayFaults,
+    Stalls,
+    All,
+}
+
+impl Survives {
+    /// Of a design that these faults break.
+    pub fn short_of(faults: Faults) -> Survives {
+        match faults {
+            Faults::NONE => Survives::Nothing,
+            _ if faults.difference(EVERYDAY).is_empty() => Survives::Races,
+            _ if faults.difference(WITH_STALLS).is_empty() => Survives::EverydayFaults,
+            _ => Survives::Stalls,
+        }
+    }
+}
+
+/// How a design fails under the mildest faults that break it.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Damage {
-    /// The deciding properties that broke, and of those, the ones that did with no fault.
+    pub survives: Survives,
     pub broken: BTreeSet<String>,
-    pub without_faults: BTreeSet<String>,
-    pub failing_runs: u64,
+    /// What requests fail of in a plain race, and did not before the change.
+    pub new_errors: BTreeSet<String>,
+    /// In a thousand runs.
+    pub failing: u64,
 }
 
 impl Damage {
-    pub fn weight(&self) -> (usize, usize, u64) {
-        (
-            self.without_faults.len(),
-            self.broken.len(),
-            self.failing_runs,
-        )
+    /// Less is better.
+    pub fn weight(&self) -> impl Ord + use<> {
+        let count = self.broken.len() + usize::from(!self.new_errors.is_empty());
+        (std::cmp::Reverse(self.survives), count, self.failing)
     }
 }
 
-/// `None` if a run shows a mistake in the file, or does not end.
-pub(super) fn screen(built: &Built, seeds: Range<u64>, progress: &Progress) -> Option<Damage> {
-    let run = |seed| {
-        let mut monitor = built.monitor();
-        let run = locklab_sim::run(
-            &built.blueprint,
-            Schedule::Timed,
-            &mut Choices::seeded(seed),
-            &mut monitor,
-        );
-        progress.count_run();
-        (run.ending != Ending::CutShort && monitor.defect().is_none() && !progress.is_stopped())
-            .then(|| monitor.findings())
-    };
-    let mut damage = Damage::default();
-    for findings in seeds.into_par_iter().map(run).collect::<Option<Vec<_>>>()? {
-        let mut fails = false;
-        for ((finding, property), decides) in
-            findings.iter().zip(&built.properties).zip(&built.decides)
-        {
-            if finding.breach.is_some() && (*decides || finding.struck.is_empty()) {
-                fails = true;
-                damage.broken.insert(property.name.clone());
-                if finding.struck.is_empty() {
-                    damage.without_faults.insert(property.name.clone());
+/// What some runs show.
+#[derive(Default)]
+struct Sample {
+    broken: BTreeSet<String>,
+    /// What requests failed of with no fault.
+    errors: BTreeSet<String>,
+    failing: u64,
+}
+
+/// The standard to which changes are held.
+pub(super) struct Trial<'a> {
+    pub progress: &'a Progress,
+    /// Whether two holders of a lock are no failure in themselves: the file says what the lock is for, and
+    /// a change may keep that safe by other means.
+    pub waives_exclusion: bool,
+    /// Whether a selected fault takes the original's lock from its holder.
+    pub can_lose_its_lock: bool,
+    /// Whether a wait for the locks of a host that has vanished is only reported. On PostgreSQL any lock brings
+    /// that, and only the server's time-outs end it.
+    pub waives_endless_waits: bool,
+    /// What the original's requests fail of in a plain race.
+    errors: BTreeSet<String>,
+    /// A rare failure needs more seeds before its absence means anything.
+    glance: u64,
+}
+
+impl<'a> Trial<'a> {
+    /// With the original, built, and its damage.
+    pub fn of(
+        original: &Design,
+        before: &Report,
+        progress: &'a Progress,
+    ) -> Result<(Trial<'a>, Built, Damage), Error> {
+        let blueprint = original.build()?.blueprint;
+        let is_about_data = |name: &str| {
+            let is_it = |own: &Promise| matches!(own, Promise::Invariant(own) if own.name == name);
+            name == ONE_AT_A_TIME || blueprint.promises.iter().any(is_it)
+        };
+        let deciding = before.properties.iter().filter(|own| own.decides);
+        let violated: Vec<_> = (deciding.filter(|own| own.verdict == Verdict::Violated)).collect();
+        let exclusion = before.property(EXCLUSION);
+        let mut trial = Trial {
+            progress,
+            waives_exclusion: original.named.is_empty()
+                && (violated.iter().any(|own| is_about_data(&own.name)) || exclusion.is_none()),
+            can_lose_its_lock: exclusion
+                .is_some_and(|own| own.needs.iter().any(|set| !set.is_empty())),
+            waives_endless_waits: blueprint.database.mysql.dialect() == Dialect::Postgresql
+                && violated.iter().any(|own| own.name != PROGRESS),
+            errors: BTreeSet::new(),
+            glance: GLANCE,
+        };
+        let built = trial.build(original)?;
+        let calm = trial.sample(&built, Faults::NONE, 0..2 * LOOK);
+        trial.errors = calm.map(|calm| calm.errors).unwrap_or_default();
+        // The check has had more seeds than a look, and may know of milder faults.
+        let matters = violated.iter().filter(|own| trial.minds(&own.name));
+        let needs = matters.clone().flat_map(|own| &own.needs);
+        let known = needs.map(|faults| Survives::short_of(faults.iter().copied().collect()));
+        let rare = Damage {
+            survives: known.min().unwrap_or(Survives::Nothing),
+            broken: matters.map(|own| own.name.clone()).collect(),
+            new_errors: BTreeSet::new(),
+            failing: 1,
+        };
+        let seen = trial.look(&built);
+        let damage = (seen.filter(|seen| seen.survives <= rare.survives)).unwrap_or(rare);
+        trial.glance = (4_000 / damage.failing).clamp(GLANCE, LOOK);
+        Ok((trial, built, damage))
+    }
+
+    pub fn minds(&self, property: &str) -> bool {
+        !self.waives_exclusion || property != EXCLUSION
+    }
+
+    pub fn excuses(&self, property: &str, faults: Faults) -> bool {
+        self.waives_endless_waits && property == PROGRESS && faults.contains(Fault::Vanish)
+    }
+
+    /// Builds a design with only the properties that can count against it.
+    pub fn build(&self, design: &Design) -> Result<Built, Error> {
+        let mut built = design.build()?;
+        built.retain(|own, decides| {
+            self.minds(&own.name) && (decides || own.decides_without_faults || own.name == DEADLOCK)
+        });
+        Ok(built)
+    }
+
+    /// `None` if a run shows a mistake in the file, or does not end.
+    fn sample(&self, built: &Built, faults: Faults, seeds: Range<u64>) -> Option<Sample> {
+        let system = Variant::new(&built.blueprint, |setup| setup.faults = faults);
+        let sampler = Sampler::new(&system);
+        let run = |seed| {
+            let (run, monitor) = sampler.run(seed, built.monitor());
+            self.progress.count_run();
+            let outcomes = monitor.ledger().outcomes().iter();
+            let errors = outcomes.filter_map(|(end, _)| match &end.outcome {
+                Some(Outcome::Failed(error)) if faults.is_empty() => Some(error.clone()),
+                _ => None,
+            });
+            let is_whole = run.ending != Ending::CutShort && monitor.defect().is_none();
+            (is_whole && !self.progress.is_stopped())
+                .then(|| (monitor.findings(), Vec::from_iter(errors)))
+        };
+        let mut sample = Sample::default();
+        for (findings, errors) in seeds.into_par_iter().map(run).collect::<Option<Vec<_>>>()? {
+            sample.errors.extend(errors.iter().map(error_name));
+            let mut fails = false;
+            let judged = findings.iter().zip(&built.properties).zip(&built.decides);
+            for ((finding, property), decides) in judged.filter(|own| own.0.0.breach.is_some()) {
+                let is_calm = finding.struck.is_empty();
+                if self.excuses(&property.name, finding.struck) {
+                    continue;
+                }
+                if *decides || is_calm && property.decides_without_faults {
+                    fails = true;
+                    sample.broken.insert(property.name.clone());
+                }
+                if is_calm && property.name == DEADLOCK {
+                    sample.errors.insert(A_DEADLOCK.to_owned());
                 }
             }
+            sample.failing += u64::from(fails);
         }
-        damage.failing_runs += u64::from(fails);
-    }
-    Some(damage)
-}
-
-/// Builds a design with only the properties that can decide.
-pub(super) fn build(design: &Design) -> Result<Built, Error> {
-    let mut built = design.build()?;
-    built.retain(|property, decides| decides || property.decides_without_faults);
-    Ok(built)
-}
-
-/// What the requests get done when they come one by one, for each set of draws.
-pub(super) struct Work(Vec<Done>);
-
-struct Done {
-    /// For each kind.
-    served: Vec<u64>,
-    /// For each table, the rows inserted less those deleted.
-    rows: BTreeMap<SmolStr, i64>,
-    is_broken: bool,
-}
-
-struct Counter<'a>(Monitor<'a>, BTreeMap<SmolStr, i64>);
-
-impl Observer for Counter<'_> {
-    fn observe(&mut self, event: &Event<'_>, view: &dyn View) {
-        if let EventKind::Noted(note) = event.kind
-            && let Some(committed) = note.downcast::<Committed>()
-        {
-            for row in committed.rows.iter() {
-                *self.1.entry(row.table.clone()).or_default() +=
-                    i64::from(row.after.is_some()) - i64::from(row.before.is_some());
-            }
-        }
-        self.0.observe(event, view);
+        Some(sample)
     }
 
-    fn finish(&mut self, view: &dyn View) {
-        self.0.finish(view);
+    /// Whether these faults break this property, or else any.
+    pub fn breaks(&self, built: &Built, faults: Faults, property: Option<&str>) -> bool {
+        let faults = faults.intersection(built.blueprint.setup.faults);
+        let is_meant = |name: &String| property.is_none_or(|own| own == name);
+        [0..GLANCE, GLANCE..LOOK].into_iter().any(|seeds| {
+            let sample = self.sample(built, faults, seeds);
+            sample.is_none_or(|sample| sample.broken.iter().any(is_meant))
+        })
     }
-}
 
-impl Work {
-    pub fn of(built: &Built) -> Work {
-        let calm = Variant::new(&built.blueprint, |setup| {
-            (setup.arrivals, setup.faults) = (Arrivals::OneByOne, Faults::NONE)
-        });
-        let done = |stride: u32| {
-            // First all requests draw the same, and then they spread over the values.
-            let draws = (0..built.blueprint.setup.requests.min(64)).flat_map(|owner| {
-                (0..4).map(move |nth| Choice {
-                    label: DRAW.into(),
-                    owner,
-                    site: 0,
-                    nth,
-                    value: ((owner / (1 + nth % 2 * stride) + nth) * stride % DRAWS).into(),
-                })
-            });
-            let tables = built.blueprint.database.mysql.tables().into_iter();
-            let mut counter = Counter(
-                built.monitor(),
-                tables.map(|table| (table.name, 0)).collect(),
-            );
-            locklab_sim::run(
-                &calm,
-                Schedule::Timed,
-                &mut Choices::replaying(&draws.collect::<Vec<_>>()),
-                &mut counter,
-            );
-            let Counter(monitor, mut rows) = counter;
-            rows.retain(|table, _| !built.blueprint.tables_of_locks.contains(table));
-            let kinds = 0..built.blueprint.kinds.len() as u16;
-            let served = kinds
-                .map(|kind| {
-                    monitor
-                        .ledger()
-                        .outcomes()
-                        .count(Some(kind), OutcomeKind::Succeeded)
-                })
-                .collect();
-            Done {
-                served,
-                rows,
-                is_broken: monitor.breaches().any(|breach| breach.is_some()),
-            }
+    fn damage(&self, built: &Built, seeds: Range<u64>) -> Option<Damage> {
+        let all = built.blueprint.setup.faults;
+        let mut sets = vec![Faults::NONE, EVERYDAY, WITH_STALLS, all];
+        sets.iter_mut().for_each(|set| *set = set.intersection(all));
+        sets.dedup();
+        let mut damage = Damage {
+            survives: Survives::All,
+            broken: BTreeSet::new(),
+            new_errors: BTreeSet::new(),
+            failing: 0,
         };
-        Work((0..DRAWS).map(done).collect())
-    }
-
-    pub fn is_broken(&self) -> bool {
-        self.0.iter().any(|done| done.is_broken)
-    }
-
-    /// Whether it serves all that `original` does, and stores as many rows. Where `original` is wrong even
-    /// one by one, it need only serve some of each kind.
-    pub fn matches(&self, original: &Work) -> bool {
-        self.0.iter().zip(&original.0).all(|(own, theirs)| {
-            let mut served = own.served.iter().zip(&theirs.served);
-            if theirs.is_broken {
-                return served.all(|(own, theirs)| *own >= (*theirs).min(1));
+        for faults in sets {
+            let sample = self.sample(built, faults, seeds.clone())?;
+            damage.new_errors = &sample.errors - &self.errors;
+            if sample.failing > 0 || !damage.new_errors.is_empty() {
+                damage.failing = (1000 * sample.failing / (seeds.end - seeds.start)).max(1);
+                (damage.survives, damage.broken) = (Survives::short_of(faults), sample.broken);
+                break;
             }
-            // A change may add a table of its own.
-            let stores_as_many =
-                (theirs.rows.iter()).all(|(table, rows)| own.rows.get(table) == Some(rows));
-            served.all(|(own, theirs)| own >= theirs)
-                && (stores_as_many || own.served != theirs.served)
-        })
+        }
+        Some(damage)
+    }
+
+    /// Most changes fail at once. `None` if a run shows a mistake in the file, or does not end.
+    pub fn glance(&self, built: &Built) -> Option<Damage> {
+        self.damage(built, 0..self.glance)
+    }
+
+    /// As [`Trial::glance`], with more seeds.
+    pub fn look(&self, built: &Built) -> Option<Damage> {
+        self.damage(built, 0..LOOK)
     }
 }
 
-pub(super) fn sample(
-    design: &Design,
-    seeds: Range<u64>,
-    stop_early: bool,
-    progress: &Progress,
-) -> Result<Report, Error> {
-    design.sample(&Sampling {
-        stories: false,
-        stop_early,
-        progress,
-        ..Sampling::of(seeds)
-    })
-}
+const A_DEADLOCK: &str = "a deadlock";
 
-/// Checks a design on fresh seeds and explores a small instance. `None` if that breaks it; or else
-/// whether the exploration was complete.
-pub(super) fn confirm(
-    design: &Design,
-    original: &Report,
-    seeds: Range<u64>,
-    progress: &Progress,
-) -> Option<bool> {
-    let began = Instant::now();
-    let report = sample(design, seeds, true, progress).ok()?;
-    // What the original left undecided, as by an invariant that is always true, no fix can decide.
-    let was_undecided = |name: &str| {
-        original
-            .property(name)
-            .is_some_and(|property| property.verdict == Verdict::Undecided)
-    };
-    let mut deciding = report.properties.iter().filter(|property| property.decides);
-    if !report.problems.is_empty()
-        || !deciding.all(|property| {
-            property.verdict == Verdict::Held
-                || property.verdict == Verdict::Undecided && was_undecided(&property.name)
-        })
-    {
-        return None;
+/// Completes "requests fail of ...".
+fn error_name(error: &locklab_models::Error) -> String {
+    use locklab_models::Error::*;
+    use locklab_models::servers::database::ErrorClass;
+    const A_LONG_WAIT: &str = "too long a wait for a lock";
+    match error {
+        Sql(code) => match code.class() {
+            ErrorClass::Deadlock => A_DEADLOCK,
+            ErrorClass::DuplicateKey => "a duplicate key",
+            ErrorClass::LockNotAvailable => A_LONG_WAIT,
+            ErrorClass::SerializationFailure => "a serialization failure",
+            ErrorClass::Mistake | ErrorClass::Other => "an error from the database",
+        }
+        .to_owned(),
+        LockTimeout => A_LONG_WAIT.to_owned(),
+        PoolTimeout => "an empty connection pool".to_owned(),
+        VersionConflict => "a version conflict".to_owned(),
+        StaleToken | LockNotHeld => "a lock that they have lost".to_owned(),
+        Thrown { name, .. } => name.to_string(),
+        _ => "an exception".to_owned(),
     }
-
-    let mut small = design.clone();
-    small.given.retain(|key, _| {
-        !["arrival", "rate", "requests"].contains(&key.as_str()) && !key.starts_with("count.")
-    });
-    let kinds = report.outcomes.len().clamp(2, 3) as u32;
-    if report.requests > kinds {
-        small = small.set("requests", kinds);
-    }
-    // "All are sold in the end" breaks merely because the instance is small.
-    if build(&small)
-        .ok()
-        .is_none_or(|built| Work::of(&built).is_broken())
-    {
-        return Some(false);
-    }
-    let bounds = Exploring {
-        seeds: 0,
-        timeout: EXPLORING_MIN.max(began.elapsed()),
-        progress,
-        ..Exploring::default()
-    };
-    let Ok(explored) = small.explore_within(&bounds) else {
-        return Some(false);
-    };
-    let is_complete = explored
-        .exploration
-        .as_ref()
-        .is_some_and(|exploration| exploration.complete);
-    (explored.verdict != Verdict::Violated).then_some(is_complete)
 }

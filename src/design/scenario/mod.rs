@@ -38,6 +38,8 @@ use self::flaw::{At, Flaw, at_most};
 pub use self::framework::Framework;
 pub(crate) use self::includes::Beside;
 use self::includes::includes;
+#[cfg(feature = "fix")]
+pub(crate) use self::outline::Access;
 pub(crate) use self::outline::{Outline, Site};
 pub(super) use self::plan::Planning;
 pub(crate) use self::schema::{SCHEMA, SCHEMA_FILE};
@@ -172,13 +174,13 @@ impl ScenarioFile {
     }
 
     /// The whole file as plain TOML, with its keys in lower case.
-    #[cfg(feature = "html")]
+    #[cfg(any(feature = "fix", feature = "html"))]
     pub fn as_table(&self) -> toml::Table {
         read::as_table(&self.text).expect("the file has been read before")
     }
 
     /// Each step as plain TOML, by the byte at which it begins.
-    #[cfg(feature = "html")]
+    #[cfg(any(feature = "fix", feature = "html"))]
     pub fn steps_as_tables(&self) -> BTreeMap<usize, toml::Table> {
         let table = |step: &At<syntax::Step>| {
             toml::Table::try_from(&**step).expect("a step was read from TOML")
@@ -192,6 +194,18 @@ impl ScenarioFile {
     /// The names of its kinds of request.
     pub fn kinds(&self) -> impl Iterator<Item = &str> {
         self.written.request.iter().map(|one| one.name.as_str())
+    }
+
+    /// What its `stack` names.
+    #[cfg(feature = "fix")]
+    pub fn framework(&self) -> Option<Framework> {
+        self.written.stack.as_ref()?.parse().ok()
+    }
+
+    /// For each kind of request, the setting that is its count.
+    #[cfg(feature = "fix")]
+    pub fn counts(&self) -> impl Iterator<Item = String> {
+        (self.written.request.iter()).map(|request| plan::count_key(&request.name))
     }
 
     pub fn tolerates(&self, property: &str) -> bool {

@@ -285,7 +285,7 @@ impl Planning<'_> {
     }
 }
 
-fn count_key(kind: &str) -> String {
+pub(super) fn count_key(kind: &str) -> String {
     format!("count.{kind}")
 }
 

@@ -21,7 +21,7 @@ impl File {
 }
 
 /// The text as plain TOML, with its keys in lower case.
-#[cfg(feature = "html")]
+#[cfg(any(feature = "fix", feature = "html"))]
 pub(super) fn as_table(text: &str) -> Option<toml::Table> {
     let mut table = DeTable::parse(text).ok()?;
     lower_keys(table.get_mut(), false).ok()?;

@@ -27,6 +27,7 @@ impl Fixes {
             failure: Option<String>,
             tried: &'a [Attempt],
             fixes: Vec<Versions<'a>>,
+            closing: Vec<String>,
         }
         if design.file().is_none() {
             return Err(Error::new("only a scenario file has fixes"));
@@ -46,6 +47,7 @@ impl Fixes {
             opening: self.opening(),
             failure: self.failure(),
             tried: &self.tried,
+            closing: self.closing(),
             fixes: fixes.collect::<Result<_, Error>>()?,
         };
         render("fix.html", page)

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use locklab_sim::Fault;
+
 use crate::advice::compare::Costs;
 use crate::advice::fix::{Fix, Fixes, Outcome, Weakness};
 use crate::base::text::{columns, counted, listed, printable};
-use crate::check::{Report, Verdict};
+use crate::check::Verdict;
+use crate::design::scenario::Framework;
 
 const WIDTH: usize = 110;
 
@@ -33,15 +36,20 @@ fn weaknesses(all: &[Weakness]) -> String {
                     .join(" + ")
             })
             .collect();
-        format!("{property} under {}", sets.join(", "))
+        match &sets[..] {
+            [rest @ .., last] if !rest.is_empty() => {
+                format!("{property} under {} or {last}", rest.join(", "))
+            }
+            _ => format!("{property} under {}", sets.concat()),
+        }
     };
     all.iter().map(one).collect::<Vec<_>>().join("; ")
 }
 
-fn faults(report: &Report) -> String {
-    match report.faults.len() {
+fn faults(all: &[Fault]) -> String {
+    match all.len() {
         0 => "no fault".to_owned(),
-        1..=4 => listed(&report.faults),
+        1..=4 => listed(all),
         count => format!("{count} kinds of fault"),
     }
 }
@@ -63,25 +71,29 @@ fn costs(before: &Costs, after: &Costs) -> String {
 pub(in crate::render) struct Proposed<'a> {
     pub fix: &'a Fix,
     pub heading: String,
-    /// What to do in Spring, and what has been found of it.
+    /// How to make it, and what has been found of it.
     pub remarks: Vec<String>,
 }
 
 impl<'a> Proposed<'a> {
-    fn new(name: &str, fix: &'a Fix, findings: Vec<String>) -> Proposed<'a> {
-        let whats: Vec<_> = fix
-            .changes
+    fn new(name: &str, fix: &'a Fix, stack: Framework, findings: Vec<String>) -> Proposed<'a> {
+        let whats = Vec::from_iter(fix.changes.iter().map(|change| change.what.as_str()));
+        let mut remarks = Vec::new();
+        for change in &fix.changes {
+            let in_stack = format!("In {stack}: {}", change.in_stack);
+            let new = [change.how.to_owned(), in_stack].into_iter();
+            remarks.extend(Vec::from_iter(new.filter(|own| !remarks.contains(own))));
+        }
+        remarks.extend(findings);
+        let trade = fix
+            .trade
             .iter()
-            .map(|change| change.what.as_str())
-            .collect();
-        let in_spring = fix
-            .changes
-            .iter()
-            .map(|change| format!("In Spring: {}", change.in_spring));
+            .map(|own| format!(" It is a trade: {own}."));
+        let trade = String::from_iter(trade);
         Proposed {
             fix,
-            heading: format!("{name}: {}.", whats.join("; and ")),
-            remarks: in_spring.chain(findings).collect(),
+            heading: format!("{name}: {}.{trade}", whats.join("; and ")),
+            remarks,
         }
     }
 }
@@ -94,7 +106,7 @@ impl Fixes {
             Verdict::Held => format!(
                 "{target} holds on {} with {}, so there is nothing to fix.",
                 counted(before.runs, "seed"),
-                faults(before)
+                faults(&before.faults)
             ),
             Verdict::Undecided => {
                 let deciding = before.properties.iter().filter(|property| property.decides);
@@ -126,38 +138,100 @@ impl Fixes {
     }
 
     pub(in crate::render) fn proposed(&self) -> Vec<Proposed<'_>> {
+        let stack = self.stack.unwrap_or(Framework::Spring);
         let fixes = (1..)
             .zip(&self.fixes)
-            .map(|(nth, fix)| Proposed::new(&format!("Fix {nth}"), fix, self.findings(fix)));
+            .map(|(nth, fix)| Proposed::new(&format!("Fix {nth}"), fix, stack, self.findings(fix)));
         let closest = self.closest.iter().map(|closest| {
-            let left = weaknesses(&closest.still_breaks);
-            let advice = format!(
-                "It still breaks {left}. If you can accept that, select fewer faults with --faults."
-            );
-            Proposed::new("Closest", closest, vec![advice])
+            let left = format!("It still breaks {}.", weaknesses(&closest.still_breaks));
+            Proposed::new("Closest", closest, stack, vec![left])
         });
         fixes.chain(closest).collect()
     }
 
+    /// What is said after the fixes.
+    pub(in crate::render) fn closing(&self) -> Vec<String> {
+        let reason = self.reason.iter().map(|reason| match self.fixes.len() {
+            1 => format!("It is the plainest fix that was found: {reason}."),
+            _ => format!("Fix 1 is first because {reason}."),
+        });
+        let mut lines: Vec<_> = reason.collect();
+        let leaves_some = |fix: &Fix| {
+            let is_for_the_server =
+                |own: &Weakness| fix.needs_a_timeout && own.property == "progress";
+            !fix.still_breaks.iter().all(is_for_the_server)
+        };
+        if self.outcome == Outcome::PartlyFixed && self.fixes.iter().all(leaves_some) {
+            lines.push(
+                "No plain change that was tried survives all the selected faults.".to_owned(),
+            );
+        }
+        if self.stack.is_none() && !lines.is_empty() {
+            let others = Framework::ALL[1..].iter().map(|own| own.name());
+            let others = Vec::from_iter(others).join(", ");
+            lines.push(format!(
+                "For advice in other words than Spring's, use --stack: {others}."
+            ));
+        }
+        lines
+    }
+
     fn findings(&self, fix: &Fix) -> Vec<String> {
+        let sequences = counted(fix.sequences, "sequence");
+        let mut same = format!("One by one it does what the file does, in {sequences} of requests");
+        if !fix.differs_for.is_empty() {
+            same += &format!(", up to where the file breaks {}", listed(&fix.differs_for));
+        }
+        same += match fix.changes_reasons {
+            true => ". A request that is turned away may be given another reason.",
+            false => ".",
+        };
         let seeds = counted(fix.seeds, "fresh seed");
-        let mut findings = vec![format!("Held with {} on {seeds}.", faults(&self.before))];
+        let mut findings = vec![
+            same,
+            format!("Held with {} on {seeds}.", faults(&fix.faults)),
+        ];
         if fix.explored {
             findings.push("Also held in every schedule of a small instance.".to_owned());
         }
         findings.extend(
             self.costs_before
                 .iter()
-                .filter(|before| before.complete && fix.costs.complete)
+                .filter(|before| before.requests > 0 && before.complete && fix.costs.complete)
                 .map(|before| costs(before, &fix.costs)),
         );
-        findings.push(match &fix.still_breaks[..] {
-            [] if !fix.is_complete => {
-                "The search for other faults that break it was interrupted.".to_owned()
-            }
-            [] => "No fault was found that breaks it.".to_owned(),
-            left => format!("It still breaks {}.", weaknesses(left)),
-        });
+        if !fix.still_breaks.is_empty() {
+            findings.push(format!(
+                "It still breaks {}.",
+                weaknesses(&fix.still_breaks)
+            ));
+        }
+        if fix.needs_a_timeout {
+            findings.push(
+                "A host that vanishes keeps its locks in PostgreSQL, whichever they are. Set \
+                 idle_in_transaction_session_timeout or lock_timeout to end the wait for them."
+                    .to_owned(),
+            );
+        }
+        if !fix.harmless.is_empty() {
+            findings.push(format!(
+                "Two requests can still hold the lock at once, which breaks {}. {}",
+                weaknesses(&fix.harmless),
+                match fix.still_breaks.is_empty() {
+                    true => "That no longer matters: all else in the file held in those runs too.",
+                    false => "That alone was not counted against it.",
+                }
+            ));
+        }
+        if fix.still_breaks.is_empty() && fix.harmless.is_empty() {
+            findings.push("No fault was found that breaks it.".to_owned());
+        }
+        if !fix.undecided.is_empty() {
+            findings.push(format!(
+                "`check` will call the changed file undecided: {}.",
+                fix.undecided.join("; ")
+            ));
+        }
         findings
     }
 }
@@ -184,6 +258,12 @@ impl fmt::Display for Fixes {
             for remark in &proposed.remarks {
                 paragraph(f, "  ", remark)?;
             }
+        }
+        for (nth, line) in self.closing().iter().enumerate() {
+            if nth == 0 {
+                writeln!(f)?;
+            }
+            paragraph(f, "", line)?;
         }
         Ok(())
     }

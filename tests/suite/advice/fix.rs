@@ -46,7 +46,8 @@ fn the_usual_races_get_their_usual_fixes() {
     let in_transaction =
         |steps: &str| format!(r#"{{ begin = "required" }}, {steps}, {{ commit = true }}"#);
     let cases = [
-        (format!("{read}, {write}"), "for-update"),
+        (format!("{read}, {write}"), "guarded-write"),
+        (in_transaction(&format!("{read}, {write}")), "for-update"),
         (in_transaction(&format!("{lock}, {read}, {write}, {unlock}")), "lock-outside"),
         (format!("{read}, {lock}, {write}, {unlock}"), "lock-first"),
         (format!("{lock}, {read}, {unlock}, {write}"), "unlock-last"),
@@ -71,7 +72,7 @@ fn the_usual_races_get_their_usual_fixes() {
 #[test]
 fn the_broken_examples_are_mended() {
     let cases = [
-        ("examples/coupon-lock-outside.toml", "pause", "fence"),
+        ("examples/coupon-lock-outside.toml", "pause", "for-update"),
         ("examples/payment-dedupe.toml", "failover", "unique-key"),
         ("examples/shedlock.toml", "none", "idempotency-key"),
         (
@@ -82,7 +83,7 @@ fn the_broken_examples_are_mended() {
         (
             "tests/data/flows/optimistic-retry-inside.toml",
             "none",
-            "for-update",
+            "propagation",
         ),
         (
             "tests/data/flows/cart-in-any-order.toml",
@@ -106,7 +107,7 @@ fn a_fix_says_which_faults_it_does_not_survive() {
     assert!(
         needs
             .clone()
-            .any(|faults| faults.iter().any(|fault| fault.name() == "pause")),
+            .any(|faults| faults.iter().any(|fault| fault.name() == "slow")),
         "{found}"
     );
     assert!(needs.clone().all(|faults| !faults.is_empty()));
@@ -124,7 +125,12 @@ fn a_change_that_holds_by_turning_requests_away_is_no_fix() {
         .iter()
         .find(|attempt| attempt.change.rewrite == "unique-key")
         .unwrap();
-    assert_eq!(unique.outcome, "no longer does the same work");
+    assert!(
+        unique
+            .outcome
+            .ends_with("request 2 is refused, where now it is served"),
+        "{found}"
+    );
     assert_eq!(
         Design::scenario("fixed", &found.fixes[0].text)
             .faults("none")

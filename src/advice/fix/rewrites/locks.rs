@@ -1,13 +1,11 @@
 //! Where a lock is taken and released, and which lock it is.
 
-use super::{Proposals, reads};
+use super::{Proposals, new_locks, reads};
 use crate::advice::fix::draft::{Edit, Edits, quoted};
 use crate::advice::fix::sites::{Flow, Routine, Site};
 
 /// Each lock that has a known flaw, and the nearest one without it.
-const SOUNDER: [(&str, &str); 12] = [
-    ("monitor", "named-lock"),
-    ("local-lock", "named-lock"),
+const SOUNDER: [(&str, &str); 10] = [
     ("setnx-then-expire", "setnx"),
     ("setnx-bare-delete", "setnx"),
     ("setnx", "redisson-watchdog"),
@@ -102,6 +100,8 @@ pub(super) fn released_after_the_writes(flow: &Flow<'_>) -> Proposals {
                 && last > unlock
             {
                 later.add(&sites[unlock].place, Edit::MoveAfter(sites[last].place.nth));
+                // A lock that crosses the end of its transaction is harder to write than one around it.
+                later.reach += 2 * usize::from(lock.transaction.is_some());
             } else if lock.transaction.is_some() && sites[unlock].transaction.is_some() {
                 let key = quoted(sites[unlock].text("unlock").unwrap_or_default());
                 in_callback.add(
@@ -134,7 +134,7 @@ fn swapped(flow: &Flow<'_>, is_meant: impl Fn(&str) -> bool, to: &str) -> Edits 
         .filter(|site| site.text("lock").is_some_and(&is_meant))
     {
         edits.add(&site.place, Edit::Set("lock", quoted(to)));
-        if to == "redisson-watchdog" || to == "named-lock" {
+        if ["redisson-watchdog", "named-lock", "advisory-lock"].contains(&to) {
             edits.add(&site.place, Edit::Unset("lease"));
         } else if !site.has("lease") && to.starts_with("redisson") {
             edits.add(&site.place, Edit::Set("lease", quoted("30s")));
@@ -144,13 +144,78 @@ fn swapped(flow: &Flow<'_>, is_meant: impl Fn(&str) -> bool, to: &str) -> Edits 
 }
 
 pub(super) fn sounder(flow: &Flow<'_>) -> Proposals {
-    let proposals = SOUNDER.iter().map(|(from, to)| {
+    // A lock in the process gives way to one in a store that the flow has.
+    let stores = [
+        flow.uses_sql().then(|| new_locks::of_the_database(flow)),
+        flow.sites()
+            .any(Site::calls_redis)
+            .then_some("redisson-watchdog"),
+    ];
+    let shared = stores.into_iter().flatten();
+    let shared = shared.flat_map(|to| [("monitor", to), ("local-lock", to)]);
+    let proposals = shared.chain(SOUNDER).map(|(from, to)| {
         (
             format!("use the lock {to} in place of {from}"),
-            swapped(flow, |own| own == *from, to),
+            swapped(flow, |own| own == from, to),
         )
     });
     proposals.collect()
+}
+
+pub(super) fn leased_permit(flow: &Flow<'_>) -> Proposals {
+    let lacks_one = |lock: &str| lock == "redisson-semaphore";
+    let edits = swapped(flow, lacks_one, "redisson-expirable-semaphore");
+    vec![("give each permit a lease".to_owned(), edits)]
+}
+
+/// Double-checked locking, which keeps the requests that the first check ends away from the lock.
+pub(super) fn read_again(flow: &Flow<'_>) -> Proposals {
+    let mut edits = Edits::default();
+    for routine in &flow.routines {
+        let (sites, Some((lock, _))) = (&routine.sites, locks(routine).next()) else {
+            continue;
+        };
+        let is_read = |site: &Site| site.reads() || site.calls_redis() && !site.acts();
+        let Some(read) = sites[..lock].iter().position(is_read) else {
+            continue;
+        };
+        let last = routine.tests_of(lock).pop().unwrap_or(lock);
+        let earlier = routine.list_of(read).into_iter().filter(|nth| *nth >= read);
+        let earlier = earlier.take_while(|nth| routine.inside(*nth).all(|(own, _)| own < lock));
+        let is_of_the_check = |nth: &usize| {
+            routine
+                .inside(*nth)
+                .all(|(_, own)| !own.acts() && !own.has("begin"))
+        };
+        let again = |nth: usize| match sites[nth].step.contains_key("entity") {
+            true => format!(
+                "{}, refresh = true }}",
+                sites[nth].written.trim_end_matches([' ', '}'])
+            ),
+            false => sites[nth].written.clone(),
+        };
+        let steps: Vec<_> = earlier.take_while(is_of_the_check).map(again).collect();
+        let rest = routine.list_of(lock).into_iter().filter(|nth| *nth > last);
+        let rest: Vec<_> = rest
+            .take_while(|nth| sites[*nth].kind != "unlock")
+            .collect();
+        edits.add(&sites[last].place, Edit::After(steps));
+        // In the branch for a miss, the branch's own condition is the check.
+        let miss = sites[lock].parent.filter(|_| sites[lock].list == "then");
+        if let (Some(miss), Some(first), Some(last)) = (miss, rest.first(), rest.last()) {
+            let condition = quoted(sites[miss].text("if").unwrap_or_default());
+            let wrap = Edit::Wrap {
+                last: sites[*last].place.nth,
+                step: format!("{{ if = {condition}, then = [] }}"),
+                key: "then",
+            };
+            edits.add(&sites[*first].place, wrap);
+        }
+    }
+    vec![(
+        "read and check again once the lock is held".to_owned(),
+        edits,
+    )]
 }
 
 pub(super) fn fenced(flow: &Flow<'_>) -> Proposals {
@@ -172,7 +237,9 @@ pub(super) fn fenced(flow: &Flow<'_>) -> Proposals {
         swapped(flow, is_in_redis, "redisson-fenced"),
         swapped(flow, |lock| lock == "zookeeper", "zookeeper-fenced"),
     ];
-    let swaps = swaps.into_iter().filter(|edits| !edits.is_empty());
+    let swaps = swaps
+        .into_iter()
+        .filter(|edits| !edits.is_empty() && flow.uses_sql());
     swaps
         .map(|edits| (what.clone(), moved_outside(flow, edits)))
         .collect()
@@ -180,15 +247,23 @@ pub(super) fn fenced(flow: &Flow<'_>) -> Proposals {
 
 /// The lock that the database has anyway takes the place of one that can be lost.
 pub(super) fn replaced_by_row_locks(flow: &Flow<'_>) -> Proposals {
+    replaced(
+        flow,
+        [reads::for_update(flow), reads::row_locked_first(flow)].concat(),
+    )
+}
+
+pub(super) fn replaced_by_a_range_lock(flow: &Flow<'_>) -> Proposals {
+    replaced(flow, reads::range_for_update(flow))
+}
+
+fn replaced(flow: &Flow<'_>, others: Proposals) -> Proposals {
     let is_named_lock = |site: &Site| {
         site.text("sql")
             .is_some_and(|text| text.to_lowercase().contains("_lock(") && site.table().is_none())
     };
     let mut proposals = Vec::new();
-    for (what, mut edits) in reads::for_update(flow)
-        .into_iter()
-        .chain(reads::row_locked_first(flow))
-    {
+    for (what, mut edits) in others {
         let mut has_a_lock = false;
         for routine in &flow.routines {
             for (nth, site) in routine.all() {
@@ -224,45 +299,4 @@ pub(super) fn replaced_by_row_locks(flow: &Flow<'_>) -> Proposals {
         }
     }
     proposals
-}
-
-/// The last resort, for what no row can guard.
-pub(super) fn added(flow: &Flow<'_>) -> Proposals {
-    let mut edits = Edits::default();
-    let key = flow
-        .sites()
-        .find_map(|site| site.table().filter(|table| flow.is_written(table)))
-        .unwrap_or("flow".to_owned());
-    for routine in flow
-        .routines
-        .iter()
-        .filter(|_| !flow.sites().any(|site| site.has("lock")))
-    {
-        let mut work = routine.main().filter(|(_, site)| {
-            ["sql", "redis", "begin", "commit"]
-                .iter()
-                .any(|key| site.has(key))
-        });
-        let outermost = |(nth, _)| routine.ancestors(nth).last().map(|own| &routine.sites[own]);
-        if let (Some(first), Some(last)) = (
-            work.clone().next().and_then(outermost),
-            work.next_back().and_then(outermost),
-        ) {
-            edits.add(
-                &first.place,
-                Edit::Before(vec![format!(
-                    r#"{{ lock = "named-lock", key = {}, wait = "10s" }}"#,
-                    quoted(&key)
-                )]),
-            );
-            edits.add(
-                &last.place,
-                Edit::After(vec![format!("{{ unlock = {} }}", quoted(&key))]),
-            );
-        }
-    }
-    vec![(
-        "run the requests one at a time, under one of MySQL's named locks".to_owned(),
-        edits,
-    )]
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use locklab_models::servers::mysql::Verb;
+use locklab_models::servers::database::Verb;
 use sqlparser::ast::{self, SetExpr};
 
 use super::{Proposals, reads};
+use crate::advice::fix::dialect;
 use crate::advice::fix::draft::{Edit, Edits, quoted};
-use crate::advice::fix::sites::{Flow, Routine, Site, name, variables_in};
+use crate::advice::fix::sites::{Flow, Routine, Site, variables_in};
 use crate::advice::sql::Sql;
 
 pub(super) fn one_order(flow: &Flow<'_>) -> Proposals {
@@ -73,7 +74,10 @@ fn sorted_loops(flow: &Flow<'_>, routine: &Routine, edits: &mut Edits) {
             .into_iter()
             .find(|(variable, _)| used.contains(variable));
         let sorted = column.and_then(|(variable, _)| {
-            Sql::parse(&format!("SELECT 1 ORDER BY {}", name(&variable)))
+            dialect::parse(
+                flow.dialect,
+                &format!("SELECT 1 ORDER BY {}", flow.name(&variable)),
+            )
         });
         if let (
             Some(Sql(ast::Statement::Query(mut query))),
@@ -142,13 +146,8 @@ fn sorted_locks(_: &Flow<'_>, routine: &Routine, edits: &mut Edits) {
 
 /// Moves a write before another step, with the test of what it matched.
 fn move_write(routine: &Routine, write: usize, before: &Site, edits: &mut Edits) {
-    let tests_it = |next: &&Site| {
-        next.exit()
-            .is_some_and(|condition| variables_in(condition).contains(&"changed".to_owned()))
-    };
-    for site in
-        std::iter::once(&routine.sites[write]).chain(routine.sites.get(write + 1).filter(tests_it))
-    {
+    let moved = std::iter::once(write).chain(routine.tests_of(write));
+    for site in moved.map(|nth| &routine.sites[nth]) {
         edits.add(&site.place, Edit::MoveBefore(before.place.nth));
     }
 }
@@ -203,10 +202,12 @@ fn rows_locked_in_order(flow: &Flow<'_>, routine: &Routine, edits: &mut Edits) {
     {
         let statement = format!(
             "SELECT 1 AS locked FROM {} WHERE {column} IN ({}) ORDER BY {column} FOR UPDATE",
-            name(table),
+            flow.name(table),
             values.join(", ")
         );
         reads::put_first(flow, routine, first, &statement, edits);
+        // It holds the rows for longer than the flow does.
+        edits.reach = 2;
     }
 }
 
@@ -234,4 +235,80 @@ pub(super) fn parent_first(flow: &Flow<'_>) -> Proposals {
         "update the parent before inserting its child".to_owned(),
         edits,
     )]
+}
+
+/// Each step that changes something trades places with the one before it that calls a server, if neither needs
+/// a value of the other.
+pub(super) fn swapped(flow: &Flow<'_>) -> Proposals {
+    let mut proposals = Vec::new();
+    for (routine, second, site) in flow.main() {
+        let sites = &routine.sites;
+        let call = |nth: usize| {
+            let mut inside = routine.inside(nth).map(|(_, own)| own);
+            inside.find(|own| own.acts() || own.reads() || own.calls_redis())
+        };
+        let acts = |nth: usize| routine.inside(nth).any(|(_, own)| own.acts());
+        let earlier = routine
+            .list_of(second)
+            .into_iter()
+            .filter(|nth| *nth < second);
+        let is_a_bound =
+            |nth: &usize| ["begin", "commit", "lock", "unlock"].contains(&&*sites[*nth].kind);
+        let earlier: Vec<_> = earlier.rev().take_while(|nth| !is_a_bound(nth)).collect();
+        let first = earlier.iter().copied().find(|nth| call(*nth).is_some());
+        let (Some(first), Some(later)) = (first, call(second)) else {
+            continue;
+        };
+        let moved: Vec<_> = std::iter::once(second)
+            .chain(routine.tests_of(second))
+            .collect();
+        let depends =
+            |(user, _): (usize, &Site)| (first..second).any(|own| routine.feeds(own, user));
+        let touches_a_read = |one: &Site, other: &Site| {
+            (one.statement.zip(other.statement))
+                .is_some_and(|(one, other)| other.verb() == Verb::Select && one.affects(other))
+        };
+        let earlier = call(first).unwrap_or(site);
+        if !(acts(first) || acts(second))
+            || moved
+                .iter()
+                .flat_map(|nth| routine.inside(*nth))
+                .any(depends)
+            || touches_a_read(earlier, later)
+            || touches_a_read(later, earlier)
+        {
+            continue;
+        }
+        let mut edits = Edits::default();
+        for nth in moved {
+            edits.add(&sites[nth].place, Edit::MoveBefore(sites[first].place.nth));
+        }
+        // Hibernate would put them back in its own order.
+        edits.add(&site.place, Edit::Unset("deferred"));
+        proposals.push((
+            format!("put {} before {}", told(later), told(earlier)),
+            edits,
+        ));
+    }
+    proposals
+}
+
+/// As `the UPDATE of stock`.
+fn told(site: &Site) -> String {
+    let table = site.table().unwrap_or_default();
+    match (site.verb, site.kind.as_str()) {
+        (Verb::Select, _) => format!("the read of {table}"),
+        (Verb::Insert, _) => format!("the INSERT into {table}"),
+        (Verb::Update, _) => format!("the UPDATE of {table}"),
+        (Verb::Delete, _) => format!("the DELETE from {table}"),
+        (_, "redis") => format!(
+            "the {} of {}",
+            site.command(),
+            site.redis_key().unwrap_or_default()
+        ),
+        (_, "effect") => format!("the effect {}", site.text("effect").unwrap_or_default()),
+        (_, "publish") => "the message".to_owned(),
+        (_, "async") => "the async work".to_owned(),
+        _ => "the script".to_owned(),
+    }
 }

@@ -1,5 +1,7 @@
 //! Where transactions begin, how they are isolated, and whether they are tried again.
 
+use locklab_models::servers::database::{Dialect, Verb};
+
 use super::{Proposals, ensure_transaction};
 use crate::advice::fix::draft::{Edit, Edits, quoted};
 use crate::advice::fix::sites::{Flow, Routine};
@@ -21,20 +23,22 @@ pub(super) fn propagation(flow: &Flow<'_>) -> Proposals {
     let mut proposals = Vec::new();
     for routine in &flow.routines {
         for (nth, inner) in routine
-            .main()
-            .filter(|(_, site)| site.has("begin") && site.transaction.is_some())
+            .all()
+            .filter(|(_, site)| site.has("begin"))
+            .filter(|(_, site)| site.transaction.is_some() || site.list.starts_with("after_"))
         {
-            let (what, propagation) = if routine.transactions().any(|(begin, _)| begin == nth) {
-                (
-                    "let the inner method join its caller's transaction",
-                    "required",
-                )
-            } else {
-                (
-                    "give the inner method a transaction of its own",
-                    "requires-new",
-                )
-            };
+            let (what, propagation) =
+                if routine.transactions().any(|(begin, _)| begin == nth) && !inner.is_aside {
+                    (
+                        "let the inner method join its caller's transaction",
+                        "required",
+                    )
+                } else {
+                    (
+                        "give the inner method a transaction of its own",
+                        "requires-new",
+                    )
+                };
             proposals.push((
                 what.to_owned(),
                 Edits::default().with(&inner.place, Edit::Set("begin", quoted(propagation))),
@@ -44,26 +48,54 @@ pub(super) fn propagation(flow: &Flow<'_>) -> Proposals {
     proposals
 }
 
-pub(super) fn isolation(flow: &Flow<'_>) -> Proposals {
-    let at = |level: &str| {
-        let mut edits = Edits::default();
-        for routine in &flow.routines {
-            for (begin, _) in routine.transactions() {
-                edits.add(
-                    &routine.sites[begin].place,
-                    Edit::Set("isolation", quoted(level)),
-                );
-            }
+fn isolated(flow: &Flow<'_>, level: &str) -> Edits {
+    let mut edits = Edits::default();
+    for routine in &flow.routines {
+        for (begin, _) in routine.transactions() {
+            let set = Edit::Set("isolation", quoted(level));
+            edits.add(&routine.sites[begin].place, set);
         }
-        (
-            format!(
-                "run the transactions at {}",
-                level.to_uppercase().replace('-', " ")
-            ),
-            edits,
-        )
-    };
-    vec![at("read-committed"), at("serializable")]
+    }
+    edits
+}
+
+pub(super) fn read_committed(flow: &Flow<'_>) -> Proposals {
+    let what = "run the transactions at READ COMMITTED".to_owned();
+    vec![(what, isolated(flow, "read-committed"))]
+}
+
+/// The errors by which a database ends one of two rivals.
+fn conflicts(flow: &Flow<'_>) -> &'static str {
+    match flow.dialect {
+        Dialect::Mysql => r#""deadlock""#,
+        Dialect::Postgresql => r#""serialization", "deadlock""#,
+    }
+}
+
+fn retried(flow: &Flow<'_>, kinds: &str, mut edits: Edits) -> Edits {
+    for (routine, nth, _) in flow.main().filter(|(.., site)| site.writes()) {
+        retry_around(routine, nth, kinds, &mut edits);
+    }
+    edits
+}
+
+pub(super) fn serializable(flow: &Flow<'_>) -> Proposals {
+    let what = "run the transactions at SERIALIZABLE, and try them again on a conflict";
+    let edits = retried(flow, conflicts(flow), isolated(flow, "serializable"));
+    vec![(what.to_owned(), edits)]
+}
+
+/// A read-only transaction goes to a replica, if there is one.
+pub(super) fn on_the_primary(flow: &Flow<'_>) -> Proposals {
+    let mut edits = Edits::default();
+    let acts = |routine: &Routine| routine.sites.iter().any(|site| site.acts());
+    for (_, _, site) in flow
+        .main()
+        .filter(|(routine, _, site)| site.has("read_only") && acts(routine))
+    {
+        edits.add(&site.place, Edit::Unset("read_only"));
+    }
+    vec![("read from the primary before a write".to_owned(), edits)]
 }
 
 /// Puts a retry on these kinds of error around the whole transaction of a step.
@@ -73,8 +105,16 @@ pub(super) fn retry_around(
     kinds: &str,
     edits: &mut Edits,
 ) -> Option<()> {
-    let begin = routine.sites[site].transaction?;
-    let (first, last) = routine.siblings(begin, routine.sites[begin].end?)?;
+    // With no transaction, only a routine's one write can be made again.
+    let (begin, end) = match routine.sites[site].transaction {
+        Some(begin) => (begin, routine.sites[begin].end?),
+        None if routine.sites[..site].iter().any(|own| own.acts()) => return None,
+        None => (
+            routine.sites[..site].iter().position(|own| own.reads())?,
+            site,
+        ),
+    };
+    let (first, last) = routine.siblings(begin, end)?;
     if routine
         .ancestors(begin)
         .all(|own| !routine.sites[own].has("retry"))
@@ -93,19 +133,17 @@ pub(super) fn retry_around(
 }
 
 pub(super) fn retry(flow: &Flow<'_>) -> Proposals {
-    let kinds = if flow.sites().any(|site| site.has("versioned")) {
-        r#""optimistic", "deadlock""#
-    } else {
-        r#""deadlock""#
-    };
-    let mut edits = Edits::default();
-    for routine in &flow.routines {
-        for (nth, _) in routine.main().filter(|(_, site)| site.writes()) {
-            retry_around(routine, nth, kinds, &mut edits);
-        }
+    let mut kinds = conflicts(flow).to_owned();
+    if flow.sites().any(|site| site.has("versioned")) {
+        kinds.insert_str(0, r#""optimistic", "#);
     }
-    vec![(
-        "try the whole transaction again on a conflict".to_owned(),
-        edits,
-    )]
+    let retry = |what: &str, kinds: &str| {
+        let what = format!("try the whole transaction again on {what}");
+        (what, retried(flow, kinds, Edits::default()))
+    };
+    let mut proposals = vec![retry("a conflict", &kinds)];
+    if flow.sites().any(|site| site.verb == Verb::Insert) {
+        proposals.push(retry("a duplicate key", r#""duplicate-key""#));
+    }
+    proposals
 }

@@ -2,16 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use locklab_models::servers::mysql::Verb;
+use locklab_models::flow::sql_text::replace_placeholders;
+use locklab_models::servers::database::{Statement, Value, Verb};
 use sqlparser::ast::{self, BinaryOperator, Expr};
 
-use super::{Proposals, ensure_transaction, transactions};
+use super::{Proposals, ensure_transaction, exits, transactions};
+use crate::advice::fix::dialect::expression;
 use crate::advice::fix::draft::{Edit, Edits, quoted};
-use crate::advice::fix::sites::{Flow, Routine, Site, name, variables_in};
+use crate::advice::fix::sites::{Flow, Routine, Site, plain};
 use crate::advice::sql::{self, Sql};
+
+const WON: &str = ":changed > 0";
 
 /// An UPDATE, and the plain read of its row that came before it.
 struct Pair<'a> {
+    flow: &'a Flow<'a>,
     routine: &'a Routine,
     read: usize,
     write: usize,
@@ -20,7 +25,7 @@ struct Pair<'a> {
     columns: Vec<(String, String)>,
 }
 
-fn pairs<'a>(flow: &'a Flow<'_>) -> BTreeMap<String, Vec<Pair<'a>>> {
+fn pairs<'a>(flow: &'a Flow<'a>) -> BTreeMap<String, Vec<Pair<'a>>> {
     let mut pairs = BTreeMap::<_, Vec<_>>::new();
     for routine in &flow.routines {
         for (write, site) in routine.main().filter(|(_, site)| site.verb == Verb::Update) {
@@ -46,9 +51,10 @@ fn pairs<'a>(flow: &'a Flow<'_>) -> BTreeMap<String, Vec<Pair<'a>>> {
                 let columns = found
                     .results(flow)
                     .into_iter()
-                    .filter_map(|(variable, column)| Some((variable, name(&column?))))
+                    .filter_map(|(variable, column)| Some((variable, flow.name(&column?))))
                     .collect();
                 pairs.entry(table).or_default().push(Pair {
+                    flow,
                     routine,
                     read,
                     write,
@@ -63,7 +69,6 @@ fn pairs<'a>(flow: &'a Flow<'_>) -> BTreeMap<String, Vec<Pair<'a>>> {
 
 /// A condition that is true where this one is false.
 fn negated(condition: &str) -> String {
-    let parsed = Sql::parse(&format!("SELECT 1 FROM t WHERE {condition}"));
     let opposite = |expr: &Expr| match expr {
         Expr::IsNull(inner) => Some(format!("{inner} IS NOT NULL")),
         Expr::IsNotNull(inner) => Some(format!("{inner} IS NULL")),
@@ -84,11 +89,61 @@ fn negated(condition: &str) -> String {
         }
         _ => None,
     };
-    let simple = parsed.as_ref().and_then(|parsed| match parsed.terms()[..] {
-        [only] => opposite(only),
-        _ => None,
-    });
+    let simple = expression(condition).and_then(|own| opposite(sql::bare(&own)));
     simple.unwrap_or_else(|| format!("NOT ({condition})"))
+}
+
+/// What is true when a write has matched no row although the `read` before it had found one. Without that
+/// row the flow has not stopped so far, and a fix must not change that.
+fn lost(flow: &Flow<'_>, routine: &Routine, read: Option<usize>, write: usize) -> String {
+    let is_true_of_no_row = |check: &Site| {
+        let condition = check.exit().and_then(|own| Statement::expression(own).ok());
+        condition.is_some_and(|own| {
+            let nulls = vec![Value::Null; own.parameters().len()];
+            own.evaluate(&nulls).is_ok_and(|value| value.is_true())
+        })
+    };
+    let proof = read.filter(|read| !routine.checks(*read, write).any(is_true_of_no_row));
+    let proof = proof.and_then(|read| {
+        let (read, mut found) = (&routine.sites[read], Vec::new());
+        let table = flow.table_of(read)?;
+        for (variable, column) in read.results(flow) {
+            let column = column.and_then(|own| table.column(&own));
+            found.extend(column.map(|own| (variable, own)));
+        }
+        let is_sure =
+            |own: usize| table.columns[own].is_required || table.primary_key.contains(&own);
+        found.into_iter().min_by_key(|(_, own)| !is_sure(*own))
+    });
+    match proof {
+        Some((variable, _)) => format!(":changed = 0 AND :{variable} IS NOT NULL"),
+        None => ":changed = 0".to_owned(),
+    }
+}
+
+/// Stops the request whose write has matched no row, and takes back what it has written before.
+fn stop_the_loser(
+    flow: &Flow<'_>,
+    routine: &Routine,
+    read: Option<usize>,
+    write: usize,
+    edits: &mut Edits,
+) {
+    // The COMMIT must be placed first, so that the exit comes between the write and it.
+    let first = routine
+        .main()
+        .find(|(nth, site)| *nth < write && site.writes() && !site.has("if"));
+    if let Some((first, _)) = first {
+        ensure_transaction(routine, first, edits);
+    }
+    let check = read.and_then(|read| routine.checks(read, write).next_back());
+    exits::stop_the_loser(
+        routine,
+        write,
+        check,
+        (WON, &lost(flow, routine, read, write)),
+        edits,
+    );
 }
 
 impl Pair<'_> {
@@ -96,25 +151,27 @@ impl Pair<'_> {
         &self.routine.sites[self.write]
     }
 
-    /// The text with the read's variables as the columns that they came from.
-    fn on_columns(&self, text: &str) -> String {
-        let mut parts = text.split(':');
-        let mut replaced = parts.next().unwrap_or_default().to_owned();
-        for part in parts {
-            let (word, rest) = part.split_at(
-                part.find(|letter: char| !letter.is_alphanumeric() && letter != '_')
-                    .unwrap_or(part.len()),
-            );
-            match self
-                .columns
-                .iter()
-                .find(|(variable, _)| variable.eq_ignore_ascii_case(word))
-            {
-                Some((_, column)) => replaced += &format!("{column}{rest}"),
-                None => replaced += &format!(":{part}"),
+    /// The text with the read's variables as the columns that they came from, also by way of `set` steps.
+    fn on_columns(&self, text: &str, before: usize) -> String {
+        replace_placeholders(text, |variable| {
+            let name = format!(":{variable}");
+            let setter = self.routine.last_setter(before, &name, self.flow)?;
+            if setter == self.read {
+                let mut columns = self.columns.iter();
+                let found = columns.find(|(own, _)| own.eq_ignore_ascii_case(variable));
+                return found.map(|(_, column)| column.clone());
             }
-        }
-        replaced
+            let site = Some(&self.routine.sites[setter]).filter(|own| !own.has("if"))?;
+            let mut assigned = site.step.get("set")?.as_table()?.iter();
+            let (_, value) = assigned.find(|(own, _)| own.eq_ignore_ascii_case(variable))?;
+            let on_columns = self.on_columns(&plain(value), setter);
+            (on_columns != plain(value)).then(|| {
+                match text.trim() == name || !on_columns.contains(' ') {
+                    true => on_columns,
+                    false => format!("({on_columns})"),
+                }
+            })
+        })
     }
 
     fn statement(&self, assignments: &[String], guards: &[String]) -> String {
@@ -126,136 +183,209 @@ impl Pair<'_> {
             _ => filter.to_string(),
         });
         let terms: Vec<_> = own.chain(guards.iter().cloned()).collect();
-        let filter = if terms.is_empty() {
-            String::new()
-        } else {
-            format!(" WHERE {}", terms.join(" AND "))
+        let clause = |word: &str, items: &[String], between: &str| match items {
+            [] => String::new(),
+            _ => format!(" {word} {}", items.join(between)),
         };
+        let returned = self
+            .update
+            .returning
+            .iter()
+            .flatten()
+            .map(ToString::to_string);
         format!(
-            "UPDATE {} SET {}{filter}",
+            "UPDATE {}{}{}{}",
             self.update.table,
-            assignments.join(", ")
+            clause("SET", assignments, ", "),
+            clause("WHERE", &terms, " AND "),
+            clause("RETURNING", &Vec::from_iter(returned), ", ")
         )
     }
 
-    fn assigns(&self, column: &str) -> bool {
-        let stored = self.site().sql.iter().flat_map(|update| update.stored(&[]));
-        stored
-            .into_iter()
-            .any(|(own, _)| name(&own.name).eq_ignore_ascii_case(column))
+    /// Whether some UPDATE of the flow sets this column of the table.
+    fn can_change(&self, column: &str) -> bool {
+        let table = self.site().table();
+        let updates =
+            (self.flow.sites()).filter(|own| own.verb == Verb::Update && own.table() == table);
+        let mut stored = updates
+            .flat_map(|own| &own.sql)
+            .flat_map(|own| own.stored(&[]));
+        stored.any(|(own, _)| self.flow.name(&own.name).eq_ignore_ascii_case(column))
     }
 
-    /// What the request made sure of before it wrote, and the step by which it gave up otherwise.
-    fn checks(&self, flow: &Flow<'_>) -> (Vec<String>, Option<&Site>) {
-        let (sites, mut guards, mut exit) = (&self.routine.sites, Vec::new(), None);
-        for (nth, site) in self
-            .routine
-            .main()
-            .filter(|(nth, _)| (self.read..self.write).contains(nth))
-        {
-            let Some(condition) = site
-                .exit()
-                .filter(|text| self.routine.last_setter(nth, text, flow) == Some(self.read))
-            else {
-                continue;
-            };
-            let is_changed = |variable: &String| {
-                self.columns
-                    .iter()
-                    .any(|(own, column)| own == variable && self.assigns(column))
-            };
-            exit = Some(site);
-            if variables_in(condition).iter().any(is_changed) {
-                guards.push(negated(&self.on_columns(condition)));
-            }
+    /// What the request made sure of before it wrote. With `lets_null_pass`, NULL passes a guard as it passes
+    /// the check.
+    fn guards(&self, lets_null_pass: bool) -> Vec<String> {
+        let (routine, sites, mut guards) = (self.routine, &self.routine.sites, Vec::new());
+        let is_about_a_change = |condition: &String| {
+            let words = || condition.split([' ', '(', ')', ',']);
+            (self.columns.iter())
+                .any(|(_, own)| words().any(|word| word == own) && self.can_change(own))
+        };
+        let negative = |condition: String| match lets_null_pass {
+            true => format!("({condition}) IS NOT TRUE"),
+            false => negated(&condition),
+        };
+        for check in routine.checks(self.read, self.write) {
+            let condition = check.exit().map(|own| self.on_columns(own, self.write));
+            guards.extend(condition.filter(is_about_a_change).map(negative));
+        }
+        let mut list = "then";
+        for holder in routine.ancestors(self.write).filter(|own| *own > self.read) {
+            let condition = sites[holder]
+                .text("if")
+                .map(|own| self.on_columns(own, holder));
+            guards.extend(condition.filter(is_about_a_change).map(|own| match list {
+                "else" => negative(own),
+                _ if own.to_uppercase().contains(" OR ") => format!("({own})"),
+                _ => own,
+            }));
+            list = &sites[holder].list;
         }
         for term in sites[self.read].sql.iter().flat_map(Sql::terms) {
-            if let Expr::BinaryOp { left: subject, .. } | Expr::IsNull(subject) = term
-                && let Some(column) =
-                    sql::column(subject).filter(|column| self.assigns(&name(&column.name)))
+            if let Expr::BinaryOp { left: subject, .. }
+            | Expr::IsNull(subject)
+            | Expr::In { expr: subject, .. } = term
+                && let Some(column) = sql::column(subject).map(|own| self.flow.name(&own.name))
+                && self.can_change(&column)
             {
-                guards.push(term.to_string().replacen(
-                    &subject.to_string(),
-                    &name(&column.name),
-                    1,
-                ));
+                guards.push(term.to_string().replacen(&subject.to_string(), &column, 1));
             }
         }
-        let own: Vec<_> = self
-            .site()
-            .sql
-            .iter()
-            .flat_map(Sql::terms)
-            .map(Expr::to_string)
-            .collect();
+        let own = self.site().sql.iter().flat_map(Sql::terms);
+        let own: Vec<_> = own.map(Expr::to_string).collect();
         guards.retain(|guard| !own.contains(guard));
-        (guards, exit)
+        guards
     }
 
-    fn relative_and_guarded(&self, flow: &Flow<'_>, edits: &mut Edits) {
-        let written = self
-            .update
-            .assignments
-            .iter()
-            .map(|assignment| (assignment.target.to_string(), assignment.value.to_string()));
-        let relative = written.map(|(column, value)| {
-            let on_columns = self.on_columns(&value);
-            (column, on_columns != value, on_columns)
-        });
-        // JPA writes back the columns that it has not changed, which would undo others' changes.
-        let changed: Vec<_> = relative
-            .filter(|(column, _, value)| column.replace('`', "") != value.replace('`', ""))
-            .collect();
-        let (guards, exit) = self.checks(flow);
-        if changed.is_empty()
-            || guards.is_empty() && !changed.iter().any(|(_, is_new, _)| *is_new)
-            || self.site().has("versioned")
-        {
-            return;
-        }
-        let assignments: Vec<_> = changed
-            .iter()
-            .map(|(column, _, value)| format!("{column} = {value}"))
-            .collect();
-        let place = &self.site().place;
-        edits.add(
-            place,
-            Edit::Set("sql", quoted(&self.statement(&assignments, &guards))),
-        );
-        edits.add(place, Edit::Unset("deferred"));
-        if guards.is_empty() {
-            return;
-        }
-        let first_write = self
-            .routine
-            .main()
-            .find(|(_, site)| site.writes())
-            .map_or(self.write, |(nth, _)| nth);
-        let gives_up = match exit {
-            Some(exit) if exit.has("return") && first_write == self.write => {
-                r#"{ return = true, if = ":changed = 0" }"#.to_owned()
-            }
-            Some(exit) if let Some(reason) = exit.text("because") => format!(
-                r#"{{ refuse_if = ":changed = 0", because = {} }}"#,
-                quoted(reason)
-            ),
-            _ => r#"{ refuse_if = ":changed = 0" }"#.to_owned(),
+    fn relative_and_guarded(&self, lets_null_pass: bool, edits: &mut Edits) {
+        let assignment = |own: &ast::Assignment| {
+            (
+                own.target.to_string(),
+                self.on_columns(&own.value.to_string(), self.write),
+            )
         };
-        if first_write < self.write {
-            ensure_transaction(self.routine, first_write, edits);
+        let all = self.update.assignments.iter();
+        // JPA writes back the columns that it has not changed, which would undo others' changes.
+        let mut changed: Vec<_> = (all.clone().map(assignment))
+            .filter(|(column, value)| {
+                column.trim_matches(['`', '"']) != value.trim_matches(['`', '"'])
+            })
+            .collect();
+        let guards = self.guards(lets_null_pass);
+        let is_as_it_was = all
+            .map(|own| (own.target.to_string(), own.value.to_string()))
+            .eq(changed.clone());
+        if changed.is_empty() || guards.is_empty() && is_as_it_was || self.site().has("versioned") {
+            return;
         }
-        edits.add(place, Edit::After(vec![gives_up]));
+        // MySQL assigns from left to right, so a column that another is computed from must come after that.
+        let values = changed.clone();
+        changed.sort_by_key(|(column, _)| {
+            (values.iter()).any(|(own, value)| own != column && value.contains(column.as_str()))
+        });
+        let assignments = Vec::from_iter(
+            changed
+                .iter()
+                .map(|(own, value)| format!("{own} = {value}")),
+        );
+        let (routine, site) = (self.routine, self.site());
+        let statement = quoted(&self.statement(&assignments, &guards));
+        // Only the winner may do what no rollback takes back, so the write goes first.
+        let sends = |nth: &usize| {
+            (self.read..self.write).contains(nth)
+                && routine.inside(*nth).any(|(_, own)| own.sends())
+        };
+        let first = routine.list_of(self.write).into_iter().find(sends);
+        if let Some(first) = first.filter(|_| !guards.is_empty() && !site.has("if")) {
+            let step = format!("{{ sql = {statement} }}");
+            edits.add(&routine.sites[first].place, Edit::Before(vec![step]));
+            edits.add(&site.place, Edit::Remove);
+            let check = routine.checks(self.read, self.write).next_back();
+            let lost = lost(self.flow, routine, Some(self.read), self.write);
+            return exits::admit_the_winner(
+                routine,
+                (first, self.write),
+                check,
+                (WON, &lost),
+                edits,
+            );
+        }
+        edits.add(&site.place, Edit::Set("sql", statement));
+        edits.add(&site.place, Edit::Unset("deferred"));
+        if !guards.is_empty() && routine.tests_of(self.write).is_empty() {
+            stop_the_loser(self.flow, routine, Some(self.read), self.write, edits);
+        }
     }
 }
 
 pub(super) fn relative_and_guarded(flow: &Flow<'_>) -> Proposals {
     let mut proposals = Vec::new();
     for (table, pairs) in pairs(flow) {
-        let mut edits = Edits::default();
-        for pair in pairs {
-            pair.relative_and_guarded(flow, &mut edits);
+        let table = flow.table(&table).map_or(table.as_str(), |own| &own.name);
+        let what = match pairs.iter().any(|pair| !pair.guards(false).is_empty()) {
+            true => format!("let the UPDATE of {table} make the check itself, in its WHERE"),
+            false => format!(
+                "let the UPDATE of {table} write only its own change, from the row as it is"
+            ),
+        };
+        let has_null = |pair: &Pair<'_>| {
+            let columns = flow
+                .table_of(pair.site())
+                .into_iter()
+                .flat_map(|own| &own.columns);
+            let mut optional = columns.filter(|column| !column.is_required);
+            optional.any(|column| {
+                pair.guards(false)
+                    .iter()
+                    .any(|own| own.contains(&*column.name))
+            })
+        };
+        for lets_null_pass in [false, true] {
+            let mut edits = Edits::default();
+            for pair in &pairs {
+                pair.relative_and_guarded(lets_null_pass && has_null(pair), &mut edits);
+            }
+            proposals.push((what.clone(), edits));
         }
-        proposals.push((format!("let the UPDATE of {table} compute and check from the row itself, and not from the earlier read"), edits));
+    }
+    proposals
+}
+
+/// A write with a condition tells who has won, if anybody looks.
+pub(super) fn heeded(flow: &Flow<'_>) -> Proposals {
+    let mut proposals = Vec::new();
+    for (routine, write, site) in flow.main().filter(|(.., site)| site.writes()) {
+        let may_miss = match &site.sql {
+            Some(Sql(ast::Statement::Insert(own))) => {
+                own.ignore
+                    || own.on.is_some()
+                    || own
+                        .source
+                        .iter()
+                        .any(|from| from.body.as_select().is_some())
+            }
+            Some(sql) => site.verb == Verb::Delete || sql.terms().len() > 1,
+            None => false,
+        };
+        let is_heeded = (write..routine.sites.len()).any(|own| routine.feeds(write, own));
+        let Some(table) = site
+            .table()
+            .filter(|_| may_miss && !is_heeded && !site.has("versioned"))
+        else {
+            continue;
+        };
+        let read = routine.sites[..write]
+            .iter()
+            .rposition(|own| own.reads() && own.uses(&table));
+        let mut edits = Edits::default().with(&site.place, Edit::Unset("deferred"));
+        stop_the_loser(flow, routine, read, write, &mut edits);
+        if edits.size() > 0 {
+            proposals.push((
+                format!("go on only if the write to {table} has changed a row"),
+                edits,
+            ));
+        }
     }
     proposals
 }
@@ -277,7 +407,7 @@ pub(super) fn version(flow: &Flow<'_>) -> Proposals {
         let mut edits = Edits::default();
         edits.setup.push(format!(
             "ALTER TABLE {} ADD COLUMN {column} BIGINT NOT NULL DEFAULT 0",
-            name(&info.name)
+            flow.name(&info.name)
         ));
         for (nth, pair) in pairs.iter().enumerate() {
             let (read, variable) = (
