@@ -247,6 +247,7 @@ impl Confirming<'_> {
             stories: false,
             timeout: std::time::Duration::MAX,
             schedules_max: self.seeds.saturating_mul(SCHEDULES_PER_SEED),
+            more_schedules: 0,
             progress: self.trial.progress,
             ..Exploring::default()
         };

@@ -49,6 +49,8 @@ pub(super) struct Edits {
     steps: Vec<(Place, Edit)>,
     /// Statements for the end of the set-up.
     pub setup: Vec<String>,
+    /// Hazards that no longer matter.
+    pub tolerate: Vec<String>,
     /// What it adds to its size, for a drawback that its edits do not show.
     pub reach: usize,
     /// The entry of `advice.toml` that describes them, if it is not their rewrite's own.
@@ -92,6 +94,10 @@ impl Edits {
             }
         }
         (edits.steps != self.steps).then_some(edits)
+    }
+
+    pub fn only_adds(&self) -> bool {
+        (self.steps.iter()).all(|(_, edit)| matches!(edit, Edit::Before(_) | Edit::After(_)))
     }
 
     /// Whether a new step has this text in it.
@@ -209,16 +215,20 @@ impl Draft {
             }
             replace(array, block);
         }
-        for statement in &edits.setup {
-            let key = spelt(draft.0.as_table(), "setup");
-            let setup = draft
+        let lists = [("setup", &edits.setup), ("tolerate", &edits.tolerate)];
+        for (key, item) in lists
+            .iter()
+            .flat_map(|(key, all)| all.iter().map(move |own| (key, own)))
+        {
+            let key = spelt(draft.0.as_table(), key);
+            let list = draft
                 .0
                 .entry(&key)
                 .or_insert(toml_edit::value(Array::new()))
                 .as_array_mut()?;
-            let mut block = Block::of(setup);
-            block.push(statement.into());
-            replace(setup, block);
+            let mut block = Block::of(list);
+            block.push(item.into());
+            replace(list, block);
         }
         Some(draft)
     }

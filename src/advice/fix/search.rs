@@ -92,12 +92,15 @@ impl<'a> Search<'a> {
         if !choice.is_empty() || self.start.survives == Survives::Nothing {
             return;
         }
-        // With no race to mend, the most that one change can do is to mend what some of the faults break.
-        let is_no_worse = |(own, damage): &&(Candidate, Damage)| {
-            damage.survives == self.start.survives && own.sketch.changes.len() == 1
-        };
-        let single = self.broken.iter().filter(is_no_worse);
-        let mut helpful = Vec::from_iter(single.map(|(own, _)| (choice.mended_by(own), own)));
+        // With no race to mend, the most that a change or two can do is to mend what some of the faults break.
+        let no_worse =
+            (self.broken.iter()).filter(|(_, damage)| damage.survives == self.start.survives);
+        let (singles, mut pairs): (Vec<_>, Vec<_>) =
+            no_worse.partition(|(own, _)| own.sketch.changes.len() == 1);
+        pairs.retain(|(own, _)| own.sketch.changes.len() == 2);
+        pairs.sort_by_key(|(_, damage)| damage.weight());
+        let hopeful = singles.into_iter().chain(pairs.into_iter().take(BEAMS[0]));
+        let mut helpful = Vec::from_iter(hopeful.map(|(own, _)| (choice.mended_by(own), own)));
         helpful.sort_by_key(|(mended, _)| Reverse(*mended));
         for equals in helpful.chunk_by(|one, other| one.0 == other.0) {
             let is_needed = choice.is_empty();
@@ -116,6 +119,14 @@ impl<'a> Search<'a> {
                 .iter()
                 .flat_map(|flow| proposals(flow, self.trial.can_lose_its_lock))
             {
+                let is_needless =
+                    !proposal.edits.tolerate.is_empty() && !self.trial.minds_deadlocks;
+                // A check that is made twice only narrows a race.
+                let is_repeated =
+                    proposal.edits.only_adds() && parent.sketch.changes.contains(&proposal.change);
+                if is_needless || is_repeated {
+                    continue;
+                }
                 // A new part must not win merely by being one change, so it counts as two.
                 let list = match proposal.burden.parts.is_empty() {
                     true => &mut next,

@@ -12,6 +12,7 @@ use crate::design::Built;
 use crate::design::scenario::{Access, ScenarioFile};
 
 /// A step, and what is around it. Other steps go by their places in the routine.
+#[derive(Clone)]
 pub(super) struct Site {
     pub id: SiteId,
     pub place: Place,
@@ -36,8 +37,9 @@ pub(super) struct Site {
     pub is_aside: bool,
 }
 
-/// A request, a consumer or a job.
+/// A request, a consumer, a job, or the work that one of them hands to another thread.
 pub(super) struct Routine {
+    pub is_async: bool,
     pub is_request: bool,
     pub is_consumer: bool,
     /// Its `with` variables, each with the number of its values.
@@ -74,6 +76,11 @@ pub(super) fn plain(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Whether the steps under this key run only on an error, after the transaction, or on another thread.
+fn is_aside(key: &str) -> bool {
+    key.starts_with("catch") || key.starts_with("after_") || key == "async"
 }
 
 impl Site {
@@ -255,6 +262,33 @@ impl Site {
 }
 
 impl Routine {
+    /// Each `async` step that both reads and writes, as a routine in which all the other steps are aside.
+    fn async_work(&self) -> impl Iterator<Item = Routine> {
+        let races = |(nth, site): &(usize, &Site)| {
+            let has = |test: fn(&Site) -> bool| self.inside(*nth).any(|(_, own)| test(own));
+            site.kind == "async" && has(Site::reads) && has(Site::writes)
+        };
+        self.all().filter(races).map(|(holder, _)| {
+            let mut sites = self.sites.clone();
+            for (nth, site) in sites.iter_mut().enumerate() {
+                let mut lists = self.ancestors(nth).take_while(|own| *own != holder);
+                let is_inside = nth != holder && self.ancestors(nth).any(|own| own == holder);
+                site.is_aside = !is_inside
+                    || lists.any(|own| {
+                        let own = &self.sites[own];
+                        is_aside(&own.list) && own.parent != Some(holder)
+                    });
+            }
+            Routine {
+                is_async: true,
+                is_request: false,
+                is_consumer: false,
+                draws: Vec::new(),
+                sites,
+            }
+        })
+    }
+
     pub fn all(&self) -> impl DoubleEndedIterator<Item = (usize, &Site)> + Clone {
         self.sites.iter().enumerate()
     }
@@ -376,6 +410,7 @@ impl<'a> Flow<'a> {
                 draws.sort();
                 paths.push((kind, nth));
                 routines.push(Routine {
+                    is_async: false,
                     is_request: kind == "request",
                     is_consumer: kind == "consumer",
                     draws,
@@ -416,10 +451,6 @@ impl<'a> Flow<'a> {
             };
             let mut written = draft.step(&place)?.clone();
             written.decor_mut().clear();
-            let is_aside = |list: SiteId| {
-                let key = outline[list].key.as_str();
-                key.starts_with("catch") || key.starts_with("after_") || key == "async"
-            };
             sites.push(Site {
                 id,
                 kind: site.key.clone(),
@@ -435,11 +466,13 @@ impl<'a> Flow<'a> {
                 list: holder.map(|own| own.key.clone()).unwrap_or_default(),
                 transaction: place_of(site.transaction),
                 end: place_of(site.end),
-                is_aside: around().any(is_aside),
+                is_aside: around().any(|list| is_aside(&outline[list].key)),
                 place,
                 parent,
             });
         }
+        let handed_over = Vec::from_iter(routines.iter().flat_map(Routine::async_work));
+        routines.extend(handed_over);
         let expressions = entries("invariant").flat_map(|invariant| {
             ["always", "at_rest", "finally"].map(|when| invariant.get(when)?.as_str())
         });
@@ -452,7 +485,8 @@ impl<'a> Flow<'a> {
     }
 
     pub fn sites(&self) -> impl Iterator<Item = &Site> + Clone {
-        self.routines.iter().flat_map(|routine| &routine.sites)
+        let whole = self.routines.iter().filter(|routine| !routine.is_async);
+        whole.flat_map(|routine| &routine.sites)
     }
 
     /// Each step on a usual path, with its routine and its place there.

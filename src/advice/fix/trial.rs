@@ -115,6 +115,8 @@ pub(super) struct Trial<'a> {
     /// Whether a wait for the locks of a host that has vanished is only reported. On PostgreSQL any lock brings
     /// that, and only the server's time-outs end it.
     pub waives_endless_waits: bool,
+    /// Whether a deadlock counts against the original. A change may keep it only if no request fails of it.
+    pub minds_deadlocks: bool,
     /// What the original's requests fail of in a plain race.
     errors: BTreeSet<String>,
     /// A rare failure needs more seeds before its absence means anything.
@@ -144,6 +146,7 @@ impl<'a> Trial<'a> {
                 .is_some_and(|own| own.needs.iter().any(|set| !set.is_empty())),
             waives_endless_waits: blueprint.database.mysql.dialect() == Dialect::Postgresql
                 && violated.iter().any(|own| own.name != PROGRESS),
+            minds_deadlocks: violated.iter().any(|own| own.name == DEADLOCK),
             errors: BTreeSet::new(),
             glance: GLANCE,
         };
@@ -202,7 +205,9 @@ impl<'a> Trial<'a> {
         let mut sample = Sample::default();
         for (findings, errors) in seeds.into_par_iter().map(run).collect::<Option<Vec<_>>>()? {
             sample.errors.extend(errors.iter().map(error_name));
-            let mut fails = false;
+            let mut fails =
+                self.minds_deadlocks && errors.iter().any(|own| error_name(own) == A_DEADLOCK);
+            sample.broken.extend(fails.then(|| DEADLOCK.to_owned()));
             let judged = findings.iter().zip(&built.properties).zip(&built.decides);
             for ((finding, property), decides) in judged.filter(|own| own.0.0.breach.is_some()) {
                 let is_calm = finding.struck.is_empty();

@@ -213,11 +213,14 @@ impl Fixes {
                     .to_owned(),
             );
         }
+        let was_put_to_the_test = |own: &Weakness| {
+            (own.needs.iter()).any(|need| need.iter().all(|kind| fix.faults.contains(kind)))
+        };
         if !fix.harmless.is_empty() {
             findings.push(format!(
                 "Two requests can still hold the lock at once, which breaks {}. {}",
                 weaknesses(&fix.harmless),
-                match fix.still_breaks.is_empty() {
+                match fix.still_breaks.is_empty() && fix.harmless.iter().any(was_put_to_the_test) {
                     true => "That no longer matters: all else in the file held in those runs too.",
                     false => "That alone was not counted against it.",
                 }

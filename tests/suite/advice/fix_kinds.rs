@@ -117,6 +117,13 @@ fn each_usual_race_gets_the_form_that_its_store_has() {
             "unique-and-retry",
             "duplicate-key",
         ),
+        (
+            STOCK.to_owned(),
+            "{ async = [{ sql = 'SELECT v FROM t WHERE id = 1' }, { sql = 'UPDATE t SET v = :v + 1 WHERE id = 1' }] }",
+            "finally = '(SELECT v FROM t) = 4'",
+            "guarded-write",
+            "SET v = v + 1",
+        ),
     ];
     for (head, steps, invariant, kind, line) in cases {
         let found = found(&head, steps, invariant, "none");
@@ -193,6 +200,23 @@ fn a_loser_that_must_end_well_claims_its_key_before_the_work() {
         "{found}"
     );
     assert!(fix.changes[0].how.contains("ON CONFLICT"), "{found}");
+}
+
+#[test]
+fn a_deadlock_that_no_plain_change_prevents_is_retried_and_said_to_stay() {
+    let fixing = Fixing {
+        seeds: 200,
+        fixes_max: 1,
+        ..Fixing::default()
+    };
+    let design = Design::new("examples/flows/semaphore-in-a-table.toml").faults("none");
+    let found = design.fix(&fixing).unwrap();
+    let (kinds, added) = first(&found);
+    assert!(
+        kinds == ["retry-deadlock"] && added.contains("tolerate"),
+        "{found}"
+    );
+    assert!(found.to_string().contains("The deadlocks still happen"));
 }
 
 #[test]

@@ -112,9 +112,14 @@ pub(super) fn skip_redelivery(flow: &Flow<'_>) -> Proposals {
                     flow.name(&table.name)
                 ));
                 let steps = vec![read, r#"{ return = true, if = ":is_stored" }"#.to_owned()];
+                // Inside the transaction, where another change can put a lock before it.
+                let mut top = routine.all().filter(|(_, own)| own.parent.is_none());
+                let (_, first) = top
+                    .find(|(_, own)| own.kind != "begin")
+                    .unwrap_or((nth, insert));
                 proposals.push((
                     "skip a message whose row is stored already".to_owned(),
-                    Edits::default().with(&routine.sites[0].place, Edit::Before(steps)),
+                    Edits::default().with(&first.place, Edit::Before(steps)),
                 ));
             }
         }
@@ -180,4 +185,14 @@ pub(super) fn rethrow(flow: &Flow<'_>) -> Proposals {
         "stop swallowing errors inside the transaction".to_owned(),
         edits,
     )]
+}
+
+pub(super) fn awaited(flow: &Flow<'_>) -> Proposals {
+    let mut edits = Edits::default();
+    let is_hasty =
+        |site: &&Site| site.has("publish") && site.step.get("wait") == Some(&Value::Boolean(false));
+    for site in flow.sites().filter(is_hasty) {
+        edits.add(&site.place, Edit::Unset("wait"));
+    }
+    vec![("wait until the broker has the message".to_owned(), edits)]
 }

@@ -45,7 +45,12 @@ fn locked(routine: &Routine, lock: &str, key: &str, edits: &mut Edits) -> Option
         .filter(|(_, site)| is_work(site))
         .map(|(nth, _)| nth);
     let first = work.next()?;
-    let outermost = |nth| routine.ancestors(nth).last().unwrap_or(nth);
+    let outermost = |nth| {
+        let holders = routine
+            .ancestors(nth)
+            .take_while(|own| !sites[*own].is_aside);
+        holders.last().unwrap_or(nth)
+    };
     let (first, last) = (outermost(first), outermost(work.last().unwrap_or(first)));
     match cache_check(routine).filter(|(read, _)| *read == first) {
         Some((read, test)) if routine.inside(test).any(|(_, site)| is_work(site)) => {

@@ -285,10 +285,11 @@ pub(super) fn swapped(flow: &Flow<'_>) -> Proposals {
         }
         // Hibernate would put them back in its own order.
         edits.add(&site.place, Edit::Unset("deferred"));
-        proposals.push((
-            format!("put {} before {}", told(later), told(earlier)),
-            edits,
-        ));
+        let what = match (told(later), told(earlier)) {
+            (later, earlier) if later == earlier => format!("put {later} before the one above it"),
+            (later, earlier) => format!("put {later} before {earlier}"),
+        };
+        proposals.push((what, edits));
     }
     proposals
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use locklab_models::servers::database::{Dialect, TableInfo, Verb};
 use sqlparser::ast::Value;
 
-use super::{Proposals, ensure_transaction, sql_step};
+use super::{Proposals, ensure_transaction, ensure_transaction_to, sql_step};
 use crate::advice::fix::dialect::parted;
 use crate::advice::fix::draft::{Edit, Edits, quoted};
 use crate::advice::fix::sites::{Flow, Routine, Site};
@@ -78,6 +78,36 @@ fn locked_reads(flow: &Flow<'_>, tables: &[&String]) -> (Edits, bool) {
 
 pub(super) fn for_update(flow: &Flow<'_>) -> Proposals {
     locked_tables(flow, false)
+}
+
+/// A row that is copied to Redis must not change until the copy is there.
+pub(super) fn for_share(flow: &Flow<'_>) -> Proposals {
+    let mut proposals = Vec::new();
+    for (routine, nth, site) in flow
+        .main()
+        .filter(|(.., own)| own.reads() && !own.is_locking())
+    {
+        let copies_it = |(own, write): &(usize, &Site)| {
+            write.calls_redis() && write.acts() && routine.feeds(nth, *own)
+        };
+        let table = flow.table_of(site).filter(|own| flow.is_written(&own.name));
+        if let (Some((copy, _)), Some(table), Some(read)) =
+            (routine.main().find(copies_it), table, site.unlocked_sql())
+            && !routine.sites.iter().any(Site::writes)
+        {
+            let statement = quoted(&format!("{read} FOR SHARE"));
+            let mut edits = Edits::default().with(&site.place, Edit::Set("sql", statement));
+            ensure_transaction_to(routine, (nth, copy), &mut edits);
+            proposals.push((
+                format!(
+                    "read {} FOR SHARE, and commit only once Redis has the copy",
+                    table.name
+                ),
+                edits,
+            ));
+        }
+    }
+    proposals
 }
 
 /// Only InnoDB locks the gaps between rows.

@@ -80,9 +80,9 @@ fn retried(flow: &Flow<'_>, kinds: &str, mut edits: Edits) -> Edits {
 }
 
 pub(super) fn serializable(flow: &Flow<'_>) -> Proposals {
-    let what = "run the transactions at SERIALIZABLE, and try them again on a conflict";
     let edits = retried(flow, conflicts(flow), isolated(flow, "serializable"));
-    vec![(what.to_owned(), edits)]
+    let what = "run the transactions at SERIALIZABLE, and try them again on a conflict";
+    Vec::from_iter(edits.mention("retry").then(|| (what.to_owned(), edits)))
 }
 
 /// A read-only transaction goes to a replica, if there is one.
@@ -110,7 +110,7 @@ pub(super) fn retry_around(
         Some(begin) => (begin, routine.sites[begin].end?),
         None if routine.sites[..site].iter().any(|own| own.acts()) => return None,
         None => (
-            routine.sites[..site].iter().position(|own| own.reads())?,
+            (routine.sites[..site].iter().position(|own| own.reads())).unwrap_or(site),
             site,
         ),
     };
@@ -130,6 +130,18 @@ pub(super) fn retry_around(
         );
     }
     Some(())
+}
+
+/// The deadlocks stay, and no request fails of one.
+pub(super) fn outlast_deadlocks(flow: &Flow<'_>) -> Proposals {
+    let mut edits = retried(flow, conflicts(flow), Edits::default());
+    edits
+        .tolerate
+        .extend((!edits.is_empty()).then(|| "no-deadlock".to_owned()));
+    vec![(
+        "try the whole transaction again on a deadlock".to_owned(),
+        edits,
+    )]
 }
 
 pub(super) fn retry(flow: &Flow<'_>) -> Proposals {
