@@ -50,6 +50,20 @@ impl Sql {
         }
     }
 
+    /// What it gives back: the items of a SELECT, or those after RETURNING.
+    pub fn results_mut(&mut self) -> Option<&mut Vec<ast::SelectItem>> {
+        match &mut self.0 {
+            ast::Statement::Insert(insert) => insert.returning.as_mut(),
+            ast::Statement::Update(update) => update.returning.as_mut(),
+            ast::Statement::Delete(delete) => delete.returning.as_mut(),
+            ast::Statement::Query(query) => match &mut *query.body {
+                SetExpr::Select(select) => Some(&mut select.projection),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     /// Whether it is a SELECT with FOR UPDATE or FOR SHARE.
     pub fn is_locking(&self) -> bool {
         matches!(&self.0, ast::Statement::Query(query) if !query.locks.is_empty())
@@ -189,6 +203,14 @@ pub(super) fn bare(expr: &Expr) -> &Expr {
     match expr {
         Expr::Nested(inner) => bare(inner),
         _ => expr,
+    }
+}
+
+/// An expression without its brackets and its casts.
+pub(super) fn uncast(expr: &Expr) -> &Expr {
+    match bare(expr) {
+        Expr::Cast { expr, .. } => uncast(expr),
+        other => other,
     }
 }
 

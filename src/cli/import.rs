@@ -13,12 +13,15 @@ use crate::check::Verdict;
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// MySQL's general log, Hibernate's SQL log or p6spy's; and the output of Redis's MONITOR, if any
+    /// MySQL's general log, PostgreSQL's log, Hibernate's SQL log or p6spy's; and the output of Redis's MONITOR, if any
     #[arg(required = true, value_name = "LOG")]
     logs: Vec<PathBuf>,
-    /// The tables, best with their rows from before the log, as mysqldump writes them; may be repeated
+    /// The tables, best with their rows from before the log, as mysqldump or pg_dump writes them; may be repeated
     #[arg(long, value_name = "FILE")]
     schema: Vec<PathBuf>,
+    /// mysql or postgresql [default: told from the log and the schema]
+    #[arg(long, value_name = "NAME")]
+    database: Option<String>,
     /// The isolation level of the transactions whose own the log does not show [default: unconfirmed]
     #[arg(long, value_name = "LEVEL")]
     isolation: Option<String>,
@@ -41,6 +44,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     let imported = Importing {
         logs,
         schemas,
+        database: arguments.database.clone(),
         isolation: arguments.isolation.clone(),
         progress: output::interruptible(),
     }

@@ -15,11 +15,11 @@ const STATEMENTS_MAX: usize = 2000;
 #[rustfmt::skip]
 const HABITS: [(Framework, &str); 6] = [
     (Framework::Spring, r"\b[a-z]+\d+_\d*\.\w|mysql-connector-j|framework='spring"),
-    (Framework::Django, r"` = \S+ LIMIT 21\b|@@sql_auto_is_null|AS `(a|__count)` FROM|framework='django"),
-    (Framework::Rails, r"^SELECT +`\w+`\.\* FROM|SELECT +1 AS one FROM|SAVEPOINT active_record"),
+    (Framework::Django, r#"[`"] = \S+ LIMIT 21\b|@@sql_auto_is_null|AS [`"](a|__count)[`"] FROM|framework='django"#),
+    (Framework::Rails, r#"^SELECT +[`"]\w+[`"]\.\* FROM|SELECT +1 AS one FROM|SAVEPOINT active_record"#),
     (Framework::Sqlalchemy, r"^SELECT \w+\.\w+(, \w+\.\w+)* \n|\w+\.\w+ AS \w+_\w+ \nFROM|SAVEPOINT sa_savepoint"),
-    (Framework::Prisma, r"`\w+`\.`\w+`\.`\w+`.* 1=1\b"),
-    (Framework::Go, r"^SELECT \* FROM `\w+` WHERE .* ORDER BY `\w+`\.`\w+` LIMIT|db_driver='(go|database)"),
+    (Framework::Prisma, r#"[`"]\w+[`"]\.[`"]\w+[`"]\.[`"]\w+[`"].* 1=1\b"#),
+    (Framework::Go, r#"^SELECT \* FROM [`"]\w+[`"] WHERE .* ORDER BY [`"]\w+[`"]\.[`"]\w+[`"] LIMIT|db_driver='(go|database)|^-- name: \w+ :"#),
 ];
 
 /// How many statements had each of the habits.
@@ -36,7 +36,7 @@ impl Clues {
         });
         self.statements += 1;
         if self.statements <= STATEMENTS_MAX {
-            self.counts[0] += usize::from(format != Format::General);
+            self.counts[0] += usize::from(format.is_the_applications());
             for nth in ALL.matches(statement) {
                 self.counts[nth] += 1;
             }

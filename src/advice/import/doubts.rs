@@ -8,7 +8,7 @@ use locklab_models::servers::mysql::Verb;
 
 use super::dataflow::{Flow, Term};
 use super::logs::Format;
-use super::outline::{Column, Outline, Role};
+use super::outline::{Column, Outline, Output, Role};
 use super::recording::Recording;
 use super::requests::Request;
 use super::shape::Form;
@@ -61,7 +61,7 @@ impl Changes {
                     .iter()
                     .filter(|column| !is_copied(column) && !column.is_bookkeeping());
                 changes.columns.extend(changed.cloned());
-                let is_an_upsert = text.starts_with("replace") || text.contains("on duplicate key");
+                let is_an_upsert = text.starts_with("replace") || text.contains("on duplicate key") || text.contains(" do update ");
                 if is_an_upsert || outline.verb == Verb::Update && outline.assigned.is_empty() {
                     changes.wholes.push(outline.table().to_owned());
                 }
@@ -137,6 +137,12 @@ fn can_be_stale_unseen(
     has_a_changed_column || can_find_others
 }
 
+/// Whether a write gives back more than the keys of its rows, or than a new row.
+fn gives_rows(write: &Outline) -> bool {
+    let is_a_key = |output: &Output| output.column.as_ref().is_some_and(|column| column.is_id);
+    write.verb != Verb::Insert && !write.outputs.iter().all(|output| is_a_key(output) || output.column.is_none())
+}
+
 /// A doubt, or none, for each call of a kind.
 pub(super) fn of_calls(
     flow: &Flow<'_>,
@@ -181,7 +187,7 @@ pub(super) fn of_calls(
             Form::Redis(words) if words[0].starts_with("INCR") || words[0].starts_with("DECR") => {
                 Some(Doubt::of("what the code does with this reply"))
             }
-            _ if call.reads()
+            _ if (call.reads() || gives_rows(call.outline()))
                 && !is_covered
                 && can_be_stale_unseen(flow, nth, changes, recording) =>
             {

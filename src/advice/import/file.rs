@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use locklab_models::servers::database::Dialect;
 use regex::{Captures, Regex};
 use smol_str::SmolStr;
 
@@ -83,7 +84,7 @@ impl<'a> File<'a> {
         let mut parts = Vec::from_iter(flows.iter().map(part));
 
         let (mut data, mut requests) = (
-            Database::new(&schema.mysql),
+            Database::new(&schema.server),
             recording.requests.iter().peekable(),
         );
         let (mut in_turn, mut written) = (Vec::from_iter(parts.iter_mut().enumerate()), Vec::new());
@@ -141,7 +142,7 @@ impl<'a> File<'a> {
     /// The set-up and the requests.
     fn body(&self, parts: &[Part<'a>]) -> String {
         let schema = &self.recording.schema;
-        let (mut common, mut dump) = (Setup::new(schema), Database::new(&schema.mysql));
+        let (mut common, mut dump) = (Setup::new(schema), Database::new(&schema.server));
         for Part { draft, start, .. } in parts {
             common.add(draft.flow, *start, &mut dump);
             common.add_drawn(draft.flow, &draft.inputs, &mut dump);
@@ -156,7 +157,11 @@ impl<'a> File<'a> {
         });
         let setup = common.written(&self.invented);
         let tables = with_plain_uuids(&String::from_iter(tables), &setup);
-        setup + &tables
+        let database = match schema.server.dialect() {
+            Dialect::Mysql => String::new(),
+            other => format!("\n[settings]\ndatabase = {}\n", quoted(other.name())),
+        };
+        setup + &database + &tables
     }
 
     /// `refused` are the kinds that stand in it with no steps. It lacks so many `more`.

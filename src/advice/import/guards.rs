@@ -352,14 +352,7 @@ impl<'a> Flow<'a> {
                         && (column.is_quantity() || column.is_bookkeeping())
                 });
                 let missed =
-                    Candidate::new(":changed = 0".to_owned(), true, move |sample| match sample
-                        .calls
-                        .get(nth)?
-                        .outcome
-                    {
-                        Outcome::Written { matched, .. } => Some(matched == 0),
-                        _ => None,
-                    });
+                    Candidate::new(":changed = 0".to_owned(), true, move |sample| Some(sample.calls.get(nth)?.matched()? == 0));
                 if self
                     .kind
                     .samples

@@ -150,14 +150,7 @@ fn groups<'s, 'a>(all: &'s [Sample<'a>]) -> Vec<(Group<'s, 'a>, usize)> {
 }
 
 fn has_changed_rows(request: &Request) -> bool {
-    let changed = |call: &&Call| {
-        call.writes()
-            && match &call.outcome {
-                Outcome::Written { matched, .. } => *matched > 0,
-                Outcome::Read(rows) => !rows.is_empty(),
-                Outcome::Unknown | Outcome::Failed => true,
-            }
-    };
+    let changed = |call: &&Call| call.writes() && call.matched() != Some(0);
     !request.is_rolled_back() && request.calls().iter().any(changed)
 }
 

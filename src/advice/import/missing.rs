@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use locklab_models::servers::mysql::{ColumnKind, Reply, TableInfo, Value, Verb};
+use locklab_models::servers::database::{ColumnKind, Reply, SqlServer, TableInfo, Value, Verb};
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
@@ -74,27 +74,32 @@ impl Inventor<'_> {
         {
             let is_unique = table.unique_keys.iter().any(|key| key.contains(&nth));
             row.entry(nth).or_insert_with(|| match column.kind {
+                _ if let SqlServer::Postgresql(server) = &self.schema.server
+                    && let Some(value) = server.example_for(&table.name, nth, self.serial) => value,
                 ColumnKind::Time => "2025-01-01".into(),
                 ColumnKind::Formatted => "1".into(),
                 ColumnKind::Text if !is_unique => "".into(),
-                ColumnKind::Number | ColumnKind::Text if is_unique => self.serial.into(),
+                ColumnKind::Text => self.serial.to_string().as_str().into(),
+ ColumnKind::Number if is_unique => self.serial.into(),
                 _ => 1.into(),
             });
         }
         let names: Vec<_> = row
             .keys()
-            .map(|nth| format!("`{}`", table.columns[*nth].name))
+            .map(|nth| self.schema.quote(&table.columns[*nth].name))
             .collect();
-        let text = format!(
-            "INSERT IGNORE INTO `{}` ({}) VALUES ({})",
-            table.name,
-            names.join(", "),
-            vec!["?"; names.len()].join(", ")
-        );
+        let (name, marks) = (self.schema.quote(&table.name), vec!["?"; names.len()].join(", "));
+        let names = names.join(", ");
+        let text = match self.schema.server {
+            SqlServer::Mysql(_) => format!("INSERT IGNORE INTO {name} ({names}) VALUES ({marks})"),
+            SqlServer::Postgresql(_) => format!("INSERT INTO {name} ({names}) OVERRIDING SYSTEM VALUE VALUES ({marks})"),
+        };
         let values = Vec::from_iter(row.iter().map(|(nth, value)| stored(table, *nth, value)));
         self.now.run(&text, values.clone());
         if let Some(Reply::Done { changed: 1, .. }) = self.start.run(&text, values) {
             self.tables.insert(table.name.clone());
+            self.now.count_past_ids(table);
+            self.start.count_past_ids(table);
         }
     }
 
@@ -192,7 +197,7 @@ impl Inventor<'_> {
 
 /// Adds the missing rows to the schema's, and tells which tables got any.
 pub(super) fn add_missing_rows(schema: &mut Schema, requests: &[Request]) -> BTreeSet<SmolStr> {
-    let (now, start) = (Database::new(&schema.mysql), Database::new(&schema.mysql));
+    let (now, start) = (Database::new(&schema.server), Database::new(&schema.server));
     let mut inventor = Inventor {
         schema,
         now,
@@ -228,6 +233,6 @@ pub(super) fn add_missing_rows(schema: &mut Schema, requests: &[Request]) -> BTr
         }
     }
     let Inventor { start, tables, .. } = inventor;
-    schema.mysql = start.into_mysql();
+    schema.server = start.into_server();
     tables
 }

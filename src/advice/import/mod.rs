@@ -19,6 +19,7 @@ mod names;
 mod outline;
 mod overview;
 mod play;
+mod postgresql;
 mod recording;
 mod redis;
 mod requests;
@@ -58,6 +59,8 @@ pub struct Importing<'a> {
     /// SQL files with the tables, and best with their rows as they were before the logs. With none,
     /// the tables are those that a log creates.
     pub schemas: Vec<PathBuf>,
+    /// As the setting `database` names it. With none, it is told from the logs and the schemas.
+    pub database: Option<String>,
     /// That of the transactions whose level the log does not show, as a `begin` step writes it.
     pub isolation: Option<String>,
     /// Stops the reading.
@@ -122,6 +125,7 @@ impl Importing<'_> {
         Importing {
             logs: vec![log.into()],
             schemas: vec![schema.into()],
+            database: None,
             isolation: None,
             progress: Sampling::of(0..0).progress,
         }

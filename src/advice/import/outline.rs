@@ -1,6 +1,6 @@
 //! What a shape reads and writes: which column each hole and each result belongs to.
 
-use locklab_models::servers::mysql::{ColumnKind, Statement, Verb};
+use locklab_models::servers::database::{ColumnKind, Dialect, Statement, Verb};
 use locklab_models::servers::redis::{Command, Word};
 use smol_str::SmolStr;
 use sqlparser::ast::{BinaryOperator, Expr, InTarget, SelectItem, SelectItemQualifiedWildcardKind};
@@ -87,6 +87,8 @@ pub(super) struct Outline {
     /// For each hole, whether a UUID in it means 16 bytes.
     pub holds_uuid: Vec<bool>,
     pub outputs: Vec<Output>,
+    /// Of an INSERT: the result that is the key which the database gave to its row.
+    pub returned_key: Option<usize>,
     pub is_locking: bool,
     /// A write whose WHERE or IGNORE lets it do nothing though its row is there.
     pub is_guarded: bool,
@@ -117,7 +119,8 @@ impl Scope<'_> {
                     .iter()
                     .any(|key| key.columns.contains(&nth))
                 || lower.ends_with("_id")
-                || lower.starts_with("id_");
+                || lower.starts_with("id_")
+                || info.name.ends_with("Id");
             let mut parents = table.foreign_keys.iter();
             let subject = match parents.find(|key| key.columns == [nth]) {
                 Some(key) => key.parent.to_lowercase(),
@@ -132,6 +135,15 @@ impl Scope<'_> {
                 is_id,
             })
         })
+    }
+
+    fn qualifier(&self, source: &Source) -> String {
+        // Without quotes, PostgreSQL has read the name in lower case.
+        let table = self.schema.table(&source.called).filter(|_| source.called == source.table);
+        match (self.schema.server.dialect(), table) {
+            (Dialect::Postgresql, Some(table)) => self.schema.quote(&table.name),
+            _ => self.schema.quote(&source.called),
+        }
     }
 
     fn outputs(&self, items: &[SelectItem], labels: &[SmolStr]) -> Vec<Output> {
@@ -150,6 +162,8 @@ impl Scope<'_> {
             let qualifier = match item {
                 SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
                     let column = sql::column(expr).and_then(|name| self.column(&name));
+                    // Prisma reads an enum as text.
+                    let column = column.or_else(|| self.column(&sql::column(sql::uncast(expr))?).filter(|own| own.kind == ColumnKind::Enum));
                     add(Some(nth), expr.to_string(), column, sql::function(expr));
                     continue;
                 }
@@ -176,7 +190,7 @@ impl Scope<'_> {
                     };
                     add(
                         None,
-                        format!("`{}`.`{}`", source.called, info.name),
+                        format!("{}.{}", self.qualifier(source), self.schema.quote(&info.name)),
                         self.column(&name),
                         None,
                     );
@@ -199,6 +213,7 @@ impl Outline {
             holes: vec![Role::Other; holes],
             holds_uuid: vec![false; holes],
             outputs: Vec::new(),
+            returned_key: None,
             is_locking: false,
             is_guarded: false,
             assigned: Vec::new(),
@@ -245,7 +260,7 @@ impl Outline {
             schema,
         };
         let hole = |expr: &Expr| {
-            sql::variable(expr)?
+            sql::variable(if parsed.dialect() == Dialect::Postgresql { sql::uncast(expr) } else { expr })?
                 .strip_prefix('p')?
                 .parse::<usize>()
                 .ok()
@@ -294,10 +309,16 @@ impl Outline {
                 outline.assigned.push(column);
             }
         }
-        if let (Some(select), Ok(labels)) = (statement.select(), schema.mysql.column_names(parsed))
-        {
-            outline.outputs = scope.outputs(&select.projection, labels);
+        if let (Some(items), Ok(labels)) = (statement.clone().results_mut(), schema.server.column_names(parsed)) {
+            outline.outputs = scope.outputs(items, labels);
         }
+        let is_the_new_key = |output: &Output| {
+            let (column, table) = (output.column.as_ref()?, table?);
+            let is_given = outline.holes.iter().any(|role| role.column() == Some(column));
+            Some(!is_given && table.primary_key == [table.column(&column.name)?])
+        };
+        let returned_key = outline.outputs.iter().position(|output| is_the_new_key(output) == Some(true));
+        outline.returned_key = returned_key.filter(|_| outline.verb == Verb::Insert);
         // A hole of no known column, as in a subquery, is taken to be like the keys of its tables.
         let holds_uuid = |role: &Role| {
             let tables = outline.tables.iter().filter_map(|name| schema.table(name));

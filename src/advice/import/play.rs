@@ -1,14 +1,15 @@
-//! Plays a log on the models of MySQL and Redis, to learn what its reads returned.
+//! Plays a log on the models of the database and Redis, to learn what its reads returned.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use locklab_models::flow::value_of;
-use locklab_models::servers::mysql::{Mysql, Query, Reply, Row, Statement, TableInfo, Value, sql};
+use locklab_models::servers::database::{Dialect, Query, Reply, Row, SqlServer, Statement, TableInfo, Value, sql};
 use locklab_models::servers::redis::{Command, Redis, Word};
 use locklab_sim::{Choices, Rig, Sent};
 
 use super::logs::Position;
+use super::postgresql::dump;
 use super::requests::Request;
 use super::schema::Schema;
 use super::shape::{Call, Form, Outcome, filled};
@@ -21,8 +22,13 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// Of one read, only so many rows are kept.
 const ROWS_MAX: usize = 64;
 
-fn no_foreign_key_checks() -> Query {
-    Query::new(sql!("SET FOREIGN_KEY_CHECKS = 0"), [])
+/// The schema's PostgreSQL has no foreign keys to begin with.
+fn no_foreign_key_checks(server: &SqlServer) -> Query {
+    let statement = match server.dialect() {
+        Dialect::Mysql => sql!("SET FOREIGN_KEY_CHECKS = 0"),
+        Dialect::Postgresql => sql!("SELECT 1"),
+    };
+    Query::new(statement, [])
 }
 
 /// A value as a column has it.
@@ -33,13 +39,13 @@ pub(super) fn stored(table: &TableInfo, column: usize, value: &Value) -> Value {
     }
 }
 
-/// A MySQL with one connection, on which nothing waits.
-pub(super) struct Database(Rig<Mysql>);
+/// A database with one connection, on which nothing waits.
+pub(super) struct Database(Rig<SqlServer>);
 
 impl Database {
-    pub fn new(mysql: &Mysql) -> Database {
-        let mut database = Database(Rig::new(mysql.clone(), Choices::plain()));
-        database.ask(no_foreign_key_checks());
+    pub fn new(server: &SqlServer) -> Database {
+        let mut database = Database(Rig::new(server.clone(), Choices::plain()));
+        database.ask(no_foreign_key_checks(server));
         database
     }
 
@@ -54,7 +60,14 @@ impl Database {
 
     /// Runs a statement with `?` for each value.
     pub fn run(&mut self, text: &str, values: Vec<Value>) -> Option<Reply> {
-        self.ask(Query::new(Statement::parse(text).ok()?, values))
+        self.ask(Query::new(self.0.server.dialect().statement(text).ok()?, values))
+    }
+
+    /// Has the next generated id of a table be above those that it holds.
+    pub fn count_past_ids(&mut self, table: &TableInfo) {
+        if let Some(text) = dump::sequence_past_ids(&self.0.server, table) {
+            self.run(&text, Vec::new());
+        }
     }
 
     pub fn call(&mut self, call: &Call) {
@@ -65,12 +78,13 @@ impl Database {
 
     /// Up to `most` rows in which these columns have these values.
     pub fn rows(&mut self, table: &TableInfo, equal: &[(usize, Value)], most: usize) -> Vec<Row> {
+        let dialect = self.0.server.dialect();
         let terms = equal
             .iter()
-            .map(|(column, _)| format!(" AND `{}` = ?", table.columns[*column].name));
+            .map(|(column, _)| format!(" AND {} = ?", dialect.quote(&table.columns[*column].name)));
         let text = format!(
-            "SELECT * FROM `{}` WHERE TRUE{} LIMIT {most}",
-            table.name,
+            "SELECT * FROM {} WHERE TRUE{} LIMIT {most}",
+            dialect.quote(&table.name),
             terms.collect::<String>()
         );
         match self.run(
@@ -93,7 +107,7 @@ impl Database {
         }
     }
 
-    pub fn into_mysql(mut self) -> Mysql {
+    pub fn into_server(mut self) -> SqlServer {
         self.0.disconnect(0);
         self.0.server
     }
@@ -115,7 +129,7 @@ pub(super) fn words(call: &Call) -> Vec<String> {
 }
 
 struct Player {
-    mysql: Rig<Mysql>,
+    database: Rig<SqlServer>,
     redis: Rig<Redis>,
     /// For each connection, the request and the op that each of its next replies belongs to.
     awaited: HashMap<u32, VecDeque<Option<(usize, usize)>>>,
@@ -132,7 +146,7 @@ impl Player {
             .entry(request)
             .or_default()
             .push(self.opened);
-        self.send(request, no_foreign_key_checks(), None);
+        self.send(request, no_foreign_key_checks(&self.database.server), None);
     }
 
     fn send(&mut self, request: usize, query: Query, op: Option<usize>) {
@@ -148,13 +162,13 @@ impl Player {
             .entry(connection)
             .or_default()
             .push_back(op.map(|op| (request, op)));
-        self.mysql.send(connection, query);
+        self.database.send(connection, query);
         self.collect();
     }
 
     fn collect(&mut self) {
-        self.mysql.take_notes();
-        for (connection, sent) in self.mysql.take_sent() {
+        self.database.take_notes();
+        for (connection, sent) in self.database.take_sent() {
             let Sent::Reply(reply) = sent else { continue };
             let outcome = match reply {
                 Reply::Rows(rows) => Outcome::Read(rows.iter().take(ROWS_MAX).cloned().collect()),
@@ -181,7 +195,7 @@ impl Player {
     fn close(&mut self, request: usize) {
         let newest = self.connections.get_mut(&request).and_then(Vec::pop);
         if let Some(connection) = newest.filter(|connection| self.awaited[connection].is_empty()) {
-            self.mysql.disconnect(connection);
+            self.database.disconnect(connection);
         }
     }
 
@@ -195,10 +209,14 @@ impl Player {
                         level.replace('-', " ")
                     )
                 });
-                if let Some(Ok(statement)) = level.as_deref().map(Statement::parse) {
+                let level = level.and_then(|text| Statement::parse(&text).ok());
+                let mut statements = [level, Some(sql!("BEGIN"))];
+                if self.database.server.dialect() == Dialect::Postgresql {
+                    statements.reverse();
+                }
+                for statement in statements.into_iter().flatten() {
                     self.send(request, Query::new(statement, []), None);
                 }
-                self.send(request, Query::new(sql!("BEGIN"), []), None);
             }
             Action::Commit | Action::Rollback => {
                 let end = if matches!(op.action, Action::Commit) {
@@ -241,7 +259,7 @@ pub(super) fn play(schema: &Schema, requests: &mut [Request]) {
     }
     order.sort_unstable();
     let mut player = Player {
-        mysql: Rig::new(schema.mysql.clone(), Choices::plain()),
+        database: Rig::new(schema.server.clone(), Choices::plain()),
         redis: Rig::new(Redis::independent(), Choices::plain()),
         awaited: HashMap::new(),
         connections: HashMap::new(),
@@ -258,7 +276,7 @@ pub(super) fn play(schema: &Schema, requests: &mut [Request]) {
             player.close(request);
         }
     }
-    player.mysql.wait(PATIENCE);
+    player.database.wait(PATIENCE);
     player.collect();
     for ((request, nth), outcome) in player.outcomes {
         if let Action::Call(call) = &mut requests[request].ops[nth].action {

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use locklab_models::servers::database::Dialect;
+use locklab_models::settings::DATABASE;
+
 use super::logs::{self, Event, Format, LEVELS, isolation_in};
 use super::merge::{Moments, merge};
+use super::postgresql::database_of;
 use super::redis::Commands;
 use super::requests::{Request, requests};
 use super::schema::{Schema, Script};
@@ -29,15 +33,16 @@ pub(super) struct Recording {
 fn load_schema(
     mut scripts: Vec<Script>,
     sessions: &Sessions,
+    dialect: Dialect,
     importing: &Importing<'_>,
 ) -> Result<Schema, Error> {
     if scripts.is_empty() {
         let Some((first, _)) = sessions.definitions.first() else {
             if sessions.statements == 0 {
-                return Schema::load(&[], &BTreeSet::new());
+                return Schema::load(dialect, &[], &BTreeSet::new());
             }
             return Err(Error::new(
-                "the log creates no table, so give the schema: the output of `mysqldump DATABASE`",
+                "the log creates no table, so give the schema: the output of `mysqldump DATABASE` or `pg_dump DATABASE`",
             ));
         };
         // Each stays on its line, for messages.
@@ -56,7 +61,9 @@ fn load_schema(
     let mut words = BTreeSet::new();
     for (_, event) in sessions.bursts.iter().flat_map(|burst| &burst.records) {
         if let Event::Sql(statement) = event {
-            let outside_quotes = statement.split('\'').step_by(2).flat_map(|part| {
+            // A sequence is named in quotes.
+            let step = if statement.contains("nextval") { 1 } else { 2 };
+            let outside_quotes = statement.split('\'').step_by(step).flat_map(|part| {
                 part.split(|letter: char| !letter.is_alphanumeric() && !"_$".contains(letter))
             });
             words.extend(
@@ -66,7 +73,7 @@ fn load_schema(
             );
         }
     }
-    Schema::load(&scripts, &words)
+    Schema::load(dialect, &scripts, &words)
 }
 
 impl Recording {
@@ -74,6 +81,8 @@ impl Recording {
         let isolation = importing.isolation.as_deref().map(|name| {
             isolation_in(name).ok_or_else(|| Error::unknown("isolation level", name, LEVELS))
         });
+        let database = importing.database.as_deref().map(DATABASE.parse).transpose();
+        let database = database.map_err(|complaint| Error::new(format!("database: {complaint}")))?;
         let (isolation, mut scripts) = (isolation.transpose()?, Vec::new());
         for path in &importing.schemas {
             scripts.push(Script {
@@ -102,7 +111,8 @@ impl Recording {
             )?);
             sessions.close_all();
         }
-        let schema = load_schema(scripts, &sessions, importing)?;
+        let dialect = database.unwrap_or_else(|| database_of(&formats, &scripts, &sessions));
+        let schema = load_schema(scripts, &sessions, dialect, importing)?;
 
         let (mut shapes, mut holds, mut unusable) = (Shapes::new(&schema), Vec::new(), Vec::new());
         let bursts = sessions.bursts.into_iter();

@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use locklab_models::servers::mysql::{ColumnInfo, Mysql, Statement, TableInfo};
+use locklab_models::servers::database::{ColumnInfo, Dialect, SqlServer, TableInfo};
 use regex::Regex;
 
 use super::logs::pattern;
+use super::play::Database;
+use super::postgresql::dump;
 use crate::base::Error;
 use crate::base::text::printable;
 
-const NAME: &str = r"(?:`?[\w$]+`?\.)?`?([\w$]+)";
+const NAME: &str = r#"(?:[`"]?[\w$]+[`"]?\.)?[`"]?([\w$]+)"#;
 
 /// SQL that defines tables or fills them.
 pub(super) struct Script {
@@ -20,7 +22,20 @@ pub(super) struct Script {
     pub text: String,
 }
 
-/// A statement of a script that is about one table.
+/// What a statement of a script does.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// It defines a table, or a part of one.
+    Table,
+    /// It defines a type, a sequence or an extension, which any table may use.
+    Shared,
+    Rows,
+    /// It sets a sequence.
+    Sequence,
+    Drop,
+}
+
+/// A statement of a script that is about one table, type or sequence.
 struct Part<'a> {
     script: &'a Script,
     /// Where its script has it.
@@ -29,15 +44,17 @@ struct Part<'a> {
     /// In lower case, as are `parents`.
     table: String,
     parents: Vec<String>,
-    is_definition: bool,
+    purpose: Purpose,
 }
 
 pub(super) struct Schema {
-    /// With the dump's rows.
-    pub mysql: Mysql,
+    /// With the dump's rows. It checks no foreign key.
+    pub server: SqlServer,
     pub tables: Vec<TableInfo>,
     /// Each definition, after its table's name in lower case.
-    definitions: Vec<(String, String)>,
+    definitions: Vec<(String, Purpose, String)>,
+    /// The words of the log's statements.
+    words: BTreeSet<String>,
     pub triggers: Vec<Trigger>,
     /// What was done about each of the [`ODDITIES`] that a table has, after its name in lower case.
     pub notes: BTreeSet<(String, &'static str)>,
@@ -69,7 +86,7 @@ impl Part<'_> {
     fn simplify(&mut self) -> Option<&'static str> {
         static PATTERNS: LazyLock<[Regex; ODDITIES.len()]> =
             LazyLock::new(|| ODDITIES.map(|(oddity, ..)| pattern(oddity)));
-        let own = if self.is_definition {
+        let own = if self.purpose == Purpose::Table {
             ODDITIES.len()
         } else {
             1
@@ -105,26 +122,39 @@ fn triggers(script: &Script) -> Vec<Trigger> {
     all.collect()
 }
 
-fn parts(script: &Script) -> Vec<Part<'_>> {
+fn purpose(statement: &str) -> Option<(Purpose, &str)> {
     static ABOUT: LazyLock<Regex> = LazyLock::new(|| {
         let verbs = r"create\s+table(?:\s+if\s+not\s+exists)?|alter\s+table|create\s+(?:unique\s+)?index\s+\S+\s+on";
         pattern(&format!(
             r"(?i)^(?:({verbs})|(?:insert|replace)(?:\s+ignore)?\s+into|update|delete\s+from|(drop\s+table)(?:\s+if\s+exists)?)\s+{NAME}"
         ))
     });
+    let about = ABOUT.captures(statement)?;
+    let purpose = match (about.get(1), about.get(2)) {
+        (Some(_), _) => Purpose::Table,
+        (_, Some(_)) => Purpose::Drop,
+        _ => Purpose::Rows,
+    };
+    Some((purpose, about.get(3)?.as_str()))
+}
+
+fn parts(script: &Script, dialect: Dialect) -> Vec<Part<'_>> {
     static PARENT: LazyLock<Regex> =
         LazyLock::new(|| pattern(&format!(r"(?i)\breferences\s+{NAME}")));
     let mut parts: Vec<Part<'_>> = Vec::new();
-    for text in Statement::split(&script.text) {
-        let Some(about) = ABOUT.captures(text) else {
+    for text in dialect.split(&script.text) {
+        let about = match dialect {
+            Dialect::Mysql => purpose(text),
+            Dialect::Postgresql => dump::purpose(text),
+        };
+        let Some((purpose, table)) = about.map(|(purpose, name)| (purpose, name.to_lowercase())) else {
             continue;
         };
-        let (table, is_definition) = (about[3].to_lowercase(), about.get(1).is_some());
-        if about.get(2).is_some() {
+        if purpose == Purpose::Drop {
             parts.retain(|part| part.table != table);
             continue;
         }
-        let parents = PARENT.captures_iter(text).filter(|_| is_definition);
+        let parents = PARENT.captures_iter(text).filter(|_| purpose == Purpose::Table);
         let parents = parents.map(|found| found[1].to_lowercase()).collect();
         parts.push(Part {
             script,
@@ -132,7 +162,7 @@ fn parts(script: &Script) -> Vec<Part<'_>> {
             text: text.into(),
             table,
             parents,
-            is_definition,
+            purpose,
         });
     }
     parts
@@ -141,8 +171,10 @@ fn parts(script: &Script) -> Vec<Part<'_>> {
 impl Schema {
     /// Loads the tables whose names are among `words`, and their parents. Others may be outside the
     /// model, and cost nothing.
-    pub fn load(scripts: &[Script], words: &BTreeSet<String>) -> Result<Schema, Error> {
-        let mut parts: Vec<_> = scripts.iter().flat_map(parts).collect();
+    pub fn load(dialect: Dialect, scripts: &[Script], words: &BTreeSet<String>) -> Result<Schema, Error> {
+        let all = scripts.iter().flat_map(|script| parts(script, dialect));
+        let (sequences, mut parts): (Vec<_>, Vec<_>) = all.partition(|part| part.purpose == Purpose::Sequence);
+        let is_mysql = dialect == Dialect::Mysql;
         let mut needed = words.clone();
         loop {
             let used = parts.iter().filter(|part| needed.contains(&part.table));
@@ -162,36 +194,52 @@ impl Schema {
             {
                 created.insert(part.table.clone());
             }
-            needed.contains(&part.table) && created.contains(&part.table)
+            (needed.contains(&part.table) || part.purpose == Purpose::Shared) && created.contains(&part.table)
         });
         let mut notes = BTreeSet::new();
-        for rows in parts.iter_mut().filter(|part| !part.is_definition) {
+        for rows in parts.iter_mut().filter(|part| is_mysql && part.purpose == Purpose::Rows) {
             notes.extend(rows.simplify().map(|note| (rows.table.clone(), note)));
         }
-        let mysql = loop {
+        let server = loop {
             let texts = parts.iter().map(|part| &*part.text);
-            let error = match Mysql::with_setup(std::iter::once(NO_FOREIGN_KEY_CHECKS).chain(texts))
-            {
-                Ok(mysql) => break mysql,
+            let first = if is_mysql { NO_FOREIGN_KEY_CHECKS } else { "" };
+            let error = match SqlServer::with_setup(dialect, std::iter::once(first).chain(texts)) {
+                Ok(server) => break server,
                 Err(error) => error,
             };
             let message = printable(&error.to_string());
             let part = (error.setup_index).and_then(|index| parts.get_mut(index.checked_sub(1)?));
             let part =
                 part.ok_or_else(|| Error::new(format!("cannot load the schema: {message}")))?;
-            let note = part.simplify().ok_or_else(|| part.refusal(&message))?;
+            let note = is_mysql.then(|| part.simplify()).flatten().ok_or_else(|| part.refusal(&message))?;
             notes.insert((part.table.clone(), note));
         };
-        let definitions = parts.into_iter().filter(|part| part.is_definition);
+        let tables = server.tables();
+        let mut database = Database::new(&match &server {
+            SqlServer::Postgresql(server) => server.without_foreign_keys().into(),
+            SqlServer::Mysql(_) => server.clone(),
+        });
+        // One of a table that is not loaded fails, and does no harm.
+        for sequence in sequences {
+            database.run(&sequence.text, Vec::new());
+        }
+        tables.iter().for_each(|table| database.count_past_ids(table));
+        let definitions = parts.into_iter().filter(|part| part.purpose != Purpose::Rows);
+        let triggers = if is_mysql { triggers } else { dump::triggers };
         Ok(Schema {
-            tables: mysql.tables(),
-            mysql,
+            tables,
+            server: database.into_server(),
             triggers: scripts.iter().flat_map(triggers).collect(),
             notes,
+            words: words.clone(),
             definitions: definitions
-                .map(|part| (part.table, part.text.replace('\r', "")))
+                .map(|part| (part.table, part.purpose, part.text.replace('\r', "")))
                 .collect(),
         })
+    }
+
+    pub fn quote(&self, name: &str) -> String {
+        self.server.dialect().quote(name)
     }
 
     pub fn table(&self, name: &str) -> Option<&TableInfo> {
@@ -205,14 +253,18 @@ impl Schema {
         table.columns.get(table.column(name)?)
     }
 
-    /// The statements that define these tables, in the order given.
+    /// The statements that define these tables, and the types and sequences that they use, in the order given.
     pub fn definitions_of(&self, tables: &[&TableInfo]) -> Vec<&str> {
         let is_wanted = |name: &str| tables.iter().any(|table| table.name.to_lowercase() == name);
-        let wanted = self
-            .definitions
-            .iter()
-            .filter(|(table, _)| is_wanted(table));
-        wanted.map(|(_, text)| text.trim_end_matches(';')).collect()
+        let own = self.definitions.iter().filter(|(table, ..)| is_wanted(table));
+        let own = String::from_iter(own.map(|(.., text)| text.to_lowercase() + " "));
+        let is_in_a_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let named = BTreeSet::from_iter(own.split(|letter| !is_in_a_name(letter)));
+        let wanted = self.definitions.iter().filter(|(name, purpose, text)| match purpose {
+            Purpose::Shared => named.contains(name.as_str()) || self.words.contains(name) || text.to_lowercase().contains(" extension "),
+            _ => is_wanted(name),
+        });
+        wanted.map(|(.., text)| text.trim_end_matches(';')).collect()
     }
 }
 

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Regex;
 use smol_str::SmolStr;
 
 use super::authors::Clues;
 use super::logs::{Begin, Event, Evidence, Format, Position, Record, isolation_in, pattern};
+use super::postgresql::locks;
 
 /// A connection that is silent for longer, outside a transaction, has ended its request.
 pub(super) const SILENCE_MICROS: i64 = 1_500_000;
@@ -74,7 +75,7 @@ enum Meaning {
     Chatter,
 }
 
-fn meaning(statement: &str) -> Meaning {
+fn meaning(statement: &str, format: Format) -> Meaning {
     static COMMENTS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(?s:\s|\(|/\*.*?\*/|(?:-- |#)[^\n]*\n)*"));
     static FROM: LazyLock<Regex> = LazyLock::new(|| {
@@ -82,7 +83,16 @@ fn meaning(statement: &str) -> Meaning {
             r"(?i-u)\bfrom\b\s*`?(dual\b|(information_schema|performance_schema|mysql|sys)`?\.)?",
         )
     });
-    static LOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)\b(get|release)_lock\b"));
+    static LOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)\b(get|release)_lock\b|\bpg_(try_)?advisory_(xact_)?(un)?lock(_shared)?\b"));
+    static CATALOG: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?i-u)\b(from|join)\s+"?(pg_\w+|information_schema)\b"#));
+    // What a function of the application's own does is unknown, so a call of it must not pass unseen.
+    static CALL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"(?i-u)^select\s+(?:\w+\.)?(pg_\w+|current_\w+|\w+val|set_config|version|now|\w+_timestamp|cast|exists",
+            r#"|coalesce|database|schema|user|last_insert_id|uuid\w*|gen_random_uuid|txid_\w+|to_reg\w+|(\w+|"\w+"))\s*\("#
+        ))
+    });
     static AUTOCOMMIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"autocommit *= *'?(\w+)"));
 
     let code = &statement[COMMENTS
@@ -93,14 +103,19 @@ fn meaning(statement: &str) -> Meaning {
         .next()
         .unwrap_or_default();
     let is_of_the_application =
-        || FROM.captures_iter(code).any(|from| from.get(1).is_none()) || LOCK.is_match(code);
+        || FROM.captures_iter(code).any(|from| from.get(1).is_none()) && !CATALOG.is_match(code) || LOCK.is_match(code)
+        || format != Format::General && CALL.captures(code).is_some_and(|call| call.get(2).is_some());
     match verb.to_lowercase().as_str() {
         "select" | "do" | "set" if is_of_the_application() => Meaning::Work,
-        "with" | "insert" | "update" | "delete" | "replace" | "call" | "lock" => Meaning::Work,
-        "begin" | "start" => Meaning::Event(Event::Begin(Begin::default())),
-        "commit" => Meaning::Event(Event::Commit),
+        "with" | "insert" | "update" | "delete" | "replace" | "merge" | "call" | "lock" => Meaning::Work,
+        "do" | "copy" if format == Format::Postgresql => Meaning::Work,
+        "begin" | "start" => Meaning::Event(Event::Begin(Begin {
+            isolation: isolation_in(code),
+            ..Begin::default()
+        })),
+        "commit" | "end" => Meaning::Event(Event::Commit),
         "rollback" if code.to_lowercase().contains(" to ") => Meaning::Work,
-        "rollback" => Meaning::Event(Event::Rollback),
+        "rollback" | "abort" => Meaning::Event(Event::Rollback),
         "create" | "alter" | "drop" => Meaning::Definition,
         "set" => {
             let code = code.to_lowercase();
@@ -109,7 +124,7 @@ fn meaning(statement: &str) -> Meaning {
             }
             let level = isolation_in(&code)
                 .filter(|_| code.contains("isolation") && !code.contains("global"));
-            let lasts = !code.contains("set transaction ");
+            let lasts = !code.contains("set transaction ") && !code.starts_with("set local");
             level.map_or(Meaning::Chatter, |level| Meaning::Isolation {
                 level,
                 lasts,
@@ -119,15 +134,31 @@ fn meaning(statement: &str) -> Meaning {
     }
 }
 
-/// A statement that takes or releases a named lock: `get` or `release`, the name, and the seconds to wait.
-pub(super) fn named_lock(statement: &str) -> Option<Captures<'_>> {
+/// A statement that takes or releases a lock which the database keeps by name.
+pub(super) struct NamedLock {
+    /// In the catalogue.
+    pub name: &'static str,
+    pub key: String,
+    pub takes: bool,
+    pub wait_seconds: Option<u64>,
+}
+
+pub(super) fn named_lock(statement: &str) -> Option<NamedLock> {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"(?is)^(?:\s|/\*.*?\*/)*(?:select|do)\s+(?:(?:coalesce|ifnull)\s*\(\s*)?",
             r#"(get|release)_lock\s*\(\s*['"](.*?)['"]\s*(?:,\s*(\d+))?"#
         ))
     });
-    NAMED.captures(statement)
+    let Some(found) = NAMED.captures(statement) else {
+        return locks::advisory(statement);
+    };
+    Some(NamedLock {
+        name: "named-lock",
+        key: found[2].to_owned(),
+        takes: found[1].eq_ignore_ascii_case("get"),
+        wait_seconds: found.get(3).and_then(|wait| wait.as_str().parse().ok()),
+    })
 }
 
 /// Equal for statements that differ only in their values. It is rough, and cheaper than a tokenizer.
@@ -178,7 +209,7 @@ impl Session {
     }
 
     fn work(&mut self, at: Position, statement: String) {
-        let named = named_lock(&statement).map(|found| found[1].eq_ignore_ascii_case("get"));
+        let named = named_lock(&statement).filter(|lock| lock.name != locks::OF_A_TRANSACTION).map(|lock| lock.takes);
         if let Some(since) = self.manual.filter(|_| self.depth == 0 && named.is_none()) {
             let is_fresh = at.time - since.time < SILENCE_MICROS && since.line > 0;
             self.begin(if is_fresh { since } else { at }, Begin::default());
@@ -246,19 +277,23 @@ impl Sessions {
         format: Format,
     ) {
         self.clues.add(format, &statement);
-        match meaning(&statement) {
+        match meaning(&statement, format) {
             Meaning::Work => {
                 self.statements += 1;
                 self.read_bytes += statement.len() + OVERHEAD_BYTES;
                 session.bytes += statement.len();
                 session.work(at, statement);
             }
+            // PostgreSQL only warns of it.
+            Meaning::Event(Event::Begin(_)) if session.depth > 0 && format == Format::Postgresql => {}
             Meaning::Event(Event::Begin(begin)) => {
                 if session.depth > 0 {
                     session.end(at, Event::Commit, format);
                 }
                 session.begin(at, begin);
             }
+            // PostgreSQL logs each BEGIN, and SQLAlchemy and others end what they have not begun.
+            Meaning::Event(_) if session.depth == 0 && format == Format::Postgresql => {}
             Meaning::Event(ending) => session.end(at, ending, format),
             Meaning::Autocommit(is_on) => {
                 if is_on && session.depth > 0 {
@@ -271,7 +306,11 @@ impl Sessions {
             Meaning::Isolation {
                 level,
                 lasts: false,
-            } => session.next_isolation = Some(level),
+            } => match session.records.last_mut() {
+                // In PostgreSQL it follows the BEGIN.
+                Some((_, Event::Begin(begin))) => begin.isolation = Some(level),
+                _ => session.next_isolation = Some(level),
+            },
             Meaning::Definition if self.kept_bytes < WHOLE_BYTES => {
                 self.kept_bytes += statement.len() + OVERHEAD_BYTES;
                 self.definitions.push((at, statement));

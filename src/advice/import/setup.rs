@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use locklab_models::servers::mysql::{Row, TableInfo, Value, Verb};
+use locklab_models::servers::database::{Dialect, Row, TableInfo, Value, Verb};
 use smol_str::SmolStr;
 
 use super::dataflow::{Flow, Term};
@@ -14,6 +14,7 @@ use super::missing::values_by_column;
 use super::outline::Role;
 use super::overview::Overview;
 use super::play::{self, Database};
+use super::postgresql::{dump, spelling};
 use super::schema::{NO_FOREIGN_KEY_CHECKS, Schema};
 use super::shape::Call;
 use super::steps::{GUESS, quoted, toml_value};
@@ -245,19 +246,30 @@ impl<'a> Setup<'a> {
         }
     }
 
+    /// PostgreSQL checks foreign keys in a set-up too, so there parents come first.
+    fn in_storing_order(&self) -> Vec<&(&'a TableInfo, Vec<Row>)> {
+        let (mut rest, mut order) = (Vec::from_iter(&self.tables), Vec::new());
+        while !rest.is_empty() && self.schema.server.dialect() == Dialect::Postgresql {
+            let awaits = |table: &TableInfo, other: &TableInfo| {
+                other.name != table.name && table.foreign_keys.iter().any(|key| key.parent == other.name)
+            };
+            let next = rest.iter().position(|(table, _)| !rest.iter().any(|(other, _)| awaits(table, other)));
+            order.push(rest.remove(next.unwrap_or(0)));
+        }
+        [order, rest].concat()
+    }
+
     /// A kind's key `setup`, for the rows that `common` lacks or has otherwise.
     pub fn written_after(&self, common: &Setup<'_>, overview: &Overview) -> String {
         let mut lines = Vec::from_iter(self.notes.iter().map(|note| printable(note)));
-        for (table, rows) in &self.tables {
+        for (table, rows) in self.in_storing_order() {
             let known = common
                 .tables
                 .iter()
                 .filter(|(own, _)| own.name == table.name);
             let known = Vec::from_iter(known.flat_map(|(_, rows)| rows));
             let new = Vec::from_iter(rows.iter().filter(|row| !known.contains(row)));
-            lines.extend(statement("REPLACE", table, &new, |value| {
-                overview.is_of_the_log(value)
-            }));
+            lines.extend(self.statements(true, table, &new, |value| overview.is_of_the_log(value)));
         }
         match lines.len() > self.notes.len() {
             true => format!("setup = [\n  {}\n]\n", lines.join("\n  ")),
@@ -269,7 +281,8 @@ impl<'a> Setup<'a> {
     pub fn written(&self, invented: &BTreeSet<SmolStr>) -> String {
         let tables: Vec<_> = self.tables.iter().map(|(table, _)| *table).collect();
         let mut lines = Vec::new();
-        if tables.iter().any(|table| !table.foreign_keys.is_empty()) {
+        let is_mysql = self.schema.server.dialect() == Dialect::Mysql;
+        if is_mysql && tables.iter().any(|table| !table.foreign_keys.is_empty()) {
             lines.push(format!("{},", quoted(NO_FOREIGN_KEY_CHECKS)));
         }
         for (name, note) in &self.schema.notes {
@@ -282,21 +295,19 @@ impl<'a> Setup<'a> {
                 )));
             }
         }
-        let definitions = self.schema.definitions_of(&tables);
-        lines.extend(
-            definitions
-                .into_iter()
-                .map(|text| format!("{},", quoted(text))),
-        );
-        for (table, rows) in self.tables.iter().filter(|(_, rows)| !rows.is_empty()) {
+        let definitions = self.schema.definitions_of(&tables).into_iter();
+        let (last, first): (Vec<_>, Vec<_>) = definitions.partition(|text| !is_mysql && dump::adds_a_foreign_key(text));
+        lines.extend(first.into_iter().map(line));
+        for (table, rows) in self.in_storing_order().into_iter().filter(|(_, rows)| !rows.is_empty()) {
             if invented.contains(&table.name) {
                 lines.push(printable(&format!(
                     "{GUESS}rows of {} that the log uses and the schema lacks are made up.",
                     table.name
                 )));
             }
-            lines.extend(statement("INSERT", table, &Vec::from_iter(rows), |_| false));
+            lines.extend(self.statements(false, table, &Vec::from_iter(rows), |_| false));
         }
+        lines.extend(last.into_iter().map(line));
         let mut text = String::new();
         if !lines.is_empty() {
             text += &format!("setup = [\n  {}\n]\n", lines.join("\n  "));
@@ -313,42 +324,41 @@ impl<'a> Setup<'a> {
         }
         text
     }
+
+    /// The lines that store these rows, if there are any. A time that `is_now` differs in each recording.
+    fn statements(&self, replaces: bool, table: &TableInfo, rows: &[&Row], is_now: impl Fn(&Value) -> bool) -> Vec<String> {
+        let (schema, dialect) = (self.schema, self.schema.server.dialect());
+        let stored = || table.columns.iter().enumerate().filter(|(_, column)| !column.is_computed);
+        let names = Vec::from_iter(stored().map(|(_, column)| schema.quote(&column.name))).join(", ");
+        let tuple = |row: &&Row| {
+            let values = stored().map(|(nth, column)| match (dialect, uuid(&row[nth])) {
+                (Dialect::Postgresql, _) if is_now(&row[nth]) => "now()".to_owned(),
+                (Dialect::Postgresql, _) => spelling::literal(&row[nth], Some(column.kind)),
+                (_, Some(uuid)) if column.is_uuid => format!("UUID_TO_BIN({uuid})"),
+                _ if is_now(&row[nth]) => "NOW(6)".to_owned(),
+                _ => literal(&row[nth]),
+            });
+            format!("({})", Vec::from_iter(values).join(", "))
+        };
+        let tuples = Vec::from_iter(rows.iter().map(tuple));
+        let between = if tuples.concat().len() > 80 { ",\n    " } else { ", " };
+        let (name, tuples) = (schema.quote(&table.name), tuples.join(between));
+        let text = match dialect {
+            _ if rows.is_empty() => return Vec::new(),
+            Dialect::Mysql if replaces => format!("REPLACE INTO {name} ({names}) VALUES {tuples}"),
+            Dialect::Mysql => format!("INSERT INTO {name} ({names}) VALUES {tuples}"),
+            Dialect::Postgresql => format!(
+                "INSERT INTO {name} ({names}) {}VALUES {tuples}{}",
+                if table.auto_increment.is_some() { "OVERRIDING SYSTEM VALUE " } else { "" },
+                if replaces { dump::replacing(table) } else { String::new() }
+            ),
+        };
+        let all = std::iter::once(text).chain(dump::sequence_past_ids(&schema.server, table));
+        all.map(|text| line(&text)).collect()
+    }
 }
 
-/// The line that stores these rows, if there are any. A time that `is_now` differs in each recording.
-fn statement(
-    verb: &str,
-    table: &TableInfo,
-    rows: &[&Row],
-    is_now: impl Fn(&Value) -> bool,
-) -> Option<String> {
-    let stored = || {
-        table
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| !column.is_computed)
-    };
-    let names = Vec::from_iter(stored().map(|(_, column)| format!("`{}`", column.name)));
-    let tuple = |row: &&Row| {
-        let values = stored().map(|(nth, column)| match uuid(&row[nth]) {
-            Some(uuid) if column.is_uuid => format!("UUID_TO_BIN({uuid})"),
-            _ if is_now(&row[nth]) => "NOW(6)".to_owned(),
-            _ => literal(&row[nth]),
-        });
-        format!("({})", Vec::from_iter(values).join(", "))
-    };
-    let tuples = Vec::from_iter(rows.iter().map(tuple));
-    let between = if tuples.concat().len() > 80 {
-        ",\n    "
-    } else {
-        ", "
-    };
-    let text = format!(
-        "{verb} INTO `{}` ({}) VALUES {}",
-        table.name,
-        names.join(", "),
-        tuples.join(between)
-    );
-    (!rows.is_empty()).then(|| format!("{},", quoted(&text)))
+/// A statement as an element of `setup`.
+fn line(statement: &str) -> String {
+    format!("{},", quoted(statement))
 }

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use locklab_models::servers::mysql::{Row, Rows, Statement, Value, Verb};
+use locklab_models::servers::database::{Dialect, Row, Rows, Statement, Value, Verb};
 use regex::{Captures, Regex};
 use smol_str::SmolStr;
-use sqlparser::dialect::MySqlDialect;
 use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use super::authors::method_in;
 use super::logs::{Position, pattern};
 use super::outline::Outline;
+use super::postgresql::{locks, spelling};
 use super::schema::Schema;
 use super::values;
 use crate::advice::sql::Sql;
@@ -21,6 +21,9 @@ use crate::base::text::printable;
 
 /// Each is kept for good, so a log of ever new statements must not make them without end.
 const SHAPES_MAX: usize = 20_000;
+
+/// The `wait_seconds` of a wait with no limit.
+pub(super) const FOR_EVER: u64 = u64::MAX;
 
 /// A lock of the catalogue, as a log shows it.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +79,23 @@ pub(super) struct Call {
 impl Call {
     pub fn outline(&self) -> &Outline {
         &self.shape.outline
+    }
+
+    /// Whose SQL it is, if it is SQL.
+    pub fn dialect(&self) -> Option<Dialect> {
+        match self.shape.form {
+            Form::Sql(_, statement) => Some(statement.dialect()),
+            _ => None,
+        }
+    }
+
+    /// How many rows a write found.
+    pub fn matched(&self) -> Option<u64> {
+        match &self.outcome {
+            Outcome::Written { matched, .. } => Some(*matched),
+            Outcome::Read(rows) => Some(rows.len() as u64),
+            Outcome::Unknown | Outcome::Failed => None,
+        }
     }
 
     pub fn writes(&self) -> bool {
@@ -179,15 +199,15 @@ impl<'a> Shapes<'a> {
     }
 
     pub fn sql(&mut self, statement: &str) -> Result<Call, String> {
-        let (text, values, method) = without_values(statement)?;
-        let schema = self.schema;
+        let (schema, dialect) = (self.schema, self.schema.server.dialect());
+        let (text, values, method) = without_values(statement, dialect)?;
         let mut call = self.call(text, values, |text| {
-            let statement = Statement::parse(text).map_err(|error| error.to_string())?;
-            schema
-                .mysql
-                .check(statement)
-                .map_err(|error| error.to_string())?;
-            let sql = Sql::parse(text).filter(|_| statement.verb() != Verb::Other);
+            let statement = dialect.statement(text).map_err(|error| error.to_string())?;
+            schema.server.check(statement).map_err(|error| error.to_string())?;
+            let sql = match dialect {
+                Dialect::Mysql => Sql::parse(text).filter(|_| statement.verb() != Verb::Other),
+                Dialect::Postgresql => locks::tree(text),
+            };
             let sql = sql.ok_or("a step runs SELECT, INSERT, UPDATE or DELETE")?;
             let outline = Outline::of_sql(&sql, statement, schema);
             Ok((Form::Sql(Box::new(sql), statement), outline))
@@ -196,6 +216,11 @@ impl<'a> Shapes<'a> {
             *value = values::uuid(value)
                 .filter(|_| *is_uuid)
                 .unwrap_or(value.clone());
+        }
+        if dialect == Dialect::Postgresql {
+            for (value, role) in call.values.iter_mut().zip(&call.shape.outline.holes) {
+                *value = spelling::typed(value, role.column().map(|column| column.kind));
+            }
         }
         Ok(Call { method, ..call })
     }
@@ -342,7 +367,7 @@ fn text_value(text: &str) -> Value {
     ISO.replace(text, "$1 $2").as_ref().into()
 }
 
-fn is_word(token: Option<&Token>, words: &[&str]) -> bool {
+pub(super) fn is_word(token: Option<&Token>, words: &[&str]) -> bool {
     matches!(token, Some(Token::Word(word))
         if word.quote_style.is_none() && words.iter().any(|known| word.value.eq_ignore_ascii_case(known)))
 }
@@ -373,15 +398,24 @@ fn is_grammar(before: &[Token]) -> bool {
 }
 
 /// A statement's shape, its values, and the method that a comment in it names.
-fn without_values(statement: &str) -> Result<(String, Vec<Value>, Option<SmolStr>), String> {
+fn without_values(statement: &str, dialect: Dialect) -> Result<(String, Vec<Value>, Option<SmolStr>), String> {
     static SHARE_MODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\block in share mode\b"));
     static INTO: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)^(insert(?: ignore)?|replace) (?:into )?"));
-    let tokens = Tokenizer::new(&MySqlDialect {}, statement).tokenize();
+    let is_postgresql = dialect == Dialect::Postgresql;
+    let statement = if is_postgresql { spelling::with_lists(statement) } else { statement.into() };
+    let tokens = Tokenizer::new(dialect.grammar(), &statement).tokenize();
     let tokens = tokens.map_err(|error| format!("cannot read this SQL: {}", error.message))?;
     let (mut text, mut values, mut before) = (String::new(), Vec::new(), Vec::<Token>::new());
     let mut method = None;
-    for token in tokens {
+    for mut token in tokens {
+        // A bound LIMIT is logged as text.
+        if let Token::SingleQuotedString(digits) = &token
+            && is_word(before.last(), &["LIMIT", "OFFSET", "FIRST"])
+            && digits.parse::<u64>().is_ok()
+        {
+            token = Token::Number(digits.clone(), false);
+        }
         if let Token::Whitespace(Whitespace::MultiLineComment(comment)) = &token {
             method = method.or_else(|| method_in(comment));
         }
@@ -395,10 +429,11 @@ fn without_values(statement: &str) -> Result<(String, Vec<Value>, Option<SmolStr
             Token::Placeholder(_) | Token::Colon => {
                 return Err("its values are not in the log".to_owned());
             }
-            _ if is_grammar(&before) => None,
+            _ if is_grammar(&before) || is_postgresql && spelling::is_grammar(&before) => None,
             Token::Number(digits, _) => digits.parse().ok().map(values::of_number),
             Token::SingleQuotedString(quoted)
             | Token::DoubleQuotedString(quoted)
+            | Token::EscapedStringLiteral(quoted)
             | Token::NationalStringLiteral(quoted) => Some(text_value(quoted)),
             Token::HexStringLiteral(digits) => {
                 values::from_hex(digits).map(|bytes| bytes.as_str().into())
@@ -442,7 +477,9 @@ fn without_values(statement: &str) -> Result<(String, Vec<Value>, Option<SmolStr
         match (value, &token) {
             (None, _) => text.push_str(&token.to_string()),
             (Some(value), _) => {
-                text.push_str(&format!(":p{} ", values.len()));
+                let is_boolean = is_postgresql && is_word(Some(&token), &["TRUE", "FALSE"]);
+                let cast = if is_boolean { spelling::AS_BOOLEAN } else { "" };
+                text.push_str(&format!(":p{}{cast} ", values.len()));
                 values.push(value);
             }
         }
@@ -461,6 +498,7 @@ mod tests {
     fn values_leave_their_statement_and_grammar_stays() {
         let (text, values, _) = without_values(
             "/* a */ update t set a=-5, b=null, c=c - 2.50,d=_binary'x''y' where e is not null\r\n and f=now(6) limit 2;",
+            Dialect::Mysql,
         )
         .unwrap();
         assert_eq!(

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use locklab_models::servers::mysql::Verb;
+use locklab_models::servers::database::{ColumnKind, Dialect, Verb};
 use regex::{Captures, Regex};
 use sqlparser::ast::{self, Expr, GroupByExpr, Ident, SelectItem};
 
@@ -11,6 +11,7 @@ use super::dataflow::{Flow, Term};
 use super::doubts::Changes;
 use super::logs::pattern;
 use super::outline::Role;
+use super::postgresql::{locks, spelling};
 use super::values::is_uuid;
 use crate::advice::sql::{self, Sql};
 
@@ -48,6 +49,22 @@ pub(super) fn operand(flow: &Flow<'_>, call: usize, hole: usize) -> String {
     }
 }
 
+/// The same in PostgreSQL, with the `cast` that follows the hole.
+fn typed_operand(flow: &Flow<'_>, call: usize, hole: usize, cast: &str) -> String {
+    let column = flow.kind.calls()[call].outline().holes[hole].column();
+    let is_boolean = cast == spelling::AS_BOOLEAN;
+    let kind = if is_boolean { Some(ColumnKind::Flag) } else { column.map(|column| column.kind) };
+    let (written, is_typed) = match &flow.terms[call][hole] {
+        Term::Constant(value) => (spelling::literal(value, kind), true),
+        _ => (spelling::with_clock(&operand(flow, call, hole)), column.is_some()),
+    };
+    match cast {
+        _ if cast.is_empty() || is_boolean && is_typed => written,
+        _ if written.contains([' ', '-']) && !written.starts_with(['\'', '(']) => format!("({written}){cast}"),
+        _ => written + cast,
+    }
+}
+
 /// `names` has a variable's name for each result that is used.
 pub(super) fn written(
     flow: &Flow<'_>,
@@ -56,8 +73,9 @@ pub(super) fn written(
     names: &[Option<String>],
     changes: &Changes,
 ) -> String {
-    static HOLE: LazyLock<Regex> = LazyLock::new(|| pattern(r":p(\d{1,4})\b"));
-    let (outline, mut sql) = (flow.kind.calls()[call].outline(), sql.clone());
+    static HOLE: LazyLock<Regex> = LazyLock::new(|| pattern(r":p(\d{1,4})\b(::\w*)?"));
+    let own = flow.kind.calls()[call];
+    let (outline, dialect, mut sql) = (own.outline(), own.dialect().unwrap_or_default(), sql.clone());
     let before = sql.to_string();
     if let ast::Statement::Update(update) = &mut sql.0 {
         let idle = Vec::from_iter(
@@ -68,7 +86,7 @@ pub(super) fn written(
         (update.assignments).retain(|one| {
             !idle
                 .iter()
-                .any(|hole| sql::variable(&one.value) == Some(hole))
+                .any(|hole| sql::variable(sql::uncast(&one.value)) == Some(hole))
         });
     }
     // With fewer columns another index may cover a search, which changes what it locks.
@@ -80,12 +98,17 @@ pub(super) fn written(
         .split("ORDER BY ")
         .skip(1)
         .any(|rest| rest.starts_with(char::is_numeric));
-    if let Some(select) = sql.select_mut() {
+    let is_plain = sql.select().is_none_or(|select| {
+        select.distinct.is_none()
+            && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
+            && select.having.is_none()
+    });
+    if let Some(items) = sql.results_mut() {
         let mut idle = Vec::new();
         for (output, name) in outline.outputs.iter().zip(names) {
             // ORDER BY may name the alias that the item has now.
             let is_free = |nth: &usize| {
-                matches!(select.projection[*nth], SelectItem::UnnamedExpr(_))
+                matches!(items[*nth], SelectItem::UnnamedExpr(_))
                     || before.matches(output.label.as_str()).count() == 1
             };
             let place = output.item.filter(is_free);
@@ -98,29 +121,32 @@ pub(super) fn written(
             };
             let alias =
                 match sqlparser::keywords::ALL_KEYWORDS.contains(&name.to_uppercase().as_str()) {
-                    true => Ident::with_quote('`', name),
+                    true => Ident::new(dialect.quote(name)),
                     false => Ident::new(name),
                 };
             let expr = Expr::Identifier(Ident::new(&output.expression));
             match (place, SelectItem::ExprWithAlias { expr, alias }) {
                 _ if output.label.eq_ignore_ascii_case(name) => {}
-                (Some(nth), item) => select.projection[nth] = item,
-                (None, item) => select.projection.push(item),
+                (Some(nth), item) => items[nth] = item,
+                (None, item) => items.push(item),
             }
         }
-        let is_plain = select.distinct.is_none()
-            && matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty())
-            && select.having.is_none();
-        let count = select.projection.len();
+        let count = items.len();
         if is_plain && keeps_its_locks && !is_ordered_by_place && count > COLUMNS_TO_KEEP_ALL {
             for nth in idle.into_iter().rev().take(count - 1) {
-                select.projection.remove(nth);
+                items.remove(nth);
             }
         }
     }
-    let text = sql.to_string();
+    let mut text = sql.to_string();
+    if dialect == Dialect::Postgresql {
+        text = locks::with_clauses_of(&own.shape.text, &text);
+    }
     let filled = HOLE.replace_all(&text, |found: &Captures<'_>| match found[1].parse() {
-        Ok(hole) if hole < outline.holes.len() => operand(flow, call, hole),
+        Ok(hole) if hole < outline.holes.len() => match dialect {
+            Dialect::Mysql => operand(flow, call, hole),
+            Dialect::Postgresql => typed_operand(flow, call, hole, found.get(2).map_or("", |cast| cast.as_str())),
+        },
         _ => found[0].to_owned(),
     });
     filled.into_owned()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use locklab_models::servers::mysql::{Value, Verb};
+use locklab_models::servers::database::{Dialect, Value, Verb};
 
 use super::dataflow::{Flow, Term};
 use super::doubts::{self, Changes, Doubt};
@@ -10,7 +10,7 @@ use super::guards::{Guards, IF_MATCHED};
 use super::inputs::Inputs;
 use super::logs::{Begin, Evidence};
 use super::recording::Recording;
-use super::shape::{Form, LockKind, filled};
+use super::shape::{FOR_EVER, Form, LockKind, filled};
 use super::statements::{self, idle_holes, operand};
 use super::timeline::Action;
 use super::variables::{Origin, Pick};
@@ -169,7 +169,10 @@ impl Writer<'_> {
         }
         let time =
             |millis| quoted(&humantime::format_duration(Duration::from_millis(millis)).to_string());
-        let wait = time(kind.wait_seconds.unwrap_or(10).min(3600) * 1000);
+        let wait = match kind.wait_seconds {
+            Some(FOR_EVER) => quoted("forever"),
+            seconds => time(seconds.unwrap_or(10).min(3600) * 1000),
+        };
         let lease = kind
             .lease_millis
             .map(|lease| format!(", lease = {}", time(lease)));
@@ -185,6 +188,11 @@ impl Writer<'_> {
         for guess in &self.flow.guesses[nth] {
             self.guess(guess);
         }
+        let generated = self.used(Origin::Generated { call: nth }).filter(|_| call.outline().verb == Verb::Insert).map(str::to_owned);
+        let returned_key = call.outline().returned_key.filter(|_| generated.is_some());
+        let variables = &self.flow.variables;
+        let returned = returned_key.and_then(|key| variables.find(Origin::Output { call: nth, nth: key }));
+        let returned = returned.map(|variable| &variables.all[variable].name);
         let keys = match &call.shape.form {
             Form::Sql(sql, _) => {
                 let picks = self.picks(nth);
@@ -193,6 +201,7 @@ impl Writer<'_> {
                         *own == output || matches!(row, Pick::Written { key, .. } if *key == output)
                     };
                     match picks.is_empty() {
+                        true if returned_key == Some(output) => returned.cloned(),
                         true => self
                             .used(Origin::Output {
                                 call: nth,
@@ -219,26 +228,26 @@ impl Writer<'_> {
             Form::LeftOut => String::new(),
         };
         self.step(keys, doubt);
-        let generated = self.used(Origin::Generated { call: nth });
-        if let Some(name) = generated.filter(|_| call.outline().verb == Verb::Insert) {
-            self.step(
-                format!("set = {{ {} = \":generated_key\" }}", key(name)),
-                None,
-            );
+        if let Some(name) = generated {
+            let source = returned.map_or("generated_key", String::as_str);
+            self.step(format!("set = {{ {} = \":{source}\" }}", key(&name)), None);
         }
         self.pick_rows(nth);
     }
 
-    fn begin(&mut self, begin: &Begin, is_inner: bool) {
+    fn begin(&mut self, begin: &Begin, is_inner: bool, recording: &Recording) {
         let doubt = match begin.evidence {
             Evidence::Nothing => Some(Doubt::of(
                 "the log shows no transactions. Set org.springframework.orm.jpa.JpaTransactionManager to DEBUG",
             )),
             _ if begin.isolation.is_some() => None,
-            _ => Some(Doubt::or(
+            _ if recording.schema.server.dialect() == Dialect::Mysql => Some(Doubt::or(
                 "the isolation level",
                 "isolation = \"read-committed\"",
             )),
+            // PostgreSQL's own log has each level that a client sets.
+            _ => (recording.formats.iter().any(|format| format.is_the_applications()))
+                .then(|| Doubt::or("the isolation level", "isolation = \"repeatable-read\"")),
         };
         if begin.evidence != Evidence::BothEnds {
             self.guess("a transaction begins here. The log does not show it.");
@@ -348,7 +357,7 @@ pub(super) fn table(
     for op in kind.ops() {
         match &op.action {
             Action::Begin(begin) => {
-                writer.begin(begin, depth > 0);
+                writer.begin(begin, depth > 0, recording);
                 depth += 1;
             }
             Action::Commit | Action::Rollback => {

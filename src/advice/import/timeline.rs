@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::logs::{Begin, Event, Position, pattern};
+use super::postgresql::locks::OF_A_TRANSACTION;
 use super::sessions::{Burst, named_lock};
 use super::shape::{Call, LockKind, Shapes, Unusable};
 
@@ -61,30 +62,43 @@ pub(super) fn resolve(
     let mut ops: Vec<Op> = Vec::new();
     // Each with its name, and the place in `ops` where it was asked for.
     let mut asked: Vec<(String, usize, Op)> = Vec::new();
+    // The locks that end with the open transaction, if there is one.
+    let mut until_its_end: Option<Vec<Call>> = None;
     for (at, event) in burst.records {
+        if let Event::Begin(_) | Event::Commit | Event::Rollback = event {
+            let next = matches!(event, Event::Begin(_)).then(Vec::new);
+            let held = std::mem::replace(&mut until_its_end, next).unwrap_or_default();
+            ops.extend(held.into_iter().rev().map(|lock| Op { at, action: Action::Unlock(lock) }));
+        }
         let action = match event {
             Event::Begin(begin) => Action::Begin(begin),
             Event::Commit => Action::Commit,
             Event::Rollback => Action::Rollback,
             Event::Sql(ref text) if let Some(named) = named_lock(text) => {
+                let kind = LockKind {
+                    name: named.name,
+                    lease_millis: None,
+                    wait_seconds: named.wait_seconds,
+                    may_have_a_lease: false,
+                };
+                if named.name == OF_A_TRANSACTION {
+                    if let (Some(held), Ok(lock)) = (&mut until_its_end, shapes.lock(kind, &named.key))
+                        && !held.iter().any(|own| own.is_like(&lock) && own.values == lock.values)
+                    {
+                        held.push(lock.clone());
+                        ops.push(Op { at, action: Action::Lock(lock) });
+                    }
+                    continue;
+                }
                 let earlier = asked
                     .iter()
-                    .position(|(name, ..)| *name == named[2])
+                    .position(|(name, ..)| *name == named.key)
                     .map(|nth| asked.remove(nth));
-                if named[1].eq_ignore_ascii_case("get") {
-                    let wait_seconds = named.get(3).and_then(|wait| wait.as_str().parse().ok());
-                    let lock = shapes.lock(
-                        LockKind {
-                            name: "named-lock",
-                            lease_millis: None,
-                            wait_seconds,
-                            may_have_a_lease: false,
-                        },
-                        &named[2],
-                    );
+                if named.takes {
+                    let lock = shapes.lock(kind, &named.key);
                     asked.extend(lock.map(|lock| {
                         (
-                            named[2].to_owned(),
+                            named.key,
                             ops.len(),
                             Op {
                                 at,
@@ -117,7 +131,7 @@ pub(super) fn resolve(
             Event::Sql(text) => match shapes.sql(&text) {
                 Ok(call) => Action::Call(call),
                 Err(cause) => {
-                    let writes = !READ.is_match(&text);
+                    let writes = !READ.is_match(&text) || !text.to_lowercase().contains("from");
                     unusable.push(Unusable {
                         at,
                         text,

@@ -65,7 +65,7 @@ pub(super) fn from_hex(digits: &str) -> Option<String> {
     Some(text_of_bytes(&bytes?))
 }
 
-fn hex(text: &str) -> String {
+pub(super) fn hex(text: &str) -> String {
     String::from_iter(bytes_of_text(text).iter().map(|byte| format!("{byte:02x}")))
 }
 

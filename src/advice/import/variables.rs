@@ -276,7 +276,7 @@ impl Variables {
             }
             Origin::Generated { .. } => match call.outcome {
                 Outcome::Written { generated_key, .. } => generated_key.map(Value::Int),
-                _ => None,
+                _ => call.output(call.outline().returned_key?).cloned(),
             },
             Origin::Input { hole, .. } => Some(call.values[hole].clone()),
             Origin::Change {

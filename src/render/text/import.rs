@@ -12,6 +12,7 @@ impl fmt::Display for Imported {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let formats = self.formats.iter().map(|format| match format {
             Format::General => "MySQL's general log",
+            Format::Postgresql => "PostgreSQL's log",
             Format::Monitor => "Redis's MONITOR",
             Format::P6spy => "p6spy's log",
             Format::Hibernate => "Hibernate's log",

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use locklab_models::servers::mysql::Value;
 use regex::{Captures, Regex};
 
+use super::super::values::hex;
 use super::{
     Begin, Event, Flaw, Parser, Record, append, begin_in, begins_an_entry, pattern, record,
     thread_in, time_in, without_stray_lines,
@@ -41,7 +42,8 @@ struct Thread {
     statement: Option<Record>,
     /// How many values it takes. Hibernate 5 logs none for a LIMIT.
     taken: usize,
-    values: Vec<Value>,
+    /// As SQL writes them.
+    values: Vec<String>,
     is_sent: bool,
     /// A commit is logged before its flush, so it waits here for the writes that follow.
     commit: Option<Record>,
@@ -62,15 +64,17 @@ pub(super) struct Hibernate {
     has_bound: bool,
 }
 
-fn value(kind: &str, text: &str) -> Value {
+fn literal(kind: &str, text: &str) -> String {
     let is_number = ["INT", "NUMERIC", "DECIMAL", "DOUBLE", "FLOAT", "REAL"]
         .iter()
         .any(|part| kind.contains(part));
     match text {
-        "null" | "<null>" => Value::Null,
-        "true" | "false" if !kind.contains("CHAR") => (text == "true").into(),
-        _ if is_number && let Ok(number) = text.parse() => Value::Decimal(number),
-        _ => text.into(),
+        "null" | "<null>" => Value::Null.to_string(),
+        "true" | "false" if !kind.contains("CHAR") => text.to_owned(),
+        _ if is_number && let Ok(number) = text.parse() => Value::Decimal(number).to_string(),
+        // The two databases read a backslash alike only in hexadecimal digits.
+        _ if text.contains('\\') => format!("x'{}'", hex(text)),
+        _ => format!("'{}'", text.replace('\'', "''")),
     }
 }
 
@@ -82,7 +86,7 @@ impl Thread {
         };
         if let Event::Sql(text) = &mut record.event {
             let (mut values, has_limits) = (self.values.iter(), self.values.len() == self.taken);
-            let mut next = || values.next().map_or("?".to_owned(), Value::to_string);
+            let mut next = || values.next().map_or("?".to_owned(), String::clone);
             let filled = PLACEHOLDER.replace_all(text, |found: &Captures<'_>| match &found[0] {
                 quoted if !quoted.ends_with('?') => quoted.to_owned(),
                 marks if has_limits || marks == "?" => {
@@ -157,7 +161,7 @@ impl Hibernate {
             (thread.values, thread.is_sent) = (Vec::new(), thread.taken == 0);
         }
         if thread.values.len() < thread.taken {
-            thread.values.push(value(part(&[2, 4]), part(&[5, 6])));
+            thread.values.push(literal(part(&[2, 4]), part(&[5, 6])));
             thread.send_if_bound(out);
         }
     }

@@ -5,6 +5,7 @@ mod hibernate;
 mod json;
 mod monitor;
 mod p6spy;
+mod postgresql;
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -34,6 +35,8 @@ const LINES_TO_TELL: usize = 200;
 pub enum Format {
     /// MySQL's general query log.
     General,
+    /// PostgreSQL's statement log: stderr, csvlog or jsonlog.
+    Postgresql,
     /// The output of Redis's MONITOR.
     Monitor,
     /// p6spy's, in one line or several.
@@ -105,9 +108,15 @@ trait Parser {
 }
 
 impl Format {
+    /// Whether the application wrote it, which does not see all that its driver and its pool send.
+    pub(super) fn is_the_applications(self) -> bool {
+        matches!(self, Format::P6spy | Format::Hibernate)
+    }
+
     fn of(line: &str) -> Option<Format> {
         let tests = [
             (Format::General, general::is_own as fn(&str) -> bool),
+            (Format::Postgresql, postgresql::is_own),
             (Format::Monitor, monitor::is_own),
             (Format::P6spy, p6spy::is_own),
             (Format::Hibernate, hibernate::is_own),
@@ -119,6 +128,7 @@ impl Format {
     fn parser(self) -> Box<dyn Parser> {
         match self {
             Format::General => Box::new(general::General::default()),
+            Format::Postgresql => Box::new(postgresql::ServerLog::default()),
             Format::Monitor => Box::new(monitor::MonitorLog::default()),
             Format::P6spy => Box::new(p6spy::P6spy::default()),
             Format::Hibernate => Box::new(hibernate::Hibernate::default()),
@@ -147,7 +157,7 @@ impl<R: BufRead> Lines<R> {
         }
         self.number += 1;
         let text = text_of_bytes(&self.bytes);
-        let text = json::as_plain(&text).unwrap_or(text);
+        let text = json::as_plain(&text).filter(|_| !postgresql::is_json(&text)).unwrap_or(text);
         let text = COLOUR.replace_all(text.trim_end_matches(['\r', '\n']), "");
         Ok(Some(text.into_owned()))
     }
@@ -223,8 +233,8 @@ fn unknown_format(path: &Path, first: Option<(u64, String)>) -> Error {
         return files::failed("import", path, "it is empty");
     };
     Error::new(format!(
-        "{}:{line}: neither this line nor a later one is from MySQL's general log, Hibernate's SQL log, \
-         p6spy or Redis's MONITOR: {}",
+        "{}:{line}: neither this line nor a later one is from MySQL's general log, PostgreSQL's \
+         statement log, Hibernate's SQL log, p6spy or Redis's MONITOR: {}",
         path.display(),
         printable(&text)
     ))
@@ -342,6 +352,7 @@ fn without_stray_lines(text: &str) -> &str {
     let mut heads = std::iter::once(text.len())
         .chain(ends)
         .take(STRAY_LINES_MAX);
-    let end = heads.find(|end| Sql::parse(&text[..*end]).is_some());
+    let end = heads.find(|end| {
+ let head = &text[..*end]; Sql::parse(head).or_else(|| super::postgresql::locks::tree(head)).is_some()});
     &text[..end.unwrap_or(text.len())]
 }
