@@ -566,11 +566,9 @@ impl<'a> Flow<'a> {
             let is_telling = !is_constant || is_of_the_column && output.function.is_some();
             if is_telling
                 && (output.function.is_some() || is_of_the_column)
-                && fits(&|sample| {
-                    match self.variables.value(variable, sample)? {
-                        Value::Null => Some(Decimal::ONE),
-                        last => number(&last)?.checked_add(Decimal::ONE),
-                    }
+                && fits(&|sample| match self.variables.value(variable, sample)? {
+                    Value::Null => Some(Decimal::ONE),
+                    last => number(&last)?.checked_add(Decimal::ONE),
                 })
             {
                 return Some(Term::Expression(format!(

@@ -61,7 +61,9 @@ impl Changes {
                     .iter()
                     .filter(|column| !is_copied(column) && !column.is_bookkeeping());
                 changes.columns.extend(changed.cloned());
-                let is_an_upsert = text.starts_with("replace") || text.contains("on duplicate key") || text.contains(" do update ");
+                let is_an_upsert = text.starts_with("replace")
+                    || text.contains("on duplicate key")
+                    || text.contains(" do update ");
                 if is_an_upsert || outline.verb == Verb::Update && outline.assigned.is_empty() {
                     changes.wholes.push(outline.table().to_owned());
                 }
@@ -140,7 +142,11 @@ fn can_be_stale_unseen(
 /// Whether a write gives back more than the keys of its rows, or than a new row.
 fn gives_rows(write: &Outline) -> bool {
     let is_a_key = |output: &Output| output.column.as_ref().is_some_and(|column| column.is_id);
-    write.verb != Verb::Insert && !write.outputs.iter().all(|output| is_a_key(output) || output.column.is_none())
+    write.verb != Verb::Insert
+        && !write
+            .outputs
+            .iter()
+            .all(|output| is_a_key(output) || output.column.is_none())
 }
 
 /// A doubt, or none, for each call of a kind.

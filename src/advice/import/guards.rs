@@ -351,8 +351,9 @@ impl<'a> Flow<'a> {
                         && self.read_before(nth, column).is_some()
                         && (column.is_quantity() || column.is_bookkeeping())
                 });
-                let missed =
-                    Candidate::new(":changed = 0".to_owned(), true, move |sample| Some(sample.calls.get(nth)?.matched()? == 0));
+                let missed = Candidate::new(":changed = 0".to_owned(), true, move |sample| {
+                    Some(sample.calls.get(nth)?.matched()? == 0)
+                });
                 if self
                     .kind
                     .samples

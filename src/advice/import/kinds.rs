@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::requests::Request;
-use super::shape::{Call, Form, Outcome, Shape};
+use super::shape::{Call, Form, Shape};
 use super::timeline::{Action, Op};
 
 /// More requests of a kind tell nothing new.

@@ -75,12 +75,15 @@ impl Inventor<'_> {
             let is_unique = table.unique_keys.iter().any(|key| key.contains(&nth));
             row.entry(nth).or_insert_with(|| match column.kind {
                 _ if let SqlServer::Postgresql(server) = &self.schema.server
-                    && let Some(value) = server.example_for(&table.name, nth, self.serial) => value,
+                    && let Some(value) = server.example_for(&table.name, nth, self.serial) =>
+                {
+                    value
+                }
                 ColumnKind::Time => "2025-01-01".into(),
                 ColumnKind::Formatted => "1".into(),
                 ColumnKind::Text if !is_unique => "".into(),
                 ColumnKind::Text => self.serial.to_string().as_str().into(),
- ColumnKind::Number if is_unique => self.serial.into(),
+                ColumnKind::Number if is_unique => self.serial.into(),
                 _ => 1.into(),
             });
         }
@@ -88,11 +91,16 @@ impl Inventor<'_> {
             .keys()
             .map(|nth| self.schema.quote(&table.columns[*nth].name))
             .collect();
-        let (name, marks) = (self.schema.quote(&table.name), vec!["?"; names.len()].join(", "));
+        let (name, marks) = (
+            self.schema.quote(&table.name),
+            vec!["?"; names.len()].join(", "),
+        );
         let names = names.join(", ");
         let text = match self.schema.server {
             SqlServer::Mysql(_) => format!("INSERT IGNORE INTO {name} ({names}) VALUES ({marks})"),
-            SqlServer::Postgresql(_) => format!("INSERT INTO {name} ({names}) OVERRIDING SYSTEM VALUE VALUES ({marks})"),
+            SqlServer::Postgresql(_) => {
+                format!("INSERT INTO {name} ({names}) OVERRIDING SYSTEM VALUE VALUES ({marks})")
+            }
         };
         let values = Vec::from_iter(row.iter().map(|(nth, value)| stored(table, *nth, value)));
         self.now.run(&text, values.clone());

@@ -29,7 +29,9 @@ impl Column {
     /// Whether it says what state its row is in.
     pub fn is_a_state(&self) -> bool {
         let name = self.name.to_lowercase();
-        matches!(self.kind, ColumnKind::Flag | ColumnKind::Enum) || name.contains("state") || name.contains("status")
+        matches!(self.kind, ColumnKind::Flag | ColumnKind::Enum)
+            || name.contains("state")
+            || name.contains("status")
     }
 
     /// Whether it only says when its row was last written.
@@ -139,7 +141,10 @@ impl Scope<'_> {
 
     fn qualifier(&self, source: &Source) -> String {
         // Without quotes, PostgreSQL has read the name in lower case.
-        let table = self.schema.table(&source.called).filter(|_| source.called == source.table);
+        let table = self
+            .schema
+            .table(&source.called)
+            .filter(|_| source.called == source.table);
         match (self.schema.server.dialect(), table) {
             (Dialect::Postgresql, Some(table)) => self.schema.quote(&table.name),
             _ => self.schema.quote(&source.called),
@@ -163,7 +168,10 @@ impl Scope<'_> {
                 SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
                     let column = sql::column(expr).and_then(|name| self.column(&name));
                     // Prisma reads an enum as text.
-                    let column = column.or_else(|| self.column(&sql::column(sql::uncast(expr))?).filter(|own| own.kind == ColumnKind::Enum));
+                    let column = column.or_else(|| {
+                        self.column(&sql::column(sql::uncast(expr))?)
+                            .filter(|own| own.kind == ColumnKind::Enum)
+                    });
                     add(Some(nth), expr.to_string(), column, sql::function(expr));
                     continue;
                 }
@@ -190,7 +198,11 @@ impl Scope<'_> {
                     };
                     add(
                         None,
-                        format!("{}.{}", self.qualifier(source), self.schema.quote(&info.name)),
+                        format!(
+                            "{}.{}",
+                            self.qualifier(source),
+                            self.schema.quote(&info.name)
+                        ),
                         self.column(&name),
                         None,
                     );
@@ -260,10 +272,14 @@ impl Outline {
             schema,
         };
         let hole = |expr: &Expr| {
-            sql::variable(if parsed.dialect() == Dialect::Postgresql { sql::uncast(expr) } else { expr })?
-                .strip_prefix('p')?
-                .parse::<usize>()
-                .ok()
+            sql::variable(if parsed.dialect() == Dialect::Postgresql {
+                sql::uncast(expr)
+            } else {
+                expr
+            })?
+            .strip_prefix('p')?
+            .parse::<usize>()
+            .ok()
         };
         for (name, value) in statement.equalities() {
             if let (Some(nth), Some(column)) = (hole(value), scope.column(&name)) {
@@ -309,15 +325,24 @@ impl Outline {
                 outline.assigned.push(column);
             }
         }
-        if let (Some(items), Ok(labels)) = (statement.clone().results_mut(), schema.server.column_names(parsed)) {
+        if let (Some(items), Ok(labels)) = (
+            statement.clone().results_mut(),
+            schema.server.column_names(parsed),
+        ) {
             outline.outputs = scope.outputs(items, labels);
         }
         let is_the_new_key = |output: &Output| {
             let (column, table) = (output.column.as_ref()?, table?);
-            let is_given = outline.holes.iter().any(|role| role.column() == Some(column));
+            let is_given = outline
+                .holes
+                .iter()
+                .any(|role| role.column() == Some(column));
             Some(!is_given && table.primary_key == [table.column(&column.name)?])
         };
-        let returned_key = outline.outputs.iter().position(|output| is_the_new_key(output) == Some(true));
+        let returned_key = outline
+            .outputs
+            .iter()
+            .position(|output| is_the_new_key(output) == Some(true));
         outline.returned_key = returned_key.filter(|_| outline.verb == Verb::Insert);
         // A hole of no known column, as in a subquery, is taken to be like the keys of its tables.
         let holds_uuid = |role: &Role| {

@@ -4,7 +4,9 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use locklab_models::flow::value_of;
-use locklab_models::servers::database::{Dialect, Query, Reply, Row, SqlServer, Statement, TableInfo, Value, sql};
+use locklab_models::servers::database::{
+    Dialect, Query, Reply, Row, SqlServer, Statement, TableInfo, Value, sql,
+};
 use locklab_models::servers::redis::{Command, Redis, Word};
 use locklab_sim::{Choices, Rig, Sent};
 
@@ -60,7 +62,10 @@ impl Database {
 
     /// Runs a statement with `?` for each value.
     pub fn run(&mut self, text: &str, values: Vec<Value>) -> Option<Reply> {
-        self.ask(Query::new(self.0.server.dialect().statement(text).ok()?, values))
+        self.ask(Query::new(
+            self.0.server.dialect().statement(text).ok()?,
+            values,
+        ))
     }
 
     /// Has the next generated id of a table be above those that it holds.

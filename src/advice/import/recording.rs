@@ -81,8 +81,13 @@ impl Recording {
         let isolation = importing.isolation.as_deref().map(|name| {
             isolation_in(name).ok_or_else(|| Error::unknown("isolation level", name, LEVELS))
         });
-        let database = importing.database.as_deref().map(DATABASE.parse).transpose();
-        let database = database.map_err(|complaint| Error::new(format!("database: {complaint}")))?;
+        let database = importing
+            .database
+            .as_deref()
+            .map(DATABASE.parse)
+            .transpose();
+        let database =
+            database.map_err(|complaint| Error::new(format!("database: {complaint}")))?;
         let (isolation, mut scripts) = (isolation.transpose()?, Vec::new());
         for path in &importing.schemas {
             scripts.push(Script {

@@ -125,14 +125,11 @@ fn informs(read: &Call, write: &Call) -> bool {
     let mut agrees = None;
     for (nth, column) in read.outline().compared() {
         let mut holes = write.outline().holes.iter();
-        if let Some(same) = holes
+        if let Some(twin) = holes
             .position(|role| role.column() == Some(column))
             .filter(|_| column.is_id)
         {
-            agrees = Some(
-                agrees.unwrap_or(true)
-                    && same(&read.values[nth], &write.values[same]),
-            );
+            agrees = Some(agrees.unwrap_or(true) && same(&read.values[nth], &write.values[twin]));
         }
     }
     read.reads() && read.outline().tables.iter().any(|own| own == table) && agrees.unwrap_or(true)
@@ -341,7 +338,8 @@ pub(super) fn requests(
             if let Some(before) = nth.checked_sub(1) {
                 let pair = (units[before].shapes(), unit.shapes());
                 *habits.after.entry(pair.clone()).or_default() += 1;
-                *habits.related.entry(pair).or_default() += usize::from(are_related(&units[before], unit));
+                *habits.related.entry(pair).or_default() +=
+                    usize::from(are_related(&units[before], unit));
             }
         }
     }

@@ -147,14 +147,17 @@ fn parts(script: &Script, dialect: Dialect) -> Vec<Part<'_>> {
             Dialect::Mysql => purpose(text),
             Dialect::Postgresql => dump::purpose(text),
         };
-        let Some((purpose, table)) = about.map(|(purpose, name)| (purpose, name.to_lowercase())) else {
+        let Some((purpose, table)) = about.map(|(purpose, name)| (purpose, name.to_lowercase()))
+        else {
             continue;
         };
         if purpose == Purpose::Drop {
             parts.retain(|part| part.table != table);
             continue;
         }
-        let parents = PARENT.captures_iter(text).filter(|_| purpose == Purpose::Table);
+        let parents = PARENT
+            .captures_iter(text)
+            .filter(|_| purpose == Purpose::Table);
         let parents = parents.map(|found| found[1].to_lowercase()).collect();
         parts.push(Part {
             script,
@@ -171,9 +174,14 @@ fn parts(script: &Script, dialect: Dialect) -> Vec<Part<'_>> {
 impl Schema {
     /// Loads the tables whose names are among `words`, and their parents. Others may be outside the
     /// model, and cost nothing.
-    pub fn load(dialect: Dialect, scripts: &[Script], words: &BTreeSet<String>) -> Result<Schema, Error> {
+    pub fn load(
+        dialect: Dialect,
+        scripts: &[Script],
+        words: &BTreeSet<String>,
+    ) -> Result<Schema, Error> {
         let all = scripts.iter().flat_map(|script| parts(script, dialect));
-        let (sequences, mut parts): (Vec<_>, Vec<_>) = all.partition(|part| part.purpose == Purpose::Sequence);
+        let (sequences, mut parts): (Vec<_>, Vec<_>) =
+            all.partition(|part| part.purpose == Purpose::Sequence);
         let is_mysql = dialect == Dialect::Mysql;
         let mut needed = words.clone();
         loop {
@@ -194,10 +202,14 @@ impl Schema {
             {
                 created.insert(part.table.clone());
             }
-            (needed.contains(&part.table) || part.purpose == Purpose::Shared) && created.contains(&part.table)
+            (needed.contains(&part.table) || part.purpose == Purpose::Shared)
+                && created.contains(&part.table)
         });
         let mut notes = BTreeSet::new();
-        for rows in parts.iter_mut().filter(|part| is_mysql && part.purpose == Purpose::Rows) {
+        for rows in parts
+            .iter_mut()
+            .filter(|part| is_mysql && part.purpose == Purpose::Rows)
+        {
             notes.extend(rows.simplify().map(|note| (rows.table.clone(), note)));
         }
         let server = loop {
@@ -211,7 +223,10 @@ impl Schema {
             let part = (error.setup_index).and_then(|index| parts.get_mut(index.checked_sub(1)?));
             let part =
                 part.ok_or_else(|| Error::new(format!("cannot load the schema: {message}")))?;
-            let note = is_mysql.then(|| part.simplify()).flatten().ok_or_else(|| part.refusal(&message))?;
+            let note = is_mysql
+                .then(|| part.simplify())
+                .flatten()
+                .ok_or_else(|| part.refusal(&message))?;
             notes.insert((part.table.clone(), note));
         };
         let tables = server.tables();
@@ -223,8 +238,12 @@ impl Schema {
         for sequence in sequences {
             database.run(&sequence.text, Vec::new());
         }
-        tables.iter().for_each(|table| database.count_past_ids(table));
-        let definitions = parts.into_iter().filter(|part| part.purpose != Purpose::Rows);
+        tables
+            .iter()
+            .for_each(|table| database.count_past_ids(table));
+        let definitions = parts
+            .into_iter()
+            .filter(|part| part.purpose != Purpose::Rows);
         let triggers = if is_mysql { triggers } else { dump::triggers };
         Ok(Schema {
             tables,
@@ -256,15 +275,27 @@ impl Schema {
     /// The statements that define these tables, and the types and sequences that they use, in the order given.
     pub fn definitions_of(&self, tables: &[&TableInfo]) -> Vec<&str> {
         let is_wanted = |name: &str| tables.iter().any(|table| table.name.to_lowercase() == name);
-        let own = self.definitions.iter().filter(|(table, ..)| is_wanted(table));
+        let own = self
+            .definitions
+            .iter()
+            .filter(|(table, ..)| is_wanted(table));
         let own = String::from_iter(own.map(|(.., text)| text.to_lowercase() + " "));
         let is_in_a_name = |letter: char| letter.is_alphanumeric() || letter == '_';
         let named = BTreeSet::from_iter(own.split(|letter| !is_in_a_name(letter)));
-        let wanted = self.definitions.iter().filter(|(name, purpose, text)| match purpose {
-            Purpose::Shared => named.contains(name.as_str()) || self.words.contains(name) || text.to_lowercase().contains(" extension "),
-            _ => is_wanted(name),
-        });
-        wanted.map(|(.., text)| text.trim_end_matches(';')).collect()
+        let wanted = self
+            .definitions
+            .iter()
+            .filter(|(name, purpose, text)| match purpose {
+                Purpose::Shared => {
+                    named.contains(name.as_str())
+                        || self.words.contains(name)
+                        || text.to_lowercase().contains(" extension ")
+                }
+                _ => is_wanted(name),
+            });
+        wanted
+            .map(|(.., text)| text.trim_end_matches(';'))
+            .collect()
     }
 }
 

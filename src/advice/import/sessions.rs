@@ -83,7 +83,9 @@ fn meaning(statement: &str, format: Format) -> Meaning {
             r"(?i-u)\bfrom\b\s*`?(dual\b|(information_schema|performance_schema|mysql|sys)`?\.)?",
         )
     });
-    static LOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)\b(get|release)_lock\b|\bpg_(try_)?advisory_(xact_)?(un)?lock(_shared)?\b"));
+    static LOCK: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?i-u)\b(get|release)_lock\b|\bpg_(try_)?advisory_(xact_)?(un)?lock(_shared)?\b")
+    });
     static CATALOG: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(?i-u)\b(from|join)\s+"?(pg_\w+|information_schema)\b"#));
     // What a function of the application's own does is unknown, so a call of it must not pass unseen.
@@ -102,12 +104,19 @@ fn meaning(statement: &str, format: Format) -> Meaning {
         .split(|letter: char| !letter.is_ascii_alphabetic())
         .next()
         .unwrap_or_default();
-    let is_of_the_application =
-        || FROM.captures_iter(code).any(|from| from.get(1).is_none()) && !CATALOG.is_match(code) || LOCK.is_match(code)
-        || format != Format::General && CALL.captures(code).is_some_and(|call| call.get(2).is_some());
+    let is_of_the_application = || {
+        FROM.captures_iter(code).any(|from| from.get(1).is_none()) && !CATALOG.is_match(code)
+            || LOCK.is_match(code)
+            || format != Format::General
+                && CALL
+                    .captures(code)
+                    .is_some_and(|call| call.get(2).is_some())
+    };
     match verb.to_lowercase().as_str() {
         "select" | "do" | "set" if is_of_the_application() => Meaning::Work,
-        "with" | "insert" | "update" | "delete" | "replace" | "merge" | "call" | "lock" => Meaning::Work,
+        "with" | "insert" | "update" | "delete" | "replace" | "merge" | "call" | "lock" => {
+            Meaning::Work
+        }
         "do" | "copy" if format == Format::Postgresql => Meaning::Work,
         "begin" | "start" => Meaning::Event(Event::Begin(Begin {
             isolation: isolation_in(code),
@@ -209,7 +218,9 @@ impl Session {
     }
 
     fn work(&mut self, at: Position, statement: String) {
-        let named = named_lock(&statement).filter(|lock| lock.name != locks::OF_A_TRANSACTION).map(|lock| lock.takes);
+        let named = named_lock(&statement)
+            .filter(|lock| lock.name != locks::OF_A_TRANSACTION)
+            .map(|lock| lock.takes);
         if let Some(since) = self.manual.filter(|_| self.depth == 0 && named.is_none()) {
             let is_fresh = at.time - since.time < SILENCE_MICROS && since.line > 0;
             self.begin(if is_fresh { since } else { at }, Begin::default());
@@ -285,7 +296,8 @@ impl Sessions {
                 session.work(at, statement);
             }
             // PostgreSQL only warns of it.
-            Meaning::Event(Event::Begin(_)) if session.depth > 0 && format == Format::Postgresql => {}
+            Meaning::Event(Event::Begin(_))
+                if session.depth > 0 && format == Format::Postgresql => {}
             Meaning::Event(Event::Begin(begin)) => {
                 if session.depth > 0 {
                     session.end(at, Event::Commit, format);

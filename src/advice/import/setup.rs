@@ -251,9 +251,15 @@ impl<'a> Setup<'a> {
         let (mut rest, mut order) = (Vec::from_iter(&self.tables), Vec::new());
         while !rest.is_empty() && self.schema.server.dialect() == Dialect::Postgresql {
             let awaits = |table: &TableInfo, other: &TableInfo| {
-                other.name != table.name && table.foreign_keys.iter().any(|key| key.parent == other.name)
+                other.name != table.name
+                    && table
+                        .foreign_keys
+                        .iter()
+                        .any(|key| key.parent == other.name)
             };
-            let next = rest.iter().position(|(table, _)| !rest.iter().any(|(other, _)| awaits(table, other)));
+            let next = rest
+                .iter()
+                .position(|(table, _)| !rest.iter().any(|(other, _)| awaits(table, other)));
             order.push(rest.remove(next.unwrap_or(0)));
         }
         [order, rest].concat()
@@ -296,9 +302,14 @@ impl<'a> Setup<'a> {
             }
         }
         let definitions = self.schema.definitions_of(&tables).into_iter();
-        let (last, first): (Vec<_>, Vec<_>) = definitions.partition(|text| !is_mysql && dump::adds_a_foreign_key(text));
+        let (last, first): (Vec<_>, Vec<_>) =
+            definitions.partition(|text| !is_mysql && dump::adds_a_foreign_key(text));
         lines.extend(first.into_iter().map(line));
-        for (table, rows) in self.in_storing_order().into_iter().filter(|(_, rows)| !rows.is_empty()) {
+        for (table, rows) in self
+            .in_storing_order()
+            .into_iter()
+            .filter(|(_, rows)| !rows.is_empty())
+        {
             if invented.contains(&table.name) {
                 lines.push(printable(&format!(
                     "{GUESS}rows of {} that the log uses and the schema lacks are made up.",
@@ -326,10 +337,23 @@ impl<'a> Setup<'a> {
     }
 
     /// The lines that store these rows, if there are any. A time that `is_now` differs in each recording.
-    fn statements(&self, replaces: bool, table: &TableInfo, rows: &[&Row], is_now: impl Fn(&Value) -> bool) -> Vec<String> {
+    fn statements(
+        &self,
+        replaces: bool,
+        table: &TableInfo,
+        rows: &[&Row],
+        is_now: impl Fn(&Value) -> bool,
+    ) -> Vec<String> {
         let (schema, dialect) = (self.schema, self.schema.server.dialect());
-        let stored = || table.columns.iter().enumerate().filter(|(_, column)| !column.is_computed);
-        let names = Vec::from_iter(stored().map(|(_, column)| schema.quote(&column.name))).join(", ");
+        let stored = || {
+            table
+                .columns
+                .iter()
+                .enumerate()
+                .filter(|(_, column)| !column.is_computed)
+        };
+        let names =
+            Vec::from_iter(stored().map(|(_, column)| schema.quote(&column.name))).join(", ");
         let tuple = |row: &&Row| {
             let values = stored().map(|(nth, column)| match (dialect, uuid(&row[nth])) {
                 (Dialect::Postgresql, _) if is_now(&row[nth]) => "now()".to_owned(),
@@ -341,7 +365,11 @@ impl<'a> Setup<'a> {
             format!("({})", Vec::from_iter(values).join(", "))
         };
         let tuples = Vec::from_iter(rows.iter().map(tuple));
-        let between = if tuples.concat().len() > 80 { ",\n    " } else { ", " };
+        let between = if tuples.concat().len() > 80 {
+            ",\n    "
+        } else {
+            ", "
+        };
         let (name, tuples) = (schema.quote(&table.name), tuples.join(between));
         let text = match dialect {
             _ if rows.is_empty() => return Vec::new(),
@@ -349,8 +377,16 @@ impl<'a> Setup<'a> {
             Dialect::Mysql => format!("INSERT INTO {name} ({names}) VALUES {tuples}"),
             Dialect::Postgresql => format!(
                 "INSERT INTO {name} ({names}) {}VALUES {tuples}{}",
-                if table.auto_increment.is_some() { "OVERRIDING SYSTEM VALUE " } else { "" },
-                if replaces { dump::replacing(table) } else { String::new() }
+                if table.auto_increment.is_some() {
+                    "OVERRIDING SYSTEM VALUE "
+                } else {
+                    ""
+                },
+                if replaces {
+                    dump::replacing(table)
+                } else {
+                    String::new()
+                }
             ),
         };
         let all = std::iter::once(text).chain(dump::sequence_past_ids(&schema.server, table));

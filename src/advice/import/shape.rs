@@ -203,7 +203,10 @@ impl<'a> Shapes<'a> {
         let (text, values, method) = without_values(statement, dialect)?;
         let mut call = self.call(text, values, |text| {
             let statement = dialect.statement(text).map_err(|error| error.to_string())?;
-            schema.server.check(statement).map_err(|error| error.to_string())?;
+            schema
+                .server
+                .check(statement)
+                .map_err(|error| error.to_string())?;
             let sql = match dialect {
                 Dialect::Mysql => Sql::parse(text).filter(|_| statement.verb() != Verb::Other),
                 Dialect::Postgresql => locks::tree(text),
@@ -398,12 +401,19 @@ fn is_grammar(before: &[Token]) -> bool {
 }
 
 /// A statement's shape, its values, and the method that a comment in it names.
-fn without_values(statement: &str, dialect: Dialect) -> Result<(String, Vec<Value>, Option<SmolStr>), String> {
+fn without_values(
+    statement: &str,
+    dialect: Dialect,
+) -> Result<(String, Vec<Value>, Option<SmolStr>), String> {
     static SHARE_MODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\block in share mode\b"));
     static INTO: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)^(insert(?: ignore)?|replace) (?:into )?"));
     let is_postgresql = dialect == Dialect::Postgresql;
-    let statement = if is_postgresql { spelling::with_lists(statement) } else { statement.into() };
+    let statement = if is_postgresql {
+        spelling::with_lists(statement)
+    } else {
+        statement.into()
+    };
     let tokens = Tokenizer::new(dialect.grammar(), &statement).tokenize();
     let tokens = tokens.map_err(|error| format!("cannot read this SQL: {}", error.message))?;
     let (mut text, mut values, mut before) = (String::new(), Vec::new(), Vec::<Token>::new());

@@ -53,14 +53,23 @@ pub(super) fn operand(flow: &Flow<'_>, call: usize, hole: usize) -> String {
 fn typed_operand(flow: &Flow<'_>, call: usize, hole: usize, cast: &str) -> String {
     let column = flow.kind.calls()[call].outline().holes[hole].column();
     let is_boolean = cast == spelling::AS_BOOLEAN;
-    let kind = if is_boolean { Some(ColumnKind::Flag) } else { column.map(|column| column.kind) };
+    let kind = if is_boolean {
+        Some(ColumnKind::Flag)
+    } else {
+        column.map(|column| column.kind)
+    };
     let (written, is_typed) = match &flow.terms[call][hole] {
         Term::Constant(value) => (spelling::literal(value, kind), true),
-        _ => (spelling::with_clock(&operand(flow, call, hole)), column.is_some()),
+        _ => (
+            spelling::with_clock(&operand(flow, call, hole)),
+            column.is_some(),
+        ),
     };
     match cast {
         _ if cast.is_empty() || is_boolean && is_typed => written,
-        _ if written.contains([' ', '-']) && !written.starts_with(['\'', '(']) => format!("({written}){cast}"),
+        _ if written.contains([' ', '-']) && !written.starts_with(['\'', '(']) => {
+            format!("({written}){cast}")
+        }
         _ => written + cast,
     }
 }
@@ -75,7 +84,11 @@ pub(super) fn written(
 ) -> String {
     static HOLE: LazyLock<Regex> = LazyLock::new(|| pattern(r":p(\d{1,4})\b(::\w*)?"));
     let own = flow.kind.calls()[call];
-    let (outline, dialect, mut sql) = (own.outline(), own.dialect().unwrap_or_default(), sql.clone());
+    let (outline, dialect, mut sql) = (
+        own.outline(),
+        own.dialect().unwrap_or_default(),
+        sql.clone(),
+    );
     let before = sql.to_string();
     if let ast::Statement::Update(update) = &mut sql.0 {
         let idle = Vec::from_iter(
@@ -145,7 +158,12 @@ pub(super) fn written(
     let filled = HOLE.replace_all(&text, |found: &Captures<'_>| match found[1].parse() {
         Ok(hole) if hole < outline.holes.len() => match dialect {
             Dialect::Mysql => operand(flow, call, hole),
-            Dialect::Postgresql => typed_operand(flow, call, hole, found.get(2).map_or("", |cast| cast.as_str())),
+            Dialect::Postgresql => typed_operand(
+                flow,
+                call,
+                hole,
+                found.get(2).map_or("", |cast| cast.as_str()),
+            ),
         },
         _ => found[0].to_owned(),
     });

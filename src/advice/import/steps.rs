@@ -188,10 +188,18 @@ impl Writer<'_> {
         for guess in &self.flow.guesses[nth] {
             self.guess(guess);
         }
-        let generated = self.used(Origin::Generated { call: nth }).filter(|_| call.outline().verb == Verb::Insert).map(str::to_owned);
+        let generated = self
+            .used(Origin::Generated { call: nth })
+            .filter(|_| call.outline().verb == Verb::Insert)
+            .map(str::to_owned);
         let returned_key = call.outline().returned_key.filter(|_| generated.is_some());
         let variables = &self.flow.variables;
-        let returned = returned_key.and_then(|key| variables.find(Origin::Output { call: nth, nth: key }));
+        let returned = returned_key.and_then(|key| {
+            variables.find(Origin::Output {
+                call: nth,
+                nth: key,
+            })
+        });
         let returned = returned.map(|variable| &variables.all[variable].name);
         let keys = match &call.shape.form {
             Form::Sql(sql, _) => {
@@ -246,8 +254,11 @@ impl Writer<'_> {
                 "isolation = \"read-committed\"",
             )),
             // PostgreSQL's own log has each level that a client sets.
-            _ => (recording.formats.iter().any(|format| format.is_the_applications()))
-                .then(|| Doubt::or("the isolation level", "isolation = \"repeatable-read\"")),
+            _ => (recording
+                .formats
+                .iter()
+                .any(|format| format.is_the_applications()))
+            .then(|| Doubt::or("the isolation level", "isolation = \"repeatable-read\"")),
         };
         if begin.evidence != Evidence::BothEnds {
             self.guess("a transaction begins here. The log does not show it.");

@@ -68,7 +68,10 @@ pub(super) fn resolve(
         if let Event::Begin(_) | Event::Commit | Event::Rollback = event {
             let next = matches!(event, Event::Begin(_)).then(Vec::new);
             let held = std::mem::replace(&mut until_its_end, next).unwrap_or_default();
-            ops.extend(held.into_iter().rev().map(|lock| Op { at, action: Action::Unlock(lock) }));
+            ops.extend(held.into_iter().rev().map(|lock| Op {
+                at,
+                action: Action::Unlock(lock),
+            }));
         }
         let action = match event {
             Event::Begin(begin) => Action::Begin(begin),
@@ -82,11 +85,17 @@ pub(super) fn resolve(
                     may_have_a_lease: false,
                 };
                 if named.name == OF_A_TRANSACTION {
-                    if let (Some(held), Ok(lock)) = (&mut until_its_end, shapes.lock(kind, &named.key))
-                        && !held.iter().any(|own| own.is_like(&lock) && own.values == lock.values)
+                    if let (Some(held), Ok(lock)) =
+                        (&mut until_its_end, shapes.lock(kind, &named.key))
+                        && !held
+                            .iter()
+                            .any(|own| own.is_like(&lock) && own.values == lock.values)
                     {
                         held.push(lock.clone());
-                        ops.push(Op { at, action: Action::Lock(lock) });
+                        ops.push(Op {
+                            at,
+                            action: Action::Lock(lock),
+                        });
                     }
                     continue;
                 }

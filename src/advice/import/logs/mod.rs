@@ -157,7 +157,9 @@ impl<R: BufRead> Lines<R> {
         }
         self.number += 1;
         let text = text_of_bytes(&self.bytes);
-        let text = json::as_plain(&text).filter(|_| !postgresql::is_json(&text)).unwrap_or(text);
+        let text = json::as_plain(&text)
+            .filter(|_| !postgresql::is_json(&text))
+            .unwrap_or(text);
         let text = COLOUR.replace_all(text.trim_end_matches(['\r', '\n']), "");
         Ok(Some(text.into_owned()))
     }
@@ -353,6 +355,10 @@ fn without_stray_lines(text: &str) -> &str {
         .chain(ends)
         .take(STRAY_LINES_MAX);
     let end = heads.find(|end| {
- let head = &text[..*end]; Sql::parse(head).or_else(|| super::postgresql::locks::tree(head)).is_some()});
+        let head = &text[..*end];
+        Sql::parse(head)
+            .or_else(|| super::postgresql::locks::tree(head))
+            .is_some()
+    });
     &text[..end.unwrap_or(text.len())]
 }

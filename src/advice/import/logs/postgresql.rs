@@ -8,8 +8,10 @@ use serde::Deserialize;
 
 use super::{BYTES_MAX, Event, Flaw, Parser, Record, append, pattern, record, time_in};
 
-const NO_PROCESS: &str = "this line does not say which connection it is of. Put [%p] in log_line_prefix";
-const NO_VALUES: &str = "this statement's values are not in the log. Set log_parameter_max_length to -1";
+const NO_PROCESS: &str =
+    "this line does not say which connection it is of. Put [%p] in log_line_prefix";
+const NO_VALUES: &str =
+    "this statement's values are not in the log. Set log_parameter_max_length to -1";
 /// With `log_min_duration_statement`, the time comes first. Only `execute` runs what was parsed and bound.
 const STATEMENT: &str = r"(?:duration: [\d.]+ ms  )?(?:statement|execute [^ :]+): ";
 
@@ -41,7 +43,9 @@ impl Entry {
     }
 
     fn of_csv(row: &str) -> Option<Entry> {
-        let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(row.as_bytes());
+        let mut reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .from_reader(row.as_bytes());
         let cells = reader.records().next()?.ok()?;
         Some(Entry {
             line: 0,
@@ -55,11 +59,13 @@ impl Entry {
 
     /// A statement with the values of its `$1`, `$2` and so on in place.
     fn bound(&self, statement: &str) -> String {
-        static VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\$\d+) = (NULL|'(?:[^']|'')*')"));
+        static VALUE: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(\$\d+) = (NULL|'(?:[^']|'')*')"));
         static MARK: LazyLock<Regex> =
             LazyLock::new(|| pattern(r#"(?s)'[^']*'|"[^"]*"|/\*.*?\*/|--[^\n]*|\$\d+"#));
         let found = VALUE.captures_iter(self.detail.as_deref().unwrap_or_default());
-        let values = std::collections::HashMap::<_, _>::from_iter(found.map(|pair| pair.extract().1.into()));
+        let values =
+            std::collections::HashMap::<_, _>::from_iter(found.map(|pair| pair.extract().1.into()));
         let filled = MARK.replace_all(statement, |mark: &Captures<'_>| {
             values.get(&mark[0]).copied().unwrap_or(&mark[0]).to_owned()
         });
@@ -105,10 +111,17 @@ pub(super) struct ServerLog {
 impl ServerLog {
     fn close(&mut self, out: &mut Vec<Record>) {
         static START: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{STATEMENT}")));
-        let Some(entry) = self.open.take().filter(|entry| entry.error_severity == "LOG") else {
+        let Some(entry) = self
+            .open
+            .take()
+            .filter(|entry| entry.error_severity == "LOG")
+        else {
             return;
         };
-        let (time, session) = (time_in(&entry.timestamp).unwrap_or(0), entry.pid.to_string());
+        let (time, session) = (
+            time_in(&entry.timestamp).unwrap_or(0),
+            entry.pid.to_string(),
+        );
         let mut add = |event| out.push(record(entry.line, time, &session, event));
         if let Some(start) = START.find(&entry.message) {
             let written = &entry.message[start.end()..];
@@ -118,7 +131,8 @@ impl ServerLog {
                 self.first_unbound.get_or_insert(entry.line);
             }
             match text.contains(';') {
-                true => (Dialect::Postgresql.split(&text).into_iter()).for_each(|one| add(Event::Sql(one.to_owned()))),
+                true => (Dialect::Postgresql.split(&text).into_iter())
+                    .for_each(|one| add(Event::Sql(one.to_owned()))),
                 false => add(Event::Sql(text)),
             }
         } else if entry.message.starts_with("connection authorized") {
@@ -138,13 +152,20 @@ impl ServerLog {
         static LATER_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[\w.-]+ +\| )?\t"));
         let indent = LATER_LINE.find(text);
         let Some(level) = STDERR.captures(text).filter(|_| indent.is_none()) else {
-            if let Some(entry) = self.open.as_mut().filter(|_| indent.is_some() || text.starts_with(' ')) {
+            if let Some(entry) = self
+                .open
+                .as_mut()
+                .filter(|_| indent.is_some() || text.starts_with(' '))
+            {
                 let rest = &text[indent.map_or(0, |indent| indent.end())..];
                 append(entry.detail.as_mut().unwrap_or(&mut entry.message), rest);
             }
             return Ok(());
         };
-        let (prefix, message) = (&text[..level.get_match().start()], &text[level.get_match().end()..]);
+        let (prefix, message) = (
+            &text[..level.get_match().start()],
+            &text[level.get_match().end()..],
+        );
         match (&mut self.open, &level[1], process_in(prefix)) {
             (Some(entry), "DETAIL", _) => entry.detail = Some(message.to_owned()),
             (.., None) if is_own(text) => return Err(Flaw(number, NO_PROCESS)),

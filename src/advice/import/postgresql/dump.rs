@@ -24,11 +24,18 @@ pub(in super::super) fn purpose(statement: &str) -> Option<(Purpose, &str)> {
     static PATTERNS: LazyLock<[(Purpose, Regex); 5]> = LazyLock::new(|| {
         OPENINGS.map(|(purpose, opening)| {
             let options = r"\s*(?:if\s+(?:not\s+)?exists\s+)?(?:only\s+)?";
-            (purpose, pattern(&format!(r#"(?is)^(?:{opening}){options}{NAME}"?(\s+owner\s+to\b)?"#)))
+            (
+                purpose,
+                pattern(&format!(
+                    r#"(?is)^(?:{opening}){options}{NAME}"?(\s+owner\s+to\b)?"#
+                )),
+            )
         })
     });
     PATTERNS.iter().find_map(|(purpose, opening)| {
-        let found = opening.captures(statement).filter(|found| found.get(2).is_none())?;
+        let found = opening
+            .captures(statement)
+            .filter(|found| found.get(2).is_none())?;
         Some((*purpose, found.get(1)?.as_str()))
     })
 }
@@ -41,34 +48,47 @@ pub(in super::super) fn triggers(script: &Script) -> Vec<Trigger> {
         ))
     });
     let mut triggers = Vec::new();
-    for (_, [name, events, table]) in TRIGGER.captures_iter(&script.text).map(|found| found.extract()) {
+    for (_, [name, events, table]) in TRIGGER
+        .captures_iter(&script.text)
+        .map(|found| found.extract())
+    {
         let verbs = ["insert", "update", "delete"].into_iter();
-        triggers.extend(verbs.filter(|verb| events.to_lowercase().contains(verb)).map(|verb| Trigger {
-            name: name.to_owned(),
-            verb: verb.to_owned(),
-            table: table.to_owned(),
-        }));
+        triggers.extend(
+            verbs
+                .filter(|verb| events.to_lowercase().contains(verb))
+                .map(|verb| Trigger {
+                    name: name.to_owned(),
+                    verb: verb.to_owned(),
+                    table: table.to_owned(),
+                }),
+        );
     }
     triggers
 }
 
 /// Whether a definition can wait until the rows are there, so that tables may refer to each other.
 pub(in super::super) fn adds_a_foreign_key(definition: &str) -> bool {
-    static ADDS: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i)^alter\s+table\s[^(,]*\sadd\s+(constraint\s+\S+\s+)?foreign\s+key\b"));
+    static ADDS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?i)^alter\s+table\s[^(,]*\sadd\s+(constraint\s+\S+\s+)?foreign\s+key\b")
+    });
     ADDS.is_match(definition)
 }
 
 /// The end of an INSERT that replaces the rows with the same primary key.
 pub(in super::super) fn replacing(table: &TableInfo) -> String {
     let name = |nth: usize| Dialect::Postgresql.quote(&table.columns[nth].name);
-    let others = (0..table.columns.len()).filter(|nth| !table.primary_key.contains(nth) && !table.columns[*nth].is_computed);
+    let others = (0..table.columns.len())
+        .filter(|nth| !table.primary_key.contains(nth) && !table.columns[*nth].is_computed);
     let assignments = Vec::from_iter(others.map(|nth| format!("{0} = excluded.{0}", name(nth))));
     if table.primary_key.is_empty() || assignments.is_empty() {
         return " ON CONFLICT DO NOTHING".to_owned();
     }
     let key = Vec::from_iter(table.primary_key.iter().copied().map(name));
-    format!(" ON CONFLICT ({}) DO UPDATE SET {}", key.join(", "), assignments.join(", "))
+    format!(
+        " ON CONFLICT ({}) DO UPDATE SET {}",
+        key.join(", "),
+        assignments.join(", ")
+    )
 }
 
 /// The statement that moves a table's sequence past its ids, since a row that brings its own id does not.

@@ -15,7 +15,9 @@ pub(in super::super) const OF_A_TRANSACTION: &str = "advisory-xact-lock";
 
 static CLAUSE: LazyLock<Regex> = LazyLock::new(|| {
     let name = r#"(?:"[^"]+"|\w+)"#;
-    pattern(&format!(r"(?i)\bFOR (?:NO KEY UPDATE|KEY SHARE|UPDATE|SHARE)\b(?: OF {name}(?: ?, ?{name})*)?"))
+    pattern(&format!(
+        r"(?i)\bFOR (?:NO KEY UPDATE|KEY SHARE|UPDATE|SHARE)\b(?: OF {name}(?: ?, ?{name})*)?"
+    ))
 });
 
 /// A statement that only takes or releases an exclusive advisory lock, whose key is made of constants.
@@ -28,11 +30,19 @@ pub(in super::super) fn advisory(statement: &str) -> Option<NamedLock> {
     });
     static PART: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)'((?:[^']|'')*)'|(-?\b\d+)\b|\b(from|select)\b"));
-    let call = CALL.captures(statement).filter(|call| !call[3].contains("advisory_"))?;
-    let parts = PART.captures_iter(&call[3]).map(|part| Some(part.get(1).or(part.get(2))?.as_str()));
+    let call = CALL
+        .captures(statement)
+        .filter(|call| !call[3].contains("advisory_"))?;
+    let parts = PART
+        .captures_iter(&call[3])
+        .map(|part| Some(part.get(1).or(part.get(2))?.as_str()));
     let verb = call[2].to_lowercase();
     Some(NamedLock {
-        name: if verb == "xact_lock" { OF_A_TRANSACTION } else { "advisory-lock" },
+        name: if verb == "xact_lock" {
+            OF_A_TRANSACTION
+        } else {
+            "advisory-lock"
+        },
         key: parts.collect::<Option<Vec<_>>>()?.join(":"),
         takes: verb != "unlock",
         wait_seconds: Some(if call.get(1).is_some() { 0 } else { FOR_EVER }),
@@ -41,14 +51,20 @@ pub(in super::super) fn advisory(statement: &str) -> Option<NamedLock> {
 
 /// The tree of a shape, with FOR UPDATE for each locking clause.
 pub(in super::super) fn tree(shape: &str) -> Option<Sql> {
-    syntax(&CLAUSE.replace_all(shape, "FOR UPDATE"), Dialect::Postgresql).map(Sql)
+    syntax(
+        &CLAUSE.replace_all(shape, "FOR UPDATE"),
+        Dialect::Postgresql,
+    )
+    .map(Sql)
 }
 
 /// Gives what was printed from a [`tree`] its shape's own locking clauses.
 pub(in super::super) fn with_clauses_of(shape: &str, printed: &str) -> String {
     let mut own = CLAUSE.find_iter(shape);
     let restored = CLAUSE.replace_all(printed, |plain: &Captures<'_>| {
-        own.next().map_or(&plain[0], |clause| clause.as_str()).to_owned()
+        own.next()
+            .map_or(&plain[0], |clause| clause.as_str())
+            .to_owned()
     });
     restored.into_owned()
 }

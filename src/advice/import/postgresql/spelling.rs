@@ -25,7 +25,10 @@ pub(in super::super) fn with_lists(statement: &str) -> Cow<'_, str> {
     });
     ANY.replace_all(statement, |found: &Captures<'_>| match found.get(1) {
         Some(list) if list.as_str().contains("NULL") => found[0].to_owned(),
-        Some(list) => format!(" IN ({})", Vec::from_iter(list.as_str().split(',').map(quoted)).join(", ")),
+        Some(list) => format!(
+            " IN ({})",
+            Vec::from_iter(list.as_str().split(',').map(quoted)).join(", ")
+        ),
         None => format!(" IN ({})", &found[2]),
     })
 }
@@ -38,9 +41,14 @@ pub(in super::super) fn is_grammar(before: &[Token]) -> bool {
         "DATE_PART", "TIMEZONE", "PG_GET_SERIAL_SEQUENCE",
     ];
     let mut earlier = before.iter().rev();
-    let clause = earlier.clone().find(|token| is_word(Some(token), &["CONFLICT", "DO", "VALUES", "SET"]));
+    let clause = earlier
+        .clone()
+        .find(|token| is_word(Some(token), &["CONFLICT", "DO", "VALUES", "SET"]));
     let follows_a_keyword = is_word(before.last(), &["INTERVAL", "ZONE", "FIRST", "NEXT"]);
-    let is_a_path = matches!(before.last(), Some(Token::Arrow | Token::LongArrow | Token::HashArrow | Token::HashLongArrow));
+    let is_a_path = matches!(
+        before.last(),
+        Some(Token::Arrow | Token::LongArrow | Token::HashArrow | Token::HashLongArrow)
+    );
     let opening = earlier.find(|token| !matches!(token, Token::Number(..) | Token::Comma));
     is_word(clause, &["CONFLICT"])
         || follows_a_keyword
@@ -50,8 +58,11 @@ pub(in super::super) fn is_grammar(before: &[Token]) -> bool {
 
 /// A value as the model gives that of a column. The server logs each bound value as text.
 pub(in super::super) fn typed(value: &Value, kind: Option<ColumnKind>) -> Value {
-    static ZONED: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{1,6})?)\d* ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"));
+    static ZONED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{1,6})?)\d* ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$",
+        )
+    });
     let Value::Text(text) = value else {
         return value.clone();
     };
@@ -68,7 +79,9 @@ pub(in super::super) fn typed(value: &Value, kind: Option<ColumnKind>) -> Value 
 /// A value of a column of this kind.
 pub(in super::super) fn literal(value: &Value, kind: Option<ColumnKind>) -> String {
     match value {
-        Value::Int(int) if kind == Some(ColumnKind::Flag) => if *int == 0 { "FALSE" } else { "TRUE" }.to_owned(),
+        Value::Int(int) if kind == Some(ColumnKind::Flag) => {
+            if *int == 0 { "FALSE" } else { "TRUE" }.to_owned()
+        }
         Value::Text(_) | Value::Json(_) => quoted(&value.to_text().unwrap_or_default()),
         _ => value.to_string(),
     }
@@ -77,5 +90,7 @@ pub(in super::super) fn literal(value: &Value, kind: Option<ColumnKind>) -> Stri
 /// A term that may read the application's clock, which unlike `now()` goes on in a transaction.
 pub(in super::super) fn with_clock(term: &str) -> String {
     static AHEAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"INTERVAL (\d+) SECOND"));
-    AHEAD.replace(term, "INTERVAL '$1 seconds'").replace("NOW(6)", "clock_timestamp()")
+    AHEAD
+        .replace(term, "INTERVAL '$1 seconds'")
+        .replace("NOW(6)", "clock_timestamp()")
 }
