@@ -12,6 +12,7 @@ use super::{deadlines, sites};
 use crate::cast::{History, Requests};
 use crate::choices::Choices;
 use crate::event::Content;
+use crate::event::Ending;
 use crate::faults::{Faults, Place};
 use crate::fingerprint::fingerprint;
 use crate::ids::RequestId;
@@ -24,6 +25,8 @@ const USUAL_BOUNDARIES: usize = 16;
 /// How many of the values that a model draws are each tried for all requests at once.
 const BIASES: u8 = 4;
 const RACES: u64 = 8;
+/// How much is kept of a run that never ends.
+const ENDLESS_VISITS_MAX: usize = 10_000;
 
 /// Surveys a system. It never calls [`System::survey`].
 pub fn scout(system: &dyn System) -> Survey {
@@ -107,6 +110,11 @@ pub(super) fn observe(
         &mut choices,
         &mut Content,
     );
+    if run.ending == Ending::CutShort {
+        // The rest only goes round a loop, and seeds will report that.
+        scouting.visits.truncate(ENDLESS_VISITS_MAX);
+        return (run.messages.max(system.setup().step_budget()), choices);
+    }
     (run.messages, choices)
 }
 
@@ -214,7 +222,9 @@ impl Scout<'_> {
                 preemption: Preemption::Evenly(2 + seed / 2),
                 ..Staging::of(History::alike(), racers).into()
             };
-            self.run(self.system, plan, seed);
+            if self.run(self.system, plan, seed) >= self.system.setup().step_budget() {
+                break;
+            }
         }
     }
 

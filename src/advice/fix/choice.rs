@@ -237,7 +237,7 @@ impl<'a> Choice<'a> {
             [] => None,
             [only] => Some(only.candidate.sketch.burden.told()),
             [first, second, ..] => Some(match (first.class(), second.class()) {
-                (one, other) if one.0 < other.0 || one.1 == other.1 && one.2 < other.2 => {
+                (one, other) if !one.0 && other.0 || one.1 == other.1 && !one.2 && other.2 => {
                     "fix 2 is a trade, and it is none".to_owned()
                 }
                 (one, other) if one.1 < other.1 => "it survives more faults than fix 2".to_owned(),

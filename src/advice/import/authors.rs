@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexSet};
 use smol_str::SmolStr;
 
-use super::logs::{Format, pattern};
+use super::logs::Format;
+use super::words::pattern;
 use crate::design::scenario::Framework;
 
 /// Later statements tell nothing new.

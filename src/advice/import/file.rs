@@ -8,15 +8,16 @@ use locklab_models::servers::database::Dialect;
 use regex::{Captures, Regex};
 use smol_str::SmolStr;
 
+use super::database::Database;
 use super::dataflow::Flow;
 use super::doubts::{self, Changes};
 use super::inputs::{Inputs, Written};
 use super::kinds::Kind;
-use super::logs::{Position, pattern};
-use super::play::Database;
+use super::logs::Position;
 use super::recording::Recording;
 use super::setup::Setup;
 use super::steps::{self, Draft, quoted};
+use super::words::pattern;
 use crate::base::text::counted;
 use crate::check::Progress;
 use crate::design::Design;

@@ -4,12 +4,12 @@ use locklab_models::servers::mysql::{ColumnKind, Value, Verb};
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
+use super::database::Database;
 use super::dataflow::{Flow, Term};
 use super::kinds::Sample;
 use super::logs::Position;
 use super::missing::values_by_column;
 use super::outline::{Column, Role};
-use super::play::Database;
 use super::schema::Schema;
 use super::shape::Outcome;
 use super::values::{distinct, is_uuid, moment, number, of_number, same, uuid};

@@ -6,8 +6,8 @@ use locklab_models::servers::database::{ColumnKind, Reply, SqlServer, TableInfo,
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
+use super::database::{Database, stored};
 use super::outline::Role;
-use super::play::{Database, stored};
 use super::requests::Request;
 use super::schema::Schema;
 use super::shape::Call;

@@ -6,7 +6,9 @@
 //! `setup`, `steps` and `statements` write.
 
 mod authors;
+mod database;
 mod dataflow;
+mod dialect;
 mod doubts;
 mod file;
 mod guards;
@@ -15,6 +17,7 @@ mod kinds;
 mod logs;
 mod merge;
 mod missing;
+mod named_locks;
 mod names;
 mod outline;
 mod overview;
@@ -24,6 +27,7 @@ mod recording;
 mod redis;
 mod requests;
 mod schema;
+mod script;
 mod sessions;
 mod setup;
 mod shape;
@@ -32,6 +36,7 @@ mod steps;
 mod timeline;
 mod values;
 mod variables;
+mod words;
 
 use std::path::{Path, PathBuf};
 

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use locklab_models::flow::value_of;
 use locklab_models::servers::database::{
-    Dialect, Query, Reply, Row, SqlServer, Statement, TableInfo, Value, sql,
+    Dialect, Query, Reply, Row, SqlServer, Statement, Value, sql,
 };
 use locklab_models::servers::redis::{Command, Redis, Word};
 use locklab_sim::{Choices, Rig, Sent};
 
+use super::database::{Database, no_foreign_key_checks};
 use super::logs::Position;
-use super::postgresql::dump;
 use super::requests::Request;
 use super::schema::Schema;
 use super::shape::{Call, Form, Outcome, filled};
 use super::timeline::{Action, Op};
-use super::values::{packed, uuid};
+use super::values::uuid;
 
 /// Longer than any wait for a row lock.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -24,83 +24,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// Of one read, only so many rows are kept.
 const ROWS_MAX: usize = 64;
 
-/// The schema's PostgreSQL has no foreign keys to begin with.
-fn no_foreign_key_checks(server: &SqlServer) -> Query {
-    let statement = match server.dialect() {
-        Dialect::Mysql => sql!("SET FOREIGN_KEY_CHECKS = 0"),
-        Dialect::Postgresql => sql!("SELECT 1"),
-    };
-    Query::new(statement, [])
-}
-
-/// A value as a column has it.
-pub(super) fn stored(table: &TableInfo, column: usize, value: &Value) -> Value {
-    match table.columns[column].is_uuid {
-        true => packed(value),
-        false => value.clone(),
-    }
-}
-
-/// A database with one connection, on which nothing waits.
-pub(super) struct Database(Rig<SqlServer>);
-
 impl Database {
-    pub fn new(server: &SqlServer) -> Database {
-        let mut database = Database(Rig::new(server.clone(), Choices::plain()));
-        database.ask(no_foreign_key_checks(server));
-        database
-    }
-
-    fn ask(&mut self, query: Query) -> Option<Reply> {
-        self.0.send(0, query);
-        self.0.take_notes();
-        match self.0.take_sent().pop() {
-            Some((_, Sent::Reply(reply))) => Some(reply),
-            _ => None,
-        }
-    }
-
-    /// Runs a statement with `?` for each value.
-    pub fn run(&mut self, text: &str, values: Vec<Value>) -> Option<Reply> {
-        self.ask(Query::new(
-            self.0.server.dialect().statement(text).ok()?,
-            values,
-        ))
-    }
-
-    /// Has the next generated id of a table be above those that it holds.
-    pub fn count_past_ids(&mut self, table: &TableInfo) {
-        if let Some(text) = dump::sequence_past_ids(&self.0.server, table) {
-            self.run(&text, Vec::new());
-        }
-    }
-
     pub fn call(&mut self, call: &Call) {
         if let Form::Sql(_, statement) = call.shape.form {
             self.ask(Query::new(statement, call.bound()));
-        }
-    }
-
-    /// Up to `most` rows in which these columns have these values.
-    pub fn rows(&mut self, table: &TableInfo, equal: &[(usize, Value)], most: usize) -> Vec<Row> {
-        let dialect = self.0.server.dialect();
-        let terms = equal
-            .iter()
-            .map(|(column, _)| format!(" AND {} = ?", dialect.quote(&table.columns[*column].name)));
-        let text = format!(
-            "SELECT * FROM {} WHERE TRUE{} LIMIT {most}",
-            dialect.quote(&table.name),
-            terms.collect::<String>()
-        );
-        match self.run(
-            &text,
-            equal
-                .iter()
-                .map(|(column, value)| stored(table, *column, value))
-                .collect(),
-        ) {
-            Some(Reply::Rows(rows)) => rows.to_vec(),
-            _ => Vec::new(),
         }
     }
 
@@ -110,11 +37,6 @@ impl Database {
         for call in writes.filter(|_| request.is_served()) {
             self.call(call);
         }
-    }
-
-    pub fn into_server(mut self) -> SqlServer {
-        self.0.disconnect(0);
-        self.0.server
     }
 }
 

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use locklab_models::servers::database::Dialect;
 use locklab_models::settings::DATABASE;
 
+use super::dialect::database_of;
 use super::logs::{self, Event, Format, LEVELS, isolation_in};
 use super::merge::{Moments, merge};
-use super::postgresql::database_of;
 use super::redis::Commands;
 use super::requests::{Request, requests};
-use super::schema::{Schema, Script};
+use super::schema::Schema;
+use super::script::Script;
 use super::sessions::{SILENCE_MICROS, Sessions};
 use super::shape::{Shapes, Unusable};
 use super::timeline::{Action, resolve};

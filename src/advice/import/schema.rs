@@ -7,33 +7,14 @@ use std::sync::LazyLock;
 use locklab_models::servers::database::{ColumnInfo, Dialect, SqlServer, TableInfo};
 use regex::Regex;
 
-use super::logs::pattern;
-use super::play::Database;
+use super::database::Database;
 use super::postgresql::dump;
+use super::script::{Purpose, Script, Trigger};
+use super::words::pattern;
 use crate::base::Error;
 use crate::base::text::printable;
 
 const NAME: &str = r#"(?:[`"]?[\w$]+[`"]?\.)?[`"]?([\w$]+)"#;
-
-/// SQL that defines tables or fills them.
-pub(super) struct Script {
-    pub file: String,
-    pub first_line: u64,
-    pub text: String,
-}
-
-/// What a statement of a script does.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
-    /// It defines a table, or a part of one.
-    Table,
-    /// It defines a type, a sequence or an extension, which any table may use.
-    Shared,
-    Rows,
-    /// It sets a sequence.
-    Sequence,
-    Drop,
-}
 
 /// A statement of a script that is about one table, type or sequence.
 struct Part<'a> {
@@ -60,14 +41,6 @@ pub(super) struct Schema {
     pub notes: BTreeSet<(String, &'static str)>,
 }
 
-/// The model runs none.
-pub(super) struct Trigger {
-    pub name: String,
-    /// INSERT, UPDATE or DELETE, in any case.
-    pub verb: String,
-    pub table: String,
-}
-
 /// What a dump can have and the model cannot, what takes its place, and what the file says of that.
 /// Without any of them a table allows more, and not less.
 #[rustfmt::skip]
@@ -82,15 +55,10 @@ const ODDITIES: [(&str, &str, &str); 7] = [
 ];
 
 impl Part<'_> {
-    /// Takes out the first oddity that it has, and tells what the file says of that.
-    fn simplify(&mut self) -> Option<&'static str> {
+    /// Takes out the first oddity that it has of the first `own`, and tells what the file says of that.
+    fn simplify(&mut self, own: usize) -> Option<&'static str> {
         static PATTERNS: LazyLock<[Regex; ODDITIES.len()]> =
             LazyLock::new(|| ODDITIES.map(|(oddity, ..)| pattern(oddity)));
-        let own = if self.purpose == Purpose::Table {
-            ODDITIES.len()
-        } else {
-            1
-        };
         let mut oddities = PATTERNS.iter().zip(ODDITIES).take(own);
         let (oddity, (_, plain, note)) =
             oddities.find(|(oddity, _)| oddity.is_match(&self.text))?;
@@ -206,11 +174,9 @@ impl Schema {
                 && created.contains(&part.table)
         });
         let mut notes = BTreeSet::new();
-        for rows in parts
-            .iter_mut()
-            .filter(|part| is_mysql && part.purpose == Purpose::Rows)
-        {
-            notes.extend(rows.simplify().map(|note| (rows.table.clone(), note)));
+        // A default of zeros would fail only in the statement that first uses it.
+        for part in parts.iter_mut().filter(|_| is_mysql) {
+            notes.extend(part.simplify(1).map(|note| (part.table.clone(), note)));
         }
         let server = loop {
             let texts = parts.iter().map(|part| &*part.text);
@@ -223,8 +189,8 @@ impl Schema {
             let part = (error.setup_index).and_then(|index| parts.get_mut(index.checked_sub(1)?));
             let part =
                 part.ok_or_else(|| Error::new(format!("cannot load the schema: {message}")))?;
-            let note = is_mysql
-                .then(|| part.simplify())
+            let note = (is_mysql && part.purpose == Purpose::Table)
+                .then(|| part.simplify(ODDITIES.len()))
                 .flatten()
                 .ok_or_else(|| part.refusal(&message))?;
             notes.insert((part.table.clone(), note));

@@ -9,8 +9,9 @@ use regex::Regex;
 use smol_str::SmolStr;
 
 use super::authors::Clues;
-use super::logs::{Begin, Event, Evidence, Format, Position, Record, isolation_in, pattern};
-use super::postgresql::locks;
+use super::logs::{Begin, Event, Evidence, Format, Position, Record, isolation_in};
+use super::named_locks::{OF_A_TRANSACTION, named_lock};
+use super::words::pattern;
 
 /// A connection that is silent for longer, outside a transaction, has ended its request.
 pub(super) const SILENCE_MICROS: i64 = 1_500_000;
@@ -143,33 +144,6 @@ fn meaning(statement: &str, format: Format) -> Meaning {
     }
 }
 
-/// A statement that takes or releases a lock which the database keeps by name.
-pub(super) struct NamedLock {
-    /// In the catalogue.
-    pub name: &'static str,
-    pub key: String,
-    pub takes: bool,
-    pub wait_seconds: Option<u64>,
-}
-
-pub(super) fn named_lock(statement: &str) -> Option<NamedLock> {
-    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(concat!(
-            r"(?is)^(?:\s|/\*.*?\*/)*(?:select|do)\s+(?:(?:coalesce|ifnull)\s*\(\s*)?",
-            r#"(get|release)_lock\s*\(\s*['"](.*?)['"]\s*(?:,\s*(\d+))?"#
-        ))
-    });
-    let Some(found) = NAMED.captures(statement) else {
-        return locks::advisory(statement);
-    };
-    Some(NamedLock {
-        name: "named-lock",
-        key: found[2].to_owned(),
-        takes: found[1].eq_ignore_ascii_case("get"),
-        wait_seconds: found.get(3).and_then(|wait| wait.as_str().parse().ok()),
-    })
-}
-
 /// Equal for statements that differ only in their values. It is rough, and cheaper than a tokenizer.
 fn fingerprint(statement: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -219,7 +193,7 @@ impl Session {
 
     fn work(&mut self, at: Position, statement: String) {
         let named = named_lock(&statement)
-            .filter(|lock| lock.name != locks::OF_A_TRANSACTION)
+            .filter(|lock| lock.name != OF_A_TRANSACTION)
             .map(|lock| lock.takes);
         if let Some(since) = self.manual.filter(|_| self.depth == 0 && named.is_none()) {
             let is_fresh = at.time - since.time < SILENCE_MICROS && since.line > 0;

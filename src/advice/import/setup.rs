@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use locklab_models::servers::database::{Dialect, Row, TableInfo, Value, Verb};
 use smol_str::SmolStr;
 
+use super::database::Database;
 use super::dataflow::{Flow, Term};
 use super::guards::Guards;
 use super::inputs::{self, Inputs};
@@ -13,7 +14,7 @@ use super::logs::Position;
 use super::missing::values_by_column;
 use super::outline::Role;
 use super::overview::Overview;
-use super::play::{self, Database};
+use super::play;
 use super::postgresql::{dump, spelling};
 use super::schema::{NO_FOREIGN_KEY_CHECKS, Schema};
 use super::shape::Call;

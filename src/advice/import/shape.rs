@@ -11,19 +11,17 @@ use smol_str::SmolStr;
 use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use super::authors::method_in;
-use super::logs::{Position, pattern};
+use super::logs::Position;
 use super::outline::Outline;
 use super::postgresql::{locks, spelling};
 use super::schema::Schema;
 use super::values;
+use super::words::{is_word, pattern};
 use crate::advice::sql::Sql;
 use crate::base::text::printable;
 
 /// Each is kept for good, so a log of ever new statements must not make them without end.
 const SHAPES_MAX: usize = 20_000;
-
-/// The `wait_seconds` of a wait with no limit.
-pub(super) const FOR_EVER: u64 = u64::MAX;
 
 /// A lock of the catalogue, as a log shows it.
 #[derive(Clone, Debug, PartialEq)]
@@ -368,11 +366,6 @@ fn text_value(text: &str) -> Value {
         pattern(r"^(\d{4}-\d\d-\d\d)T(\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)\d*(?:Z|[+-]\d\d:?\d\d)?$")
     });
     ISO.replace(text, "$1 $2").as_ref().into()
-}
-
-pub(super) fn is_word(token: Option<&Token>, words: &[&str]) -> bool {
-    matches!(token, Some(Token::Word(word))
-        if word.quote_style.is_none() && words.iter().any(|known| word.value.eq_ignore_ascii_case(known)))
 }
 
 /// Whether a literal after these tokens is grammar, and no value.

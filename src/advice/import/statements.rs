@@ -9,10 +9,10 @@ use sqlparser::ast::{self, Expr, GroupByExpr, Ident, SelectItem};
 
 use super::dataflow::{Flow, Term};
 use super::doubts::Changes;
-use super::logs::pattern;
 use super::outline::Role;
 use super::postgresql::{locks, spelling};
 use super::values::is_uuid;
+use super::words::pattern;
 use crate::advice::sql::{self, Sql};
 
 /// A statement with no more columns keeps them all.

@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::logs::{Begin, Event, Position, pattern};
-use super::postgresql::locks::OF_A_TRANSACTION;
-use super::sessions::{Burst, named_lock};
+use super::logs::{Begin, Event, Position};
+use super::named_locks::{OF_A_TRANSACTION, named_lock};
+use super::sessions::Burst;
 use super::shape::{Call, LockKind, Shapes, Unusable};
+use super::words::pattern;
 
 #[derive(Clone)]
 pub(super) enum Action {

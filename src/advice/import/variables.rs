@@ -198,7 +198,9 @@ impl Variables {
             for (nth, output) in read.outputs.iter().enumerate() {
                 let column = output.column.as_ref();
                 let wanted = column.map_or(&output.label, |column| &column.name);
-                self.add(wanted, Origin::Picked { call, nth, row }, column);
+                let is_id = column.is_some_and(|column| column.is_id);
+                let wanted = format!("{}{wanted}", if is_id { "found_" } else { "" });
+                self.add(&wanted, Origin::Picked { call, nth, row }, column);
             }
         }
     }

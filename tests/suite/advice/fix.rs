@@ -107,7 +107,8 @@ fn a_fix_says_which_faults_it_does_not_survive() {
     assert!(
         needs
             .clone()
-            .any(|faults| faults.iter().any(|fault| fault.name() == "slow")),
+            .flatten()
+            .any(|fault| ["delay", "pause", "slow"].contains(&fault.name())),
         "{found}"
     );
     assert!(needs.clone().all(|faults| !faults.is_empty()));

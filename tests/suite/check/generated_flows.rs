@@ -54,7 +54,7 @@ const TIMED: [(&str, &str); 4] = [
         ", { sql = 'UPDATE lease SET ends = NOW(3)' }",
     ),
     (
-        "{ set = { t = ':now' } }, { sql = 'UPDATE lease SET stamp = :t WHERE stamp < :t - 5000' }, { return = true, if = ':changed = 0' }, ",
+        "{ set = { t = ':now' } }, { sql = 'UPDATE lease SET stamp = :t WHERE stamp < :t - 4000' }, { return = true, if = ':changed = 0' }, ",
         "",
     ),
     (

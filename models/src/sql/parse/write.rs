@@ -53,7 +53,7 @@ impl Reader {
             }
             Some(ast::OnInsert::OnConflict(written)) if self.is_postgresql() => {
                 let (on_conflict, assignments) = self.on_conflict(written)?;
-                (Some(on_conflict), assignments)
+                (Some(Box::new(on_conflict)), assignments)
             }
             Some(other) => return Err(SqlError::unsupported(other)),
         };

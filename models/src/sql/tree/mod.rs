@@ -344,7 +344,7 @@ pub struct Insert {
     pub replace: bool,
     /// The assignments of ON DUPLICATE KEY UPDATE, or of DO UPDATE.
     pub on_duplicate: Vec<(Name, Expr)>,
-    pub on_conflict: Option<OnConflict>,
+    pub on_conflict: Option<Box<OnConflict>>,
     pub alias: Option<SmolStr>,
     /// OVERRIDING SYSTEM VALUE.
     pub overrides_identity: bool,

@@ -51,7 +51,10 @@ fn locked(routine: &Routine, lock: &str, key: &str, edits: &mut Edits) -> Option
             .take_while(|own| !sites[*own].is_aside);
         holders.last().unwrap_or(nth)
     };
-    let (first, last) = (outermost(first), outermost(work.last().unwrap_or(first)));
+    let (first, last) = (
+        outermost(first),
+        outermost(work.next_back().unwrap_or(first)),
+    );
     match cache_check(routine).filter(|(read, _)| *read == first) {
         Some((read, test)) if routine.inside(test).any(|(_, site)| is_work(site)) => {
             let condition = sites[test].text("if")?;

@@ -6,7 +6,8 @@ use locklab_models::servers::mysql::DateTime;
 use regex::{Captures, Regex};
 
 use super::super::values::from_hex;
-use super::{Event, Flaw, Parser, Record, append, pattern, record, time_in};
+use super::super::words::pattern;
+use super::{Event, Flaw, Parser, Record, append, record, time_in};
 
 const COMMAND: &str = concat!(
     "(?<command>Query|Execute|Connect|Quit|Prepare|Close stmt|Reset stmt|Long Data|Fetch|Init DB|Field List",

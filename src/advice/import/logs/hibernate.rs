@@ -8,9 +8,10 @@ use locklab_models::servers::mysql::Value;
 use regex::{Captures, Regex};
 
 use super::super::values::hex;
+use super::super::words::pattern;
 use super::{
-    Begin, Event, Flaw, Parser, Record, append, begin_in, begins_an_entry, pattern, record,
-    thread_in, time_in, without_stray_lines,
+    Begin, Event, Flaw, Parser, Record, append, begin_in, begins_an_entry, record, thread_in,
+    time_in, without_stray_lines,
 };
 
 const THREADS_MAX: usize = 10_000;

@@ -17,6 +17,7 @@ use regex::Regex;
 use serde::Serialize;
 use smol_str::SmolStr;
 
+use super::words::pattern;
 use crate::advice::sql::Sql;
 use crate::base::text::printable;
 use crate::base::{Error, files};
@@ -240,11 +241,6 @@ fn unknown_format(path: &Path, first: Option<(u64, String)>) -> Error {
         path.display(),
         printable(&text)
     ))
-}
-
-/// Compiles a pattern that is written in the source.
-pub(super) fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
 }
 
 fn record(line: u64, time: i64, session: &str, event: Event) -> Record {

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::{Event, Flaw, Parser, Record, pattern, record};
+use super::super::words::pattern;
+use super::{Event, Flaw, Parser, Record, record};
 
 static ENTRY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^\+?(\d{9,10})\.(\d{6}) \[(\d+) (\S+)\] ""#));

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use smol_str::SmolStr;
 
+use super::super::words::pattern;
 use super::{
-    Event, Flaw, Parser, Record, append, begin_in, begins_an_entry, pattern, record, thread_in,
-    time_in, without_stray_lines,
+    Event, Flaw, Parser, Record, append, begin_in, begins_an_entry, record, thread_in, time_in,
+    without_stray_lines,
 };
 
 const SESSIONS_MAX: usize = 10_000;

@@ -6,7 +6,8 @@ use locklab_models::servers::database::Dialect;
 use regex::{Captures, Regex};
 use serde::Deserialize;
 
-use super::{BYTES_MAX, Event, Flaw, Parser, Record, append, pattern, record, time_in};
+use super::super::words::pattern;
+use super::{BYTES_MAX, Event, Flaw, Parser, Record, append, record, time_in};
 
 const NO_PROCESS: &str =
     "this line does not say which connection it is of. Put [%p] in log_line_prefix";

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use locklab_models::servers::database::{Dialect, SqlServer, TableInfo};
 use regex::Regex;
 
-use super::super::logs::pattern;
-use super::super::schema::{Purpose, Script, Trigger};
+use super::super::script::{Purpose, Script, Trigger};
+use super::super::words::pattern;
 use super::spelling::quoted;
 
 const NAME: &str = r#"(?:"?[\w$]+"?\.)?"?([\w$-]+)"#;

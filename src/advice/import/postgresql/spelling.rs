@@ -7,9 +7,8 @@ use locklab_models::servers::database::{ColumnKind, Value};
 use regex::{Captures, Regex};
 use sqlparser::tokenizer::Token;
 
-use super::super::logs::pattern;
-use super::super::shape::is_word;
 use super::super::values::{number, of_number, uuid};
+use super::super::words::{is_word, pattern};
 
 /// What follows the hole of a TRUE or a FALSE, since its value is 1 or 0.
 pub(in super::super) const AS_BOOLEAN: &str = "::BOOLEAN";

@@ -103,11 +103,12 @@ fn a_lock_is_known_by_what_its_scripts_do() {
 fn a_uuid_finds_its_row_however_it_is_spelt() {
     let digits = "8f14e45fceea467fa0e69c27b5d0a1b2";
     let raw = u128::from_str_radix(digits, 16).unwrap().to_be_bytes();
+    let escaped = Vec::from_iter(raw.split(|byte| *byte == b'\'')).join(&b"\\'"[..]);
     for key in [
         format!("x'{digits}'").into_bytes(),
         format!("'{digits}'").into_bytes(),
         b"'8f14e45f-ceea-467f-a0e6-9c27b5d0a1b2'".to_vec(),
-        [b"_binary'", &raw[..], b"'"].concat(),
+        [b"_binary'", &escaped[..], b"'"].concat(),
     ] {
         let log = general_log(
             "1 SELECT balance FROM wallet WHERE id = KEY\n1 UPDATE wallet SET balance = 700 WHERE id = KEY",
