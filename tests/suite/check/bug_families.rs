@@ -310,6 +310,7 @@ fn a_default_check_finds_each() {
 }
 
 #[test]
+#[ignore = "slow; CI runs it"]
 fn each_sound_twin_holds() {
     assert_eq!(wrong(Verdict::Held, 4096).join("\n"), "");
 }

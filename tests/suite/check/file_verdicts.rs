@@ -71,6 +71,7 @@ fn assert_table(table: &str, folder: &str) {
 }
 
 #[test]
+#[ignore = "slow; CI runs it"]
 fn pitfalls() {
     assert_table("tests/data/pitfalls/verdicts.csv", "tests/data/pitfalls");
 }
@@ -91,6 +92,7 @@ fn sql_as_orms_and_dumps_write_it() {
 }
 
 #[test]
+#[ignore = "slow; CI runs it"]
 fn spring_kafka_and_hibernate() {
     assert_table(
         "tests/data/frameworks/verdicts.csv",
@@ -99,11 +101,13 @@ fn spring_kafka_and_hibernate() {
 }
 
 #[test]
+#[ignore = "slow; CI runs it"]
 fn client_libraries() {
     assert_table("tests/data/clients/verdicts.csv", "tests/data/clients");
 }
 
 #[test]
+#[ignore = "slow; CI runs it"]
 fn examples() {
     assert_table("tests/data/examples.csv", "examples");
 }

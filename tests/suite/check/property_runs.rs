@@ -5,6 +5,8 @@ use locklab::{Design, Report, Sampling, Verdict, generate};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::table::effort;
+
 fn config(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
@@ -58,7 +60,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(300))]
+    #![proptest_config(config(effort("LOCKLAB_DESIGNS", 60) as u32))]
 
     #[test]
     fn any_design_runs_to_its_end_and_every_request_with_it(design in generate::design()) {

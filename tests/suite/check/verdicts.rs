@@ -21,6 +21,7 @@ fn held_rows_hold() {
 }
 
 #[test]
+#[ignore = "slow; CI runs it"]
 fn violated_rows_break_with_a_small_story_that_replays() {
     let wrong = rows("violated").into_iter().filter_map(|row| {
         let report = row

@@ -21,6 +21,7 @@ fn run(design: &Design, seeds: u64) -> Report {
 
 /// A problem is a panic, a run cut short, or a difference on a rerun.
 #[test]
+#[ignore = "slow; CI runs it"]
 fn every_pair_runs_to_its_end_under_all_faults() {
     for workload in WORKLOADS {
         for strategy in workload.strategies() {
@@ -52,6 +53,7 @@ fn every_pair_runs_on_postgresql() {
 
 /// The workloads take turns, so that each meets every placement too.
 #[test]
+#[ignore = "slow; CI runs it"]
 fn every_lock_runs_in_every_placement() {
     for (nth, lock) in LOCKS.iter().enumerate() {
         let workloads = WORKLOADS.iter().cycle().skip(nth);
