@@ -179,6 +179,6 @@ impl Server for RealDatabase {
     }
 
     fn peek(&self, query: &Query, _: Now) -> Option<mysql::Reply> {
-        self.shared.with(|servers| servers.peek_sql(query))
+        self.shared.with(|servers| servers.peek_sql(query))?
     }
 }

@@ -390,7 +390,7 @@ impl View for RealView<'_> {
         let peeked: Result<Option<Box<dyn Message>>, _> = match request.downcast() {
             Some(query) => servers
                 .peek_sql(query)
-                .map(|reply| Some(Box::new(reply) as _)),
+                .map(|reply| Some(Box::new(reply?) as _)),
             None => (servers.peek_redis(node, request.downcast()?, mono(self.now())))
                 .map(|reply| Some(Box::new(reply?) as _)),
         };

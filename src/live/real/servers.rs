@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use locklab_models::servers::mysql::{self, Committed, Query, SqlServer};
 use locklab_models::servers::redis::{self, Command, Redis, Word, command};
 use locklab_models::{Blueprint, REDIS};
-use locklab_sim::{Call, Choices, ConnId, Mono, NodeId};
+use locklab_sim::{Call, CallRole, Choices, ConnId, Message, Mono, NodeId};
 
 use super::commits::Commits;
 use super::expiries::{Expiries, Expiry, MARGIN, Reading};
@@ -177,8 +177,11 @@ impl Servers {
         self.pass_time(moment, now)
     }
 
-    pub fn peek_sql(&mut self, query: &Query) -> Result<mysql::Reply, Error> {
-        self.database.peek(query)
+    /// A read that locks gets no answer: it would wait for the run, which waits for it.
+    pub fn peek_sql(&mut self, query: &Query) -> Result<Option<mysql::Reply>, Error> {
+        (query.summary().role == CallRole::Read)
+            .then(|| self.database.peek(query))
+            .transpose()
     }
 
     fn keys_at(&mut self, node: NodeId, now: Mono) -> Result<&mut Keys, Error> {
