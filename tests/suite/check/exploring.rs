@@ -246,9 +246,11 @@ fn the_search_without_waits_has_every_course_of_each_lock_flawed_or_not() {
         "setnx-bare-delete",
         "setnx-then-expire",
     ];
-    let designs = sound.map(|strategy| joins(strategy, "all")).into_iter();
+    // With `LOCKLAB_WAIT_FAULTS=all` it takes well over five minutes.
+    let faults = std::env::var("LOCKLAB_WAIT_FAULTS").unwrap_or("slow,crash,evict".into());
+    let designs = sound.map(|strategy| joins(strategy, &faults)).into_iter();
     let designs =
-        designs.chain(spinning.map(|strategy| joins(strategy, "all").set("wait", "20ms")));
+        designs.chain(spinning.map(|strategy| joins(strategy, &faults).set("wait", "20ms")));
     designs.for_each(|design| assert_waits_add_nothing(&design.set("capacity", 2)));
 }
 
