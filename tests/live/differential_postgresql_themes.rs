@@ -144,4 +144,19 @@ pub const THEMES: &[Theme] = &[
             "DELETE FROM item WHERE id = #",
         ],
     },
+    // No search is by an index, so no choice of a plan can explain away a failure too many.
+    Theme {
+        name: "serializable with reads that are not remembered", levels: "SERIALIZABLE",
+        tables: &["CREATE TABLE tag (id int PRIMARY KEY, n int)", "CREATE TABLE post (n int)"],
+        rows: &["TRUNCATE tag, post", "INSERT INTO tag VALUES (1, 1), (2, 2)"],
+        reads: &["SELECT * FROM tag ORDER BY id", "SELECT * FROM post ORDER BY n"],
+        moves: &[
+            "INSERT INTO tag VALUES («1|2|3», #) ON CONFLICT «DO NOTHING|(id) DO UPDATE SET n = 1 WHERE tag.n > 2»",
+            "INSERT INTO tag VALUES («1|2», #) ON CONFLICT (id) DO UPDATE SET n = excluded.n",
+            "DELETE FROM tag WHERE n = #",
+            "SELECT count(*) FROM post",
+            "WITH made AS (INSERT INTO tag VALUES («1|2», #) ON CONFLICT DO NOTHING) INSERT INTO post VALUES (#)",
+            "WITH made AS (INSERT INTO tag VALUES («1|2», #) ON CONFLICT (id) DO UPDATE SET n = 2) SELECT count(*) FROM post",
+        ],
+    },
 ];

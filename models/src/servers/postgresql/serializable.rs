@@ -27,6 +27,17 @@ pub enum Read {
     Keys(TableId, usize, Vec<Bound<Value>>),
 }
 
+impl Read {
+    /// A writer meets the readers of its row first, and those of its table last.
+    fn width(&self) -> u8 {
+        match self {
+            Read::Row(_) => 0,
+            Read::Page(_) | Read::Keys(..) => 1,
+            Read::Table(_) => 2,
+        }
+    }
+}
+
 #[derive(Clone, Default, Hash)]
 struct Member {
     id: Id,
@@ -40,7 +51,8 @@ struct Member {
     is_doomed: bool,
     /// The first commit, before its own, of a transaction that it must come before.
     earliest_out: Option<CommitNo>,
-    reads: Vec<Read>,
+    /// Each with its turn among the transactions that have read the same.
+    reads: Vec<(Read, u32)>,
 }
 
 /// A DEFERRABLE reader, and the writers that could still spoil its snapshot.
@@ -55,7 +67,7 @@ struct Deferred {
 #[derive(Clone, Default, Hash)]
 pub struct Serializable {
     members: Vec<Member>,
-    /// Each is a reader and a writer. Sorted.
+    /// Each is a reader and a writer. The oldest is first, which can decide who fails.
     conflicts: Vec<(Id, Id)>,
     deferred: Vec<Deferred>,
 }
@@ -145,23 +157,29 @@ impl Serializable {
         let Some(me) = self.open(conn) else {
             return;
         };
-        let reads = &mut self.members[me].reads;
-        if reads.contains(&read) {
-            return;
-        }
+        let own = || self.members[me].reads.iter().map(|(read, _)| read);
+        let has = |read: &Read| own().any(|own| own == read);
         let neighbours = |table| {
-            reads
-                .iter()
+            own()
                 .filter(|other| matches!(other, Read::Row(other) if other.table == table))
                 .count()
         };
-        match read {
-            Read::Row(tid) if reads.contains(&Read::Page(tid.table)) => {}
+        let read = match read {
+            _ if has(&read) => return,
+            Read::Row(tid) if has(&Read::Page(tid.table)) => return,
             Read::Row(tid) if is_small && neighbours(tid.table) >= ROWS_OF_A_PAGE => {
-                reads.push(Read::Page(tid.table))
+                Read::Page(tid.table)
             }
-            other => reads.push(other),
-        }
+            other => other,
+        };
+        let all = self.members.iter().flat_map(|member| &member.reads);
+        let last = all
+            .filter(|(other, _)| *other == read)
+            .map(|(_, turn)| *turn)
+            .max();
+        self.members[me]
+            .reads
+            .push((read, last.map_or(0, |last| last + 1)));
     }
 
     fn undoomed(&self, conn: ConnId) -> Result<Option<usize>> {
@@ -205,18 +223,19 @@ impl Serializable {
             return Ok(());
         };
         self.members[me].has_written = true;
-        for other in (0..self.members.len()).filter(|other| *other != me) {
-            let reader = &self.members[other];
-            if !reader.is_doomed
-                && reader
-                    .commit
-                    .is_none_or(|commit| commit > self.members[me].snapshot)
-                && reader.reads.iter().any(&covers)
+        let snapshot = self.members[me].snapshot;
+        let mut readers = Vec::new();
+        for (other, reader) in self.members.iter().enumerate() {
+            if other != me
+                && !reader.is_doomed
+                && reader.commit.is_none_or(|commit| commit > snapshot)
             {
-                self.conflict(other, me, me)?;
+                let covering = reader.reads.iter().filter(|(read, _)| covers(read));
+                readers.extend(covering.map(|(read, turn)| (read.width(), *turn, other)));
             }
         }
-        Ok(())
+        readers.sort_unstable();
+        (readers.into_iter()).try_for_each(|(.., reader)| self.conflict(reader, me, me))
     }
 
     /// Its own write lock now guards a row that it has read.
@@ -224,16 +243,16 @@ impl Serializable {
         if let Some(me) = self.open(conn) {
             self.members[me]
                 .reads
-                .retain(|read| *read != Read::Row(tid));
+                .retain(|(read, _)| *read != Read::Row(tid));
         }
     }
 
     fn conflict(&mut self, reader: usize, writer: usize, me: usize) -> Result {
         let (first, second) = (&self.members[reader], &self.members[writer]);
         let pair = (first.id, second.id);
-        let Err(place) = self.conflicts.binary_search(&pair) else {
+        if self.conflicts.contains(&pair) {
             return Ok(());
-        };
+        }
         let is_after = |member: &Member, commit| member.commit.is_none_or(|own| commit <= own);
         let can_follow = |member: &Member, commit| {
             is_after(member, commit) && (!member.is_read_only || commit <= member.snapshot)
@@ -254,7 +273,7 @@ impl Serializable {
             }
             self.members[writer].is_doomed = true;
         }
-        self.conflicts.insert(place, pair);
+        self.conflicts.push(pair);
         Ok(())
     }
 

@@ -57,7 +57,9 @@ impl Exec<'_, '_> {
             Call::Advisory(advisory)
                 if advisory.ends_with_transaction
                     || !advisory.waits
-                    || self.plan.calls.len() > 1 =>
+                    || self.plan.calls.len() > 1
+                    || self.plan.trusts_its_snapshot
+                    || self.keeps_its_snapshot =>
             {
                 self.act(|live, me| live.advisory(me, advisory, args).map(Step::Value))
             }

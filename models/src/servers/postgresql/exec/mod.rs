@@ -46,6 +46,8 @@ pub struct Run {
     started: DateTime,
     command: CommandNo,
     journal: Vec<Step>,
+    /// It takes the snapshot that the rest of its transaction reads.
+    is_first_query: bool,
     /// Whether it has locked or written anything.
     has_acted: bool,
     /// Whether its transaction has been told of the request's work.
@@ -203,6 +205,7 @@ impl Run {
             started,
             command,
             journal,
+            is_first_query: false,
             has_acted: false,
             has_worked: false,
             has_waited: false,
@@ -269,6 +272,10 @@ impl Run {
             _ => {
                 // A snapshot that lasts is taken before the wait for a table, and any other after it.
                 if exec.keeps_its_snapshot {
+                    {
+                        let live = &mut *store.live()?;
+                        live.run.is_first_query |= !live.db.transaction(me.conn).has_queried;
+                    }
                     exec.take_snapshot()?;
                 }
                 store.lock_tables(plan, me, true)?;
@@ -355,11 +362,14 @@ impl<'s, 'a> Exec<'s, 'a> {
     }
 
     /// A step that others can notice. They may get in before it, if it is not all that the statement does.
+    /// To take a snapshot counts, where the lock does not make up for what that misses.
     fn act(&self, step: impl FnOnce(&mut Live<'a>, Writer) -> Result<Step>) -> Result<Step> {
         let (me, mut live) = (self.me()?, self.store.live()?);
         match (live.run.has_waited, live.run.has_acted) {
             (false, true) => live.pause(RacePoint::BetweenLocks)?,
-            (false, false) if self.plan.reads_widely => live.pause(RacePoint::AfterLooking)?,
+            (false, false) if self.plan.trusts_its_snapshot || live.run.is_first_query => {
+                live.pause(RacePoint::AfterLooking)?
+            }
             _ => {}
         }
         drop(live);

@@ -365,12 +365,7 @@ impl Exec<'_, '_> {
     }
 
     /// Tells the checks of SERIALIZABLE of a version that it has come upon, by an index if it has a `reach`.
-    pub(super) fn note_read(
-        &self,
-        table: TableId,
-        version: &Version,
-        reach: Option<Reach>,
-    ) -> Result {
+    fn note_read(&self, table: TableId, version: &Version, reach: Option<Reach>) -> Result {
         let (conn, is_seen) = (self.me()?.conn, self.snapshot.sees(version));
         if let Some(reach) = reach.filter(|_| is_seen && !version.created.is_by(conn)) {
             self.remember(

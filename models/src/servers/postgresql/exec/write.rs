@@ -5,7 +5,7 @@ use super::super::rows::Attempt;
 use super::super::serializable::Read;
 use super::super::session::Logged;
 use super::super::storage::{RowMode, Stamp, Tid, Writer};
-use super::search::{Frame, GO_ON, Reach, clear, load, place};
+use super::search::{Frame, GO_ON, clear, load, place};
 use super::{Exec, Output, Result, Step};
 use crate::sql::eval::Host;
 use crate::sql::sqlstate::{
@@ -181,20 +181,14 @@ impl Exec<'_, '_> {
         }
     }
 
-    /// Where the snapshot lasts, ON CONFLICT may not act on a row that it does not see.
+    /// Where the snapshot lasts, ON CONFLICT may not act on a row that it does not see. To meet the row is no
+    /// read at SERIALIZABLE, so another transaction may change it unnoticed.
     fn require_seen(&self, tid: Tid) -> Result {
-        let (version, conn) = (self.store.read(|db| db.heaps[tid].clone()), self.me()?.conn);
-        if self.keeps_its_snapshot
-            && !self.snapshot.includes(version.created)
-            && !version.created.is_by(conn)
-        {
+        let (created, conn) = (self.store.read(|db| db.heaps[tid].created), self.me()?.conn);
+        if self.keeps_its_snapshot && !self.snapshot.includes(created) && !created.is_by(conn) {
             return Err(SERIALIZATION_FAILURE);
         }
-        if self.is_serializable {
-            self.note_read(tid.table, &version, Some(Reach::Index))
-        } else {
-            Ok(())
-        }
+        Ok(())
     }
 
     fn lock_rival(&self, tid: Tid, mode: RowMode) -> Result<Attempt> {

@@ -27,7 +27,7 @@ use super::types::Type;
 use super::types::cast::Coercion;
 use crate::servers::database::Statement;
 use crate::sql::tree::{
-    Command, Comparison, Control, Expr, IndexDef, IndexRule, Name, Op, TableMode, Utility,
+    Command, Comparison, Control, Expr, IfLocked, IndexDef, IndexRule, Name, Op, TableMode, Utility,
 };
 use crate::sql::{Dialect, SqlError, Value};
 
@@ -51,8 +51,9 @@ pub struct Plan {
     pub kinds: Vec<Type>,
     /// For each parameter, the type that a driver would have to send it as, if not its own.
     pub sent_as: Vec<Option<Type>>,
-    /// What it writes or locks depends on more of its snapshot than one row that it finds by a key.
-    pub reads_widely: bool,
+    /// A commit between its snapshot and its first lock can change its outcome. That is so unless it only
+    /// waits for one row that it finds by a key, and then tests that again.
+    pub trusts_its_snapshot: bool,
 }
 
 #[derive(Debug)]
@@ -170,9 +171,18 @@ impl Plan {
             }
             _ => true,
         };
+        let only_tries = matches!(&action, Some(Action::Select(select))
+            if select.locks.iter().any(|lock| lock.if_locked != IfLocked::Wait));
+        let is_advisory = |call: &Call| matches!(call, Call::Advisory(_));
+        let locks_beside_rows =
+            !binder.table_locks.is_empty() && binder.calls.iter().any(is_advisory);
         let (labels, kinds) = columns.into_iter().unzip();
         Ok(Plan {
-            reads_widely: !finds_one_row || !binder.nested.is_empty() || !common.is_empty(),
+            trusts_its_snapshot: !finds_one_row
+                || !binder.nested.is_empty()
+                || !common.is_empty()
+                || only_tries
+                || locks_beside_rows,
             action,
             common,
             slots: binder.slots.len(),
