@@ -81,6 +81,19 @@ impl Hash for Double {
     }
 }
 
+/// Of two shortest spellings that are equally near, MySQL takes the even one, as rounding does.
+fn to_even(value: f64, shortest: String, round: impl Fn(usize) -> String) -> String {
+    let Some((_, rest)) = shortest.split_once('.') else {
+        return shortest;
+    };
+    let rounded = round(rest.find('e').unwrap_or(rest.len()));
+    if rounded.parse() == Ok(value) {
+        rounded
+    } else {
+        shortest
+    }
+}
+
 /// With `{:#}` it has all the room that it needs, as in JSON.
 impl fmt::Display for Double {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,13 +101,18 @@ impl fmt::Display for Double {
             true => format!("{:.5e}", self.value).parse().or(Err(fmt::Error))?,
             false => self.value,
         };
-        let scientific = format!("{value:e}");
+        let scientific = to_even(value, format!("{value:e}"), |places| {
+            format!("{value:.places$e}")
+        });
         let exponent = scientific
             .split_once('e')
             .and_then(|(_, exponent)| exponent.parse().ok());
         let is_near = (-PLAIN_DIGITS_MAX..PLAIN_DIGITS_MAX).contains(&exponent.unwrap_or(0));
-        let plain =
-            (is_near || value.abs() > 1.0 && value.fract() != 0.0).then(|| value.to_string());
+        let plain = (is_near || value.abs() > 1.0 && value.fract() != 0.0).then(|| {
+            to_even(value, value.to_string(), |places| {
+                format!("{value:.places$}")
+            })
+        });
         f.write_str(
             &plain
                 .filter(|plain| plain.len() <= WIDTH || f.alternate())

@@ -203,15 +203,16 @@ impl<'a> Scope<'a> {
                     result => result?,
                 }
             }
-            Op::Extreme(wanted) => {
+            Op::Extreme(wanted) | Op::ExtremeOfKnown(wanted) => {
                 let mut best = arg(0)?;
                 for (at, place) in args.iter().enumerate().skip(1) {
                     let next = arg(at)?;
                     let how = Comparison::new(wanted.is_lt(), wanted.is_gt(), wanted.is_gt());
                     match self.holds(how, [(&next, None), (&best, None)], place, collation)? {
-                        None => return Ok(Value::Null),
+                        None if op == Op::Extreme(wanted) => return Ok(Value::Null),
+                        None if best.is_null() => best = next,
                         Some(true) => best = next,
-                        Some(false) => {}
+                        None | Some(false) => {}
                     }
                 }
                 best

@@ -7,6 +7,7 @@ use std::fmt;
 use smol_str::SmolStr;
 
 use super::collation::Collation;
+use super::json_number::{read_as_mysql, respell_numbers};
 use super::value::Value;
 
 pub const DEPTH_MAX: usize = 100;
@@ -31,26 +32,48 @@ pub fn member(name: &str) -> (usize, SmolStr) {
 impl Json {
     pub(crate) const NULL: Json = Json::Scalar(Value::Null);
 
-    /// Reads a document.
+    /// Reads a document as MySQL does.
     pub fn parse(text: &str) -> Option<Json> {
-        serde_json::from_str(text).ok().map(Json::from_tree)
+        Json::parse_with(text, |number| Value::from_double(read_as_mysql(number)))
     }
 
-    fn from_tree(tree: serde_json::Value) -> Json {
+    /// `read` gives the value of each number that is no integer of 64 bits.
+    pub(crate) fn parse_with(text: &str, read: impl Fn(&str) -> Option<Value>) -> Option<Json> {
+        // The parser keeps no number's text, so it is given the places of their values.
+        let mut numbers = Vec::new();
+        let text = respell_numbers(text, |written| {
+            if written == "-0" {
+                return Some("0".to_owned());
+            }
+            let number: serde_json::Number = written.parse().ok()?;
+            number.is_f64().then(|| {
+                numbers.push(read(written));
+                format!("{}.0", numbers.len() - 1)
+            })
+        });
+        let numbers: Vec<_> = numbers.into_iter().collect::<Option<_>>()?;
+        Some(Json::from_tree(serde_json::from_str(&text).ok()?, &numbers))
+    }
+
+    fn from_tree(tree: serde_json::Value, numbers: &[Value]) -> Json {
         use serde_json::Value as Tree;
+        let inner = |tree| Json::from_tree(tree, numbers);
         match tree {
             Tree::Null => Json::NULL,
             Tree::Bool(truth) => Json::Bool(truth),
             Tree::Number(number) => Json::Scalar(match number.as_i128() {
                 Some(whole) => Value::whole(whole),
-                None => number.as_f64().and_then(Value::from_double).into(),
+                None => number
+                    .as_f64()
+                    .map(|place| numbers[place as usize].clone())
+                    .into(),
             }),
             Tree::String(text) => Json::Scalar(text.as_str().into()),
-            Tree::Array(items) => Json::Array(items.into_iter().map(Json::from_tree).collect()),
+            Tree::Array(items) => Json::Array(items.into_iter().map(inner).collect()),
             Tree::Object(members) => Json::Object(
                 members
                     .into_iter()
-                    .map(|(name, value)| (member(&name), Json::from_tree(value)))
+                    .map(|(name, value)| (member(&name), inner(value)))
                     .collect(),
             ),
         }

@@ -13,6 +13,7 @@ pub mod eval;
 pub mod fit;
 pub mod functions;
 pub mod json;
+mod json_number;
 mod json_path;
 mod letters;
 pub mod limits;

@@ -44,7 +44,11 @@ impl Case {
     /// Runs on the model, and sets each step against what it expects.
     pub fn play(&self) -> Result<Vec<Line>, CaseError> {
         Ok(match self {
-            Case::Mysql(case) => case.judge(&case.play()?),
+            Case::Mysql(case) => {
+                let seen = case.play()?;
+                case.require_followed(&seen)?;
+                case.judge(&seen)
+            }
             Case::Redis(case) => case.judge(&case.play()?),
         })
     }

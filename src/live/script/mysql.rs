@@ -409,6 +409,20 @@ impl Case {
             .unwrap_or(plain)
     }
 
+    /// A statement that the model cannot follow makes all that comes after it void.
+    pub(super) fn require_followed(&self, seen: &[Seen]) -> Result<(), CaseError> {
+        for (number, Seen { reply, wakes, .. }) in (1..).zip(seen) {
+            for reply in reply.iter().chain(wakes.values()) {
+                if let Reply::Error(code) = reply
+                    && code.is_beyond_the_model()
+                {
+                    return Err(CaseError::new(format!("step {number} is refused: {code}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Sets what was seen against what each step expects.
     pub fn judge(&self, seen: &[Seen]) -> Vec<Line> {
         let strict = self.steps.iter().any(Step::expects_anything);

@@ -52,6 +52,14 @@ fn bad_input_exits_2_and_names_its_line() {
 }
 
 #[test]
+fn a_statement_that_the_model_cannot_follow_exits_2() {
+    let case = r#"database = "postgresql"
+        step = [{ on = "A", sql = "SET transaction_timeout = 100" }, { on = "A", sql = "BEGIN" }]"#;
+    let (code, shown) = script(case, &[]);
+    assert!(code == 2 && shown.contains("step 1 is refused"), "{shown}");
+}
+
+#[test]
 fn a_named_server_is_never_passed_over_for_the_model() {
     let (code, shown) = script(COUNT, &["--redis", "s3cret"]);
     assert!(

@@ -113,7 +113,11 @@ fn value_of(call: &Call, value: ValueRef) -> mlua::Result<Value> {
     Ok(match value {
         ValueRef::Nil => Value::Nil,
         ValueRef::Boolean(flag) => Value::Boolean(flag),
-        ValueRef::Integer(number) => Value::Number(number.as_f64().expect("it is a number")),
+        // Redis takes every integer for a signed one.
+        ValueRef::Integer(number) => {
+            let signed = number.as_u64().map(u64::cast_signed).or(number.as_i64());
+            Value::Number(signed.expect("it has 64 bits") as f64)
+        }
         ValueRef::F32(number) => Value::Number(number.into()),
         ValueRef::F64(number) => Value::Number(number),
         ValueRef::String(text) => Value::String(call.lua.create_string(text.into_bytes())?),

@@ -67,7 +67,7 @@ pub(super) const ALL: &[Entry] = &[
                 .integer()
                 .is_some_and(|whole| whole > i128::from(u32::MAX)) =>
         {
-            Err(ErrorCode::ODD_JSON)
+            Err(ErrorCode::ODD_JSON_TYPE)
         }
         json => string(json.kind().1),
     }),

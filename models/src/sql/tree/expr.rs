@@ -202,6 +202,8 @@ pub enum Op {
     },
     /// GREATEST or LEAST.
     Extreme(Ordering),
+    /// PostgreSQL's GREATEST or LEAST, which passes over NULL.
+    ExtremeOfKnown(Ordering),
     Coalesce,
     NullIf,
     /// Pairs of a condition and a result, then the ELSE. With an operand, that comes first.

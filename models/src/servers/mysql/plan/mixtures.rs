@@ -323,6 +323,9 @@ fn beyond_the_model(
     let is_bytes = |shape: &&Shape| shape.collation.is_binary();
     let mut columns = texts.iter().filter(|shape| shape.claim < Claim::Literal);
     let is_listed = |arg: &Expr| matches!(arg, Expr::Value(_) | Expr::Param(_));
+    let has_a_fraction = |shape: &Shape| {
+        shape.is(|sample| matches!(sample, Value::Time(time) if time.to_string().contains('.')))
+    };
     let is_field = matches!(op, Op::Call(function) if function.name() == "FIELD");
     Some(match op {
         Op::Like if texts.iter().all(|shape| shape.claim != Claim::Explicit) => return None,
@@ -348,6 +351,23 @@ fn beyond_the_model(
                 && args.iter().any(|arg| matches!(arg, Expr::Apply(..))) =>
         {
             "IN with a computed time"
+        }
+        // MySQL compares them as text.
+        Op::In
+            if args.len() > 2
+                && shapes[1..]
+                    .iter()
+                    .any(|shape| Class::of(shape) == Some(Time))
+                && (has(|class| class == Text) || shapes.iter().any(has_a_fraction)) =>
+        {
+            "IN with a list of times, beside text or fractions of a second,"
+        }
+        // The result is bytes.
+        Op::Call(function)
+            if matches!(function.name(), "LOWER" | "UPPER")
+                && matches!(args[0], Expr::Value(Value::Double(_))) =>
+        {
+            "LOWER or UPPER of a number with an exponent"
         }
         // A hash makes the function right inside it compare bytes.
         Op::Call(function)

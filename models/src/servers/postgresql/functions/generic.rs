@@ -142,24 +142,17 @@ pub(super) fn call(binder: &mut dyn Coerce, name: &str, args: &[Typed]) -> Resul
 /// These pass over NULL, so each argument stands in for the others.
 fn extreme(binder: &mut dyn Coerce, name: &str, args: &[Typed]) -> Result<Typed> {
     let (exprs, kind) = binder.unify(args.to_vec(), DATATYPE_MISMATCH)?;
-    if exprs.iter().any(Expr::has_effects) || matches!(kind, Type::Enum(_) | Type::Citext) {
+    if matches!(kind, Type::Enum(_) | Type::Citext) {
         return Err(SqlError::unsupported(format!(
-            "{name} of an enum, of citext or of a call that has an effect"
+            "{name} of an enum or of citext"
         )));
     }
-    let or_another = |own: &Expr| apply(Op::Coalesce, [std::slice::from_ref(own), &exprs].concat());
     let wanted = if name == "least" {
         Ordering::Less
     } else {
         Ordering::Greater
     };
-    Ok(Typed::new(
-        apply(
-            Op::Extreme(wanted),
-            exprs.iter().map(or_another).collect::<Vec<_>>(),
-        ),
-        kind,
-    ))
+    Ok(Typed::new(apply(Op::ExtremeOfKnown(wanted), exprs), kind))
 }
 
 fn of_ranges(binder: &mut dyn Coerce, name: &str, args: &[Typed]) -> Result<Option<Typed>> {

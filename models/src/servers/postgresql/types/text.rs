@@ -69,10 +69,9 @@ pub fn read(text: &str, kind: Type) -> Outcome {
         }
         Type::Interval => Interval::read(trimmed)?.into(),
         Type::Json => Json::parse(text).map(|_| text.into()).ok_or(INVALID_TEXT)?,
-        Type::Jsonb => {
-            Json::parse(text).ok_or(INVALID_TEXT)?;
-            exact_numbers(Json::parse(&with_fractions_marked(text)).ok_or(INVALID_TEXT)?).into()
-        }
+        Type::Jsonb => Json::parse_with(text, exact_number)
+            .ok_or(INVALID_TEXT)?
+            .into(),
         Type::Array(element) => {
             let inner = trimmed
                 .strip_prefix('{')
@@ -110,47 +109,10 @@ pub fn uuid(digits: &str) -> Outcome {
         .into())
 }
 
-/// A document with each fraction as a string that begins with NUL, so that its digits are kept as written.
-fn with_fractions_marked(text: &str) -> String {
-    let (mut marked, mut rest, mut is_in_string) = (String::new(), text, false);
-    while let Some(first) = rest.chars().next() {
-        let length = match first {
-            '\\' => 2,
-            '-' | '0'..='9' if !is_in_string => rest
-                .find(|letter: char| !letter.is_ascii_digit() && !"+-.eE".contains(letter))
-                .unwrap_or(rest.len()),
-            other => other.len_utf8(),
-        };
-        let (part, after) = rest.split_at(length);
-        is_in_string ^= first == '"';
-        match !is_in_string && part.contains('.') {
-            true => marked += &format!("\"\\u0000{part}\""),
-            false => marked += part,
-        }
-        rest = after;
-    }
-    marked
-}
-
-fn exact_numbers(json: Json) -> Json {
-    match json {
-        Json::Scalar(Value::Text(text))
-            if let Some(Ok(number)) = text.strip_prefix('\0').map(str::parse) =>
-        {
-            Json::Scalar(Value::Decimal(number))
-        }
-        Json::Scalar(number @ Value::Double(_)) => {
-            Json::Scalar(number.exact().map_or(number, Value::Decimal))
-        }
-        Json::Array(items) => Json::Array(items.into_iter().map(exact_numbers).collect()),
-        Json::Object(members) => Json::Object(
-            members
-                .into_iter()
-                .map(|(name, value)| (name, exact_numbers(value)))
-                .collect(),
-        ),
-        other => other,
-    }
+/// The numbers of `jsonb` are exact, and keep their places.
+fn exact_number(written: &str) -> Option<Value> {
+    let exact = written.parse().ok().map(Value::Decimal);
+    exact.or_else(|| Value::from_double(written.parse().ok()?))
 }
 
 fn read_moment(text: &str, kind: Type) -> Outcome {
