@@ -115,6 +115,8 @@ pub struct Profile {
     pub fencing: Option<Fencing>,
     /// Its release is called at the end of the work, before the commit, wherever it is placed.
     pub released_inside: bool,
+    /// If it is taken in a transaction, the end of that releases it, and an unlock does nothing.
+    pub ends_with_transaction: bool,
     /// Who may hold it at once.
     pub sharing: Sharing,
     /// Its key is a list, such as `a,b`, and it takes them all.
@@ -157,6 +159,7 @@ impl Profile {
         quorum: 1,
         fencing: None,
         released_inside: false,
+        ends_with_transaction: false,
         sharing: Sharing::Exclusive,
         takes_a_list: false,
     };
@@ -280,6 +283,8 @@ pub struct Held<'a> {
     locker: &'a Locker,
     claim: Claim,
     guard: Box<dyn Any>,
+    /// See [`Profile::ends_with_transaction`].
+    pub(crate) ends_with_transaction: bool,
 }
 
 /// A [`Held`] lock on its way to another thread.
@@ -301,6 +306,7 @@ impl Locker {
             locker: self,
             claim,
             guard,
+            ends_with_transaction: false,
         }
     }
 
@@ -344,6 +350,8 @@ impl Locker {
             sharing,
         });
         let held = Held {
+            ends_with_transaction: self.profile.ends_with_transaction
+                && app.release_with_transaction(&claim.key),
             locker: self,
             claim,
             guard,
@@ -375,6 +383,7 @@ impl Held<'_> {
             locker,
             claim,
             guard,
+            ..
         } = self;
         app.lower_fence(&claim.key);
         let place = lockers.iter().position(|own| std::ptr::eq(own, locker));
@@ -390,7 +399,11 @@ impl Held<'_> {
             locker,
             claim,
             guard,
+            ends_with_transaction,
         } = self;
+        if ends_with_transaction {
+            return Ok(());
+        }
         app.lower_fence(&claim.key);
         locker.note(app, &claim, |_| Phase::Releasing);
         let released = locker.lock.release(app, &claim, guard).await;

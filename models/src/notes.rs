@@ -49,6 +49,11 @@ pub enum Life {
         /// The request that has started it.
         from: RequestId,
     },
+    /// It waits for a statement that may end the transaction which holds the lock of this key, as any error does.
+    /// Meanwhile it does not count on the lock.
+    Risks(SmolStr),
+    /// That transaction goes on.
+    Keeps(SmolStr),
     /// What its caller was told.
     Answered(Outcome),
     /// How its deferred work ended.
@@ -176,6 +181,8 @@ impl fmt::Display for Life {
             Life::TakesOver { key, from } => {
                 write!(f, "is to unlock {key} for {from}, on another thread")
             }
+            Life::Risks(key) => write!(f, "runs a statement that may free {key}"),
+            Life::Keeps(key) => write!(f, "still has {key}"),
             Life::Answered(outcome) => outcome.fmt(f),
             Life::Settled(outcome) => write!(f, "(queued) {outcome}"),
         }

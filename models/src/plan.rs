@@ -86,6 +86,7 @@ impl<'a> Plan<'a> {
                 pool_timeout,
                 isolation: Isolation::default_of(database),
                 forced_isolation: None,
+                has_connection_per_request: false,
                 is_pooled: false,
                 work: Span::ZERO,
                 replicas: 0,
@@ -414,6 +415,9 @@ impl<'a> Plan<'a> {
             self.uses_sql && self.settings.optional(&settings::STATISTICS)? == Some(true);
         let is_pooled = self.uses_sql && self.settings.optional(&settings::POOLER)? == Some(true);
         self.stack.is_pooled = is_pooled;
+        self.stack.has_connection_per_request = self.uses_sql
+            && !self.is_opaque
+            && self.settings.optional(&settings::DATABASE_CONNECTION)? == Some(true);
         match self.database() {
             Dialect::Mysql if is_pooled => {
                 return Err(PlanError::Conflict(

@@ -31,6 +31,8 @@ pub struct Stack {
     pub isolation: Isolation,
     /// Of every transaction, whatever it names.
     pub(crate) forced_isolation: Option<Isolation>,
+    /// Whether a request keeps its database connection until it ends.
+    pub(crate) has_connection_per_request: bool,
     /// Whether a pooler in transaction mode stands before the database.
     pub is_pooled: bool,
     /// How long the application computes between a read and its write.

@@ -215,7 +215,11 @@ impl Ledger {
                 self.count(request, Some(outcome));
                 self.close(request);
             }
-            Life::Wrote | Life::Catches(_) | Life::LeavesLocks => {}
+            Life::Wrote
+            | Life::Catches(_)
+            | Life::LeavesLocks
+            | Life::Risks(_)
+            | Life::Keeps(_) => {}
         }
     }
 

@@ -58,7 +58,10 @@ impl Topic {
             Fact::Life(_, Life::Wrote | Life::Deferred | Life::Catches(_) | Life::PartlyDone) => {
                 Topic::Writing
             }
-            Fact::Life(_, Life::LeavesLocks | Life::TakesOver { .. }) => Topic::Holding,
+            Fact::Life(
+                _,
+                Life::LeavesLocks | Life::TakesOver { .. } | Life::Risks(_) | Life::Keeps(_),
+            ) => Topic::Holding,
             Fact::Life(_, Life::Answered(_) | Life::Settled(_)) => Topic::Answer,
             Fact::Locking(_, locking) => match locking.phase {
                 Phase::Wanted { .. } | Phase::Missed | Phase::Released => Topic::Wanting,

@@ -431,6 +431,7 @@ impl Report {
         let clients = [
             settings::REDIS_CLIENT,
             settings::REDIS_CONNECTION,
+            settings::DATABASE_CONNECTION,
             settings::OPEN_IN_VIEW,
         ];
         let stated = |name| Some(format!("{name}={}", setting(name)?));

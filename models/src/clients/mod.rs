@@ -8,6 +8,7 @@ mod pubsub;
 mod redis;
 mod statements;
 mod threads;
+mod transaction_locks;
 mod transactions;
 mod zookeeper;
 

@@ -120,13 +120,10 @@ impl App {
             return reply;
         };
         if std::mem::take(&mut transaction.undone) {
-            transaction
-                .connection
-                .run(Query::new(sql!("BEGIN"), []))
-                .await?;
+            transaction.control(sql!("BEGIN")).await?;
         }
         transaction.has_work |= is_work;
-        let reply = transaction.connection.run_boxed(query).await;
+        let reply = transaction.run(query).await;
         // PostgreSQL keeps a failed transaction open, and refuses its statements.
         transaction.undone = matches!(reply, Err(Error::Sql(ErrorCode::DEADLOCK)));
         reply

@@ -3,13 +3,15 @@
 use std::cell::{Cell, RefCell};
 
 use locklab_sim::ConnId;
+use smol_str::SmolStr;
 
 use super::fence::Fence;
 use super::lent::Lent;
 use super::pool::{Connection, Pool};
+use super::transaction_locks::TransactionLocks;
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::servers::database::{Dialect, Query, Statement};
+use crate::servers::database::{Dialect, Query, Reply, Statement};
 use crate::settings::one_of;
 use crate::sql;
 
@@ -128,6 +130,8 @@ pub(crate) struct ThreadLocals {
     pub(super) transaction: Cell<Option<Transaction>>,
     /// Set in a scope that has no transaction. It keeps the connection of its first statement.
     pub(super) kept: Cell<Option<Option<Connection>>>,
+    /// A transaction then takes the kept connection, and gives it back.
+    keeps_one_connection: Cell<bool>,
     pub(super) last_connection: [Cell<Option<ConnId>>; 2],
     pub(super) fences: RefCell<Vec<Fence>>,
     /// The reply to a commit of the request's work was lost.
@@ -146,7 +150,8 @@ impl ThreadLocals {
 }
 
 pub(super) struct Transaction {
-    pub connection: Connection,
+    connection: Connection,
+    locks: TransactionLocks,
     pub has_work: bool,
     /// Whether the fences raised so far have been checked in this transaction.
     pub fenced: bool,
@@ -192,23 +197,35 @@ enum Kind {
 }
 
 impl Transaction {
-    async fn control(&mut self, statement: Statement) -> Result<()> {
-        self.connection
-            .run(Query::new(statement, []))
-            .await
-            .map(drop)
+    pub(super) async fn run(&mut self, query: Box<Query>) -> Result<Reply> {
+        self.locks.set_at_risk(true);
+        let reply = self.connection.run_boxed(query).await;
+        self.locks.set_at_risk(reply.is_err());
+        reply
     }
 
-    async fn savepoint(&mut self, verb: &str, number: u32) -> Result<()> {
-        let statement = Statement::parse(&format!("{verb} nested_{number}"));
-        self.control(statement.expect("savepoint statements are in the subset"))
-            .await
+    pub(super) async fn control(&mut self, statement: Statement) -> Result<()> {
+        (self.run(Box::new(Query::new(statement, []))).await).map(drop)
+    }
+
+    /// Runs a statement that ends what was begun at this savepoint, or with 0 the whole transaction.
+    async fn end_from(&mut self, savepoint: u32, statement: Statement) -> Result<()> {
+        self.locks.set_at_risk(true);
+        let reply = self.connection.run(Query::new(statement, [])).await;
+        self.locks.end_from(savepoint);
+        self.locks.set_at_risk(reply.is_err());
+        reply.map(drop)
     }
 
     /// A failure here means that the connection is gone or that the statement is on its way.
     async fn roll_back(&mut self) -> Result<()> {
-        self.control(sql!("ROLLBACK")).await
+        self.end_from(0, sql!("ROLLBACK")).await
     }
+}
+
+fn on_savepoint(verb: &str, number: u32) -> Statement {
+    Statement::parse(&format!("{verb} nested_{number}"))
+        .expect("savepoint statements are in the subset")
 }
 
 impl App {
@@ -256,14 +273,19 @@ impl App {
             (Required | Supports | Mandatory, Some(_)) => Kind::Joined,
             (Nested, Some(outer)) => {
                 outer.savepoints += 1;
-                outer.savepoint("SAVEPOINT", outer.savepoints).await?;
+                outer
+                    .control(on_savepoint("SAVEPOINT", outer.savepoints))
+                    .await?;
                 Kind::Savepoint(outer.savepoints)
             }
             (Required | Nested, None) | (RequiresNew, _) => {
-                // A scope with no transaction gives its connection back first.
-                let keeps_a_connection = self.thread.kept.take().is_some();
+                let kept = self.thread.kept.take();
+                let keeps_a_connection = kept.is_some();
+                // One of Spring's scopes with no transaction gives its connection back first.
+                let connection = kept.flatten().filter(|_| self.keeps_one_connection());
                 let opened = self
                     .open(
+                        connection,
                         self.stack()
                             .forced_isolation
                             .or(isolation)
@@ -296,9 +318,18 @@ impl App {
     }
 
     /// The connection is taken here, before any of the method's own SQL.
-    async fn open(&self, isolation: Isolation, is_read_only: bool) -> Result<Transaction> {
+    async fn open(
+        &self,
+        kept: Option<Connection>,
+        isolation: Isolation,
+        is_read_only: bool,
+    ) -> Result<Transaction> {
         let mut transaction = Transaction {
-            connection: self.borrow(Pool::Work).await?,
+            connection: match kept {
+                Some(connection) => connection,
+                None => self.borrow(Pool::Work).await?,
+            },
+            locks: TransactionLocks::new(self.host()),
             has_work: false,
             fenced: false,
             undone: false,
@@ -346,7 +377,9 @@ impl App {
             (Kind::Savepoint(number), Some(outer)) => {
                 let is_marked = outer.rollback_only;
                 if !commits || is_marked {
-                    let undone = outer.savepoint("ROLLBACK TO SAVEPOINT", number).await;
+                    let undone = outer
+                        .end_from(number, on_savepoint("ROLLBACK TO SAVEPOINT", number))
+                        .await;
                     outer.rollback_only = undone.is_err();
                 }
                 if commits && is_marked {
@@ -360,7 +393,7 @@ impl App {
 
     async fn end(&self, transaction: &mut Transaction, commits: bool) -> Result<()> {
         let result = if commits && !transaction.rollback_only {
-            let committed = transaction.control(sql!("COMMIT")).await;
+            let committed = transaction.end_from(0, sql!("COMMIT")).await;
             if transaction.has_work && matches!(committed, Err(Error::Host(_))) {
                 self.thread.in_doubt.set(true);
             }
@@ -390,12 +423,32 @@ impl App {
             .expect("it is still bound");
         assert!(ended.is_completed);
         if !ended.undone {
-            let _only_logged = Box::pin(ended.control(sql!("COMMIT"))).await;
+            let _only_logged = Box::pin(ended.end_from(0, sql!("COMMIT"))).await;
+        }
+        if suspended.keeps_a_connection && self.keeps_one_connection() {
+            self.thread.kept.set(Some(Some(ended.connection)));
         }
     }
 
     pub(crate) fn is_in_transaction(&self) -> bool {
         self.thread.with_transaction(|_| ()).is_some()
+    }
+
+    /// Has the end of the open transaction release a lock, if one is open.
+    pub(crate) fn release_with_transaction(&self, key: &SmolStr) -> bool {
+        let add = |open: &mut Transaction| open.locks.add(key.clone(), open.savepoints);
+        self.thread.with_transaction(add).is_some()
+    }
+
+    /// Whether its statements and its outermost transactions all use one connection.
+    pub(crate) fn keeps_one_connection(&self) -> bool {
+        self.thread.keeps_one_connection.get()
+    }
+
+    /// From now on it keeps the next connection that it borrows, or else it returns the one that it has kept.
+    pub(crate) fn keep_one_connection(&self, keeps: bool) {
+        self.thread.keeps_one_connection.set(keeps);
+        self.thread.kept.set(keeps.then_some(None));
     }
 
     pub(crate) fn is_rollback_only(&self) -> bool {

@@ -98,7 +98,14 @@ impl<'a> Interpreter<'a> {
 
     /// Runs a thread's outermost frame.
     pub async fn run(&mut self, frame: &'a Frame) -> Result<()> {
+        let keeps_one_connection = self.app.stack().has_connection_per_request;
+        if keeps_one_connection {
+            self.app.keep_one_connection(true);
+        }
         let ended = self.call(frame).await;
+        if keeps_one_connection {
+            self.app.keep_one_connection(false);
+        }
         let host = self.app.host();
         self.reset_redis();
         if self.held.iter().any(HeldLock::is_held) {

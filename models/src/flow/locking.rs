@@ -17,7 +17,7 @@ pub(super) struct HeldLock<'a> {
     pair: PairId,
     key: SmolStr,
     frame: u32,
-    /// `None` if the lock was not got. Its unlock must then leave the others of its pair alone.
+    /// `None` if the lock was not got, or ends by itself. Its unlock must then leave the others of its pair alone.
     held: Option<Held<'a>>,
     /// Async work has the lock, and this is a copy. Only an `unlock` step uses it.
     is_handed_over: bool,
@@ -91,7 +91,7 @@ impl<'a> Interpreter<'a> {
                 claim.key = format_smolstr!("{key} of app-{}", app.instance());
             }
             match self.flow.lockers[locker].acquire(app, claim).await {
-                Ok(won) => held = Some(won),
+                Ok(won) => held = Some(won).filter(|won| !won.ends_with_transaction),
                 Err(Error::LockTimeout) if step.into.is_some() => is_got = false,
                 Err(error) => return Err(self.lock_failed(error)),
             }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::clients::{Connection, Pool};
+use crate::clients::{Connection, Pool, Propagation};
 use crate::servers::database::{Dialect, Query, Reply, Statement, Value, sqlstate};
 use crate::{App, Claim, Error, Lock, Plan, PlanError, Profile, Result, sql};
 
-/// `pg_advisory_lock` on a connection that is kept from acquire to release.
+/// `pg_advisory_lock` on a connection that is kept from acquire to release: the request's, if that keeps one.
 pub struct AdvisoryLock;
 
 /// `pg_advisory_xact_lock`. In an open transaction it lasts until that ends, whatever unlocks it before.
@@ -95,25 +95,28 @@ async fn end(mut connection: Connection, query: Query) -> Result<()> {
 }
 
 impl Lock for AdvisoryLock {
-    type Guard = Connection;
+    type Guard = Option<Connection>;
 
-    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<Connection>> {
+    async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<Self::Guard>> {
         let statements = [
             sql!(Postgresql, "SELECT pg_advisory_lock(hashtext(?))"),
             sql!(Postgresql, "SELECT pg_try_advisory_lock(hashtext(?))"),
         ];
-        take_pinned(app, claim, statements, false).await
+        if !app.keeps_one_connection() {
+            return Ok(take_pinned(app, claim, statements, false).await?.map(Some));
+        }
+        let attempt = async || take(app, &mut None, claim, statements).await;
+        let is_won = app.transaction(Propagation::Required, attempt).await?;
+        Ok(is_won.then_some(None))
     }
 
-    async fn release(&self, _: &App, claim: &Claim, connection: Connection) -> Result<()> {
-        end(
-            connection,
-            Query::new(
-                sql!(Postgresql, "SELECT pg_advisory_unlock(hashtext(?))"),
-                [claim.key.clone().into()],
-            ),
-        )
-        .await
+    async fn release(&self, app: &App, claim: &Claim, pinned: Self::Guard) -> Result<()> {
+        let unlock = sql!(Postgresql, "SELECT pg_advisory_unlock(hashtext(?))");
+        let key = [claim.key.clone().into()];
+        match pinned {
+            Some(connection) => end(connection, Query::new(unlock, key)).await,
+            None => app.sql(unlock, key).await.map(drop),
+        }
     }
 
     fn prepare(&self, plan: &mut Plan<'_>) -> Result<(), PlanError> {
@@ -153,6 +156,9 @@ impl Lock for AdvisoryTransactionLock {
     }
 
     fn profile(&self) -> Profile {
-        Profile::UNLEASED
+        Profile {
+            ends_with_transaction: true,
+            ..Profile::UNLEASED
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::{App, Claim, Lock, Plan, PlanError, Profile, Result, sql};
 /// A lock by MySQL's GET_LOCK.
 pub struct NamedLock {
     /// The pool from which one connection is kept from acquire to release. With `None`, each
-    /// statement runs on whichever connection the work's pool gives.
+    /// statement runs on whichever connection the work's pool gives. A request that keeps a connection uses that.
     pub pinned_from: Option<Pool>,
 }
 
@@ -27,7 +27,7 @@ impl Lock for NamedLock {
     type Guard = Option<Connection>;
 
     async fn acquire(&self, app: &App, claim: &Claim) -> Result<Option<Self::Guard>> {
-        let mut pinned = match self.pinned_from {
+        let mut pinned = match self.pinned_from.filter(|_| !app.keeps_one_connection()) {
             Some(pool) => Some(app.borrow(pool).await?),
             None => None,
         };

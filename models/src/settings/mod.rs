@@ -175,6 +175,8 @@ settings! {
         "per-thread (the default), or shared: a process's redis and lua steps use one connection, WATCH and MULTI too";
     DATABASE: Dialect = "database", |text| one_of(text, &Dialect::ALL.map(|dialect| (dialect.name(), dialect))),
         "mysql (the default) or postgresql: whose SQL the flow has, and whose locks";
+    DATABASE_CONNECTION: bool = "database-connection", |text| one_of(text, &[("per-transaction", false), ("per-request", true)]),
+        "per-transaction (the default), as in Spring, or per-request: a request keeps its connection, as in Django and Rails";
     POOLER: bool = "pooler", |text| one_of(text, &[("none", false), ("transaction", true)]),
         "none (the default), or transaction: PgBouncer runs each transaction on any connection to PostgreSQL";
     OPEN_IN_VIEW: bool = "open-in-view", flag, "true (the default): loaded entities stay loaded until their request ends";

@@ -16,6 +16,20 @@ pub(crate) struct MutualExclusion {
 }
 
 impl MutualExclusion {
+    fn enter(&mut self, key: &SmolStr, request: RequestId, sharing: Sharing) -> Result<(), Breach> {
+        self.admit(key, request, sharing)?;
+        let at = (self.inside).partition_point(|(own, holder, _)| (own, *holder) <= (key, request));
+        self.inside.insert(at, (key.clone(), request, sharing));
+        Ok(())
+    }
+
+    fn leave(&mut self, key: &SmolStr, request: RequestId) {
+        let mut inside = self.inside.iter();
+        if let Some(at) = inside.rposition(|(own, holder, _)| (own, *holder) == (key, request)) {
+            self.inside.remove(at);
+        }
+    }
+
     fn admit(&self, key: &SmolStr, request: RequestId, sharing: Sharing) -> Result<(), Breach> {
         let mut inside = self.inside.iter().filter(|(own, ..)| own == key);
         if let Sharing::Permits(permits) = sharing {
@@ -45,33 +59,14 @@ impl Checker for MutualExclusion {
 
     fn observe(&mut self, fact: Fact<'_>, _: &Scene<'_>) -> Result<(), Breach> {
         match fact {
-            Fact::Locking(
-                request,
-                Locking {
-                    key,
-                    phase: Phase::Won { sharing, .. },
-                },
-            ) => {
-                self.admit(key, request, *sharing)?;
-                let at = self
-                    .inside
-                    .partition_point(|(own, holder, _)| (own, *holder) <= (key, request));
-                self.inside.insert(at, (key.clone(), request, *sharing));
-            }
-            Fact::Locking(
-                request,
-                Locking {
-                    key,
-                    phase: Phase::Releasing,
-                },
-            ) => {
-                if let Some(at) = self
-                    .inside
-                    .iter()
-                    .rposition(|(own, holder, _)| (own, *holder) == (key, request))
-                {
-                    self.inside.remove(at);
-                }
+            Fact::Locking(request, Locking { key, phase }) => match phase {
+                Phase::Won { sharing, .. } => self.enter(key, request, *sharing)?,
+                Phase::Releasing => self.leave(key, request),
+                _ => {}
+            },
+            Fact::Life(request, Life::Risks(key)) => self.leave(key, request),
+            Fact::Life(request, Life::Keeps(key)) => {
+                self.enter(key, request, Sharing::Exclusive)?
             }
             Fact::Life(heir, Life::TakesOver { key, from }) => {
                 let is_it =

@@ -158,10 +158,13 @@ impl<'a> File<'a> {
         });
         let setup = common.written(&self.invented);
         let tables = with_plain_uuids(&String::from_iter(tables), &setup);
-        let database = match schema.server.dialect() {
+        let mut database = match schema.server.dialect() {
             Dialect::Mysql => String::new(),
             other => format!("\n[settings]\ndatabase = {}\n", quoted(other.name())),
         };
+        if self.recording.has_connection_per_request && !database.is_empty() {
+            database += "database-connection = \"per-request\"\n";
+        }
         setup + &database + &tables
     }
 

@@ -8,6 +8,7 @@ use locklab_models::settings::DATABASE;
 use super::dialect::database_of;
 use super::logs::{self, Event, Format, LEVELS, isolation_in};
 use super::merge::{Moments, merge};
+use super::postgresql::locks::locks_its_session;
 use super::redis::Commands;
 use super::requests::{Request, requests};
 use super::schema::Schema;
@@ -23,6 +24,8 @@ pub(super) struct Recording {
     pub formats: Vec<Format>,
     pub statements: u64,
     pub framework: Option<Framework>,
+    /// A request takes a session's lock on the connection that it works on, and keeps that.
+    pub has_connection_per_request: bool,
     pub schema: Schema,
     pub requests: Vec<Request>,
     /// The time that MONITOR's output covers.
@@ -121,10 +124,17 @@ impl Recording {
         let schema = load_schema(scripts, &sessions, dialect, importing)?;
 
         let (mut shapes, mut holds, mut unusable) = (Shapes::new(&schema), Vec::new(), Vec::new());
+        let locks_sessions = (sessions.bursts.iter().flat_map(|burst| &burst.records))
+            .any(|(_, event)| matches!(event, Event::Sql(text) if locks_its_session(text)));
         let bursts = sessions.bursts.into_iter();
         let mut timelines: Vec<_> = bursts
             .map(|burst| resolve(burst, &mut shapes, &mut holds, &mut unusable))
             .collect();
+        // In a quiet log a pool, too, gives a thread the same connection each time, so the framework must agree.
+        let framework = sessions.clues.framework();
+        let has_connection_per_request = locks_sessions
+            && holds.is_empty()
+            && matches!(framework, Some(Framework::Django | Framework::Rails));
         let moments = Moments::of(&timelines);
         if commands.span().is_some() && !timelines.is_empty() {
             if moments.resolution() > 1000 {
@@ -151,7 +161,8 @@ impl Recording {
         Ok(Recording {
             formats,
             statements: sessions.statements,
-            framework: sessions.clues.framework(),
+            framework,
+            has_connection_per_request,
             schema,
             requests,
             watched,

@@ -1,4 +1,4 @@
-//! The locking clauses that `sqlparser` lacks.
+//! The locking clauses that `sqlparser` lacks, and the locks of a session.
 
 use std::sync::LazyLock;
 
@@ -33,4 +33,11 @@ pub(in super::super) fn with_clauses_of(shape: &str, printed: &str) -> String {
             .to_owned()
     });
     restored.into_owned()
+}
+
+/// Whether a statement takes an advisory lock that outlasts its transaction.
+pub(in super::super) fn locks_its_session(statement: &str) -> bool {
+    static CALL: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)\bpg_(try_)?advisory_lock(_shared)?\s*\("));
+    CALL.is_match(statement)
 }

@@ -5,6 +5,7 @@ mod bad_input;
 mod doubts;
 mod forms;
 mod patterns;
+mod postgresql;
 mod recorded;
 
 use std::path::{Path, PathBuf};
