@@ -13,7 +13,7 @@ use crate::blueprint::{Blueprint, Database, Deployment, Factory};
 use crate::clients::{FENCE_TABLE, Isolation};
 use crate::lock::{AnyLock, Locker, Open, Profile};
 use crate::promise::Promise;
-use crate::servers::database::{Dialect, SqlError, SqlServer};
+use crate::servers::database::{Dialect, SqlError, SqlServer, Statement};
 use crate::servers::redis::{Command, Eviction, Redis, SetupError};
 use crate::settings::{self, BadValue, Rate, Settings, Size, Topology};
 use crate::stack::{REDIS, Stack};
@@ -55,6 +55,7 @@ pub struct Plan<'a> {
     spare_requests: u32,
     reads_clock: Option<bool>,
     may_wait_for_ever: bool,
+    tries: u32,
     probes_locks: bool,
     is_opaque: bool,
     are_interchangeable: bool,
@@ -96,6 +97,8 @@ impl<'a> Plan<'a> {
                 is_open_in_view: false,
                 reuses_threads: false,
                 is_unprotected: false,
+                handles_errors: true,
+                unguarded: Vec::new(),
             },
             servers: Vec::new(),
             setup_sql: Vec::new(),
@@ -109,6 +112,7 @@ impl<'a> Plan<'a> {
             spare_requests: 0,
             reads_clock: None,
             may_wait_for_ever: false,
+            tries: 1,
             probes_locks: true,
             is_opaque: true,
             are_interchangeable: false,
@@ -144,7 +148,23 @@ impl<'a> Plan<'a> {
     /// keys, retries and catches, and the atomicity of its scripts and writes. A property that holds
     /// even then says nothing about the design. Call it before all else.
     pub fn unprotect(&mut self) {
-        self.stack.is_unprotected = true;
+        (self.stack.is_unprotected, self.stack.handles_errors) = (true, false);
+    }
+
+    /// Gives an unprotected design its transactions, retries and catches back. Some failures need those, as when
+    /// ids commit out of order, or a retry writes twice.
+    pub fn keep_error_handling(&mut self) {
+        self.stack.handles_errors = true;
+    }
+
+    /// Lists a flow's statements, which shows the terms of a WHERE that are guards.
+    pub fn set_statements(&mut self, all: &[Statement]) {
+        if self.stack.is_unprotected {
+            self.stack.unguarded = all
+                .iter()
+                .map(|own| (*own, own.unguarded_among(all)))
+                .collect();
+        }
     }
 
     /// Names the kinds of request, consumer and job, and gives each request its kind. The last `spare`
@@ -343,6 +363,11 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// See [`Setup::tries`].
+    pub fn expect_tries(&mut self, tries: u32) {
+        self.tries = self.tries.max(tries);
+    }
+
     /// Says that a lock will be taken with this lease. Call it before installing any lock.
     pub fn expect_lease(&mut self, lease: Duration) {
         self.longest_lease = self.longest_lease.max(lease);
@@ -504,7 +529,7 @@ impl<'a> Plan<'a> {
         (setup.kinds, setup.spare_requests) = (self.kinds.1.clone(), self.spare_requests);
         (setup.reads_clock, setup.are_interchangeable) =
             (self.reads_clock, self.are_interchangeable);
-        setup.has_opaque_code = self.is_opaque;
+        (setup.has_opaque_code, setup.tries) = (self.is_opaque, self.tries);
         // Each other wait and each loop of a flow has a limit.
         setup.requests_give_up = !self.is_opaque && !self.may_wait_for_ever;
         setup.longest_delay = given.optional(&settings::LONGEST_DELAY)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use locklab_sim::{Addr, NodeId, Server, Span};
 
 use crate::clients::Isolation;
-use crate::servers::database::{Dialect, SqlServer};
+use crate::servers::database::{Dialect, SqlServer, Statement};
 
 /// Every design has a database, as its first server.
 pub const DATABASE: Addr<SqlServer> = Addr::new(NodeId(0));
@@ -51,6 +51,10 @@ pub struct Stack {
     pub reuses_threads: bool,
     /// See [`Plan::unprotect`](crate::Plan::unprotect).
     pub is_unprotected: bool,
+    /// See [`Plan::keep_error_handling`](crate::Plan::keep_error_handling).
+    pub(crate) handles_errors: bool,
+    /// What an unprotected flow sends in place of each of its statements.
+    pub(crate) unguarded: Vec<(Statement, Statement)>,
 }
 
 impl Stack {

@@ -106,6 +106,8 @@ pub struct Choices {
     pub(crate) bias: Option<u8>,
     /// These come before the bias.
     pub(crate) values: Values,
+    /// If set, sampling draws any other value from among the first so many.
+    pub(crate) few_values: Option<u64>,
     /// For a scout: how many combinations each request has drawn its values from.
     pub(crate) combinations: FxHashMap<u32, u32>,
     /// Whether sampling answers every second [`Choices::stall`] with one.
@@ -132,6 +134,7 @@ impl Choices {
             record: None,
             bias: None,
             values: Values::new(),
+            few_values: None,
             combinations: FxHashMap::default(),
             stalls_often: false,
             requests_begun: 0,
@@ -316,7 +319,8 @@ impl Choices {
             let value = u64::from(given.unwrap_or(0)).min(max);
             return self.answer(series, max, Some(value)) as usize;
         }
-        let draw = |rng: &mut Rng| given.map_or_else(|| rng.up_to(max), u64::from);
+        let last = self.few_values.map_or(max, |few| max.min(few - 1));
+        let draw = |rng: &mut Rng| given.map_or_else(|| rng.up_to(last), u64::from);
         self.choose(series, max, draw) as usize
     }
 

@@ -46,6 +46,7 @@ mod given;
 mod hints;
 mod ids;
 mod kernel;
+mod keys;
 mod message;
 #[cfg(all(madsim, feature = "madsim"))]
 mod on_madsim;
@@ -74,6 +75,7 @@ pub use given::{Given, Source};
 pub use hints::{Hints, Traits};
 pub use ids::{Addr, Call, ConnId, NodeId, RequestId};
 pub use kernel::{Run, Schedule};
+pub use keys::Keys;
 pub use message::{CallResult, CallRole, CallSummary, DynClone, DynHash, Message, Note, shape_of};
 #[cfg(all(madsim, feature = "madsim"))]
 pub use on_madsim::run_on_madsim;

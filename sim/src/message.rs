@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt::Display;
 use std::hash::{Hash, Hasher};
 
+use crate::keys::Keys;
+
 /// `Hash` for trait objects. Every `Hash` type has it.
 pub trait DynHash {
     /// A 128-bit hash of the whole value.
@@ -53,6 +55,9 @@ pub trait Message: Any + Send + Sync + DynHash + DynClone + Display {
     fn is_preliminary(&self) -> bool {
         self.only_reads()
     }
+
+    /// Lists the keys and values that this call names. Sampling lets requests race that share some.
+    fn keys(&self, _keys: &mut Keys) {}
 
     /// What this call is, for stories. Hot runs never ask.
     fn summary(&self) -> CallSummary {
@@ -133,7 +138,10 @@ impl CallSummary {
 }
 
 /// A fact that a model reports to checkers and stories. `Display` is a sentence without its subject.
-pub trait Note: Any + Send + Display {}
+pub trait Note: Any + Send + Display {
+    /// As [`Message::keys`], for what a server has stored.
+    fn keys(&self, _keys: &mut Keys) {}
+}
 
 /// A [`Message::shape`] made from a name or a statement's text (FNV-1a).
 pub const fn shape_of(text: &str) -> u32 {

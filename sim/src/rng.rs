@@ -13,6 +13,11 @@ impl Rng {
         Rng(Xoshiro256PlusPlus::seed_from_u64(seed))
     }
 
+    /// Another generator, for a decision that must leave the runs of the seeds that it passes over as they are.
+    pub(crate) fn fork(&self) -> Rng {
+        Rng::new(self.clone().bits())
+    }
+
     /// The next 64 bits.
     #[inline]
     pub fn bits(&mut self) -> u64 {

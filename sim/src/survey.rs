@@ -30,12 +30,17 @@ pub struct Survey {
     pub(crate) recoveries: Vec<Lead>,
     /// Whether the models draw values, such as which room a request asks for.
     pub(crate) has_draws: bool,
+    /// Whether some kind draws from so many that two requests seldom meet by chance.
+    pub(crate) has_many_values: bool,
+    /// For each rare way in which two requests can share keys, the pairs that do.
+    pub(crate) meetings: Vec<Vec<Meeting>>,
     /// The messages of a run in which all requests come at once, in those of a race of a few.
     pub(crate) crowd_cost: u64,
     pub(crate) deadlines: Vec<Duration>,
     /// Of `deadlines`, and of all that timers and servers have reported.
     pub(crate) longest: Duration,
     pub(crate) cap: Option<Cap>,
+    pub(crate) joins_date_and_time: bool,
 }
 
 /// A limit that ended the search for deadlines.
@@ -92,6 +97,15 @@ impl KindSet {
         self.0 & other.0 != 0
     }
 }
+
+/// A kind of request, as a place in [`Survey::requests`], with one combination of its values.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caller {
+    pub kind: usize,
+    pub values: u32,
+}
+
+pub(crate) type Meeting = [Caller; 2];
 
 /// The shortest way found to a path that requests do not take at once: an order must be approved, and
 /// then paid, before a refund gets past its check. Seeds begin from it.
@@ -165,6 +179,12 @@ impl Survey {
     /// time after which it acts otherwise, though no timer and no server reports it.
     pub fn deadlines(&self) -> &[Duration] {
         &self.deadlines
+    }
+
+    /// Whether a request takes both a date and a time of day from the clock. Each is tried by itself, so
+    /// [`Survey::deadlines`] may lack a moment that takes both, and that no comparison leads to.
+    pub fn joins_date_and_time(&self) -> bool {
+        self.joins_date_and_time
     }
 
     /// Why [`Survey::deadlines`] may lack some.

@@ -115,6 +115,8 @@ pub struct Setup {
     pub has_opaque_code: bool,
     /// Whether each request gives up in the end, however long a fault lasts.
     pub requests_give_up: bool,
+    /// The most errors in a row that the code takes before it gives up, as far as that is known.
+    pub tries: u32,
     /// Whether the run notes [`AtRest`](crate::AtRest).
     pub notes_rest: bool,
     /// Whether servers note the ids that they [give](crate::Given).
@@ -187,6 +189,7 @@ impl Setup {
             reads_clock: None,
             has_opaque_code: true,
             requests_give_up: false,
+            tries: 1,
             notes_rest: false,
             notes_ids: false,
             noted_clocks: Vec::new(),

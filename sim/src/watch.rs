@@ -7,6 +7,7 @@
 //! Nothing in a run can read it.
 
 use std::cell::{Cell, RefCell};
+use std::cmp::Ordering;
 use std::hash::Hash;
 
 use crate::fingerprint::short_hash;
@@ -52,6 +53,8 @@ pub(crate) struct Seen {
     pub truths: Vec<(Place, bool)>,
     /// Each with the latest turn that it was in.
     pub cycles: Vec<(Cycle, i64)>,
+    /// What each function of the calendar gave last.
+    pub dates: Vec<(Place, i128)>,
 }
 
 /// Whether a scout is watching. If not, there is no need to report.
@@ -102,6 +105,15 @@ pub fn wrapped(place: Place, unit: i64, turn: i64, turns: i64) {
     );
 }
 
+/// Reports what a function of the calendar has given, as a number that sorts as the result does.
+#[cold]
+pub fn dated(place: Place, result: i128) {
+    SEEN.with_borrow_mut(|seen| {
+        seen.dates.retain(|(known, _)| *known != place);
+        seen.dates.push((place, result));
+    });
+}
+
 /// Records the comparisons that `run` makes on this thread.
 pub(crate) fn during<T>(run: impl FnOnce() -> T) -> (T, Seen) {
     /// A model may panic, and its thread go on to other runs.
@@ -121,6 +133,14 @@ impl Seen {
     pub fn turn_of(&self, cycle: Cycle) -> Option<i64> {
         let found = self.cycles.iter().find(|(known, _)| *known == cycle);
         found.map(|(_, turn)| *turn)
+    }
+
+    /// For each function of the calendar that both runs have called, which way its result has moved.
+    pub fn moves_since(&self, earlier: &Seen) -> impl Iterator<Item = (Place, Ordering)> {
+        self.dates.iter().filter_map(|(place, now)| {
+            let (_, then) = earlier.dates.iter().find(|(own, _)| own == place)?;
+            Some((*place, now.cmp(then)))
+        })
     }
 
     /// Whether the two runs part at a comparison that both make, and not for another reason.

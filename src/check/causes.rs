@@ -1,13 +1,17 @@
 //! The smallest sets of faults under which a property breaks.
 
-use std::collections::BTreeSet;
-
 use locklab_properties::{Monitor, Property};
 use locklab_sim::{Choices, Fault, Faults, Sampler, Schedule, System, Variant};
 use rayon::prelude::*;
 
 use super::guarded::unless_it_panics;
 use crate::design::Built;
+
+/// The search's seeds are divided by these: for each kind alone, or else for all that it has seen only together.
+const SHARE_OF_A_KIND: u64 = 2;
+const SHARE_OF_ALL_KINDS: u64 = 16;
+/// So many seeds run between two looks at whether more are needed.
+const BATCH: u64 = 64;
 
 /// No set holds another. Each comes with the first seed that broke the property under it, if any did.
 #[derive(Clone, Default)]
@@ -22,12 +26,15 @@ impl Causes {
         )
     }
 
-    pub fn add(&mut self, struck: Faults, seed: Option<u64>) {
-        if self
-            .0
+    /// Whether these are known to be enough.
+    fn covers(&self, faults: Faults) -> bool {
+        self.0
             .iter()
-            .all(|(known, _)| !known.difference(struck).is_empty())
-        {
+            .any(|(known, _)| known.difference(faults).is_empty())
+    }
+
+    pub fn add(&mut self, struck: Faults, seed: Option<u64>) {
+        if !self.covers(struck) {
             self.0
                 .retain(|(known, _)| !struck.difference(*known).is_empty());
             self.0.push((struck, seed));
@@ -69,39 +76,67 @@ impl Causes {
     }
 }
 
-/// Where a flow compares the clock with its data, mere latency can cross a deadline. A fault crosses it far
-/// more often, and so would be blamed unless as many `seeds` were run without.
-pub(super) fn seek_without_faults(
+/// A fault that was blamed may only have made the failure likelier, or have been the first to be drawn. So
+/// simpler causes get seeds of their own: no fault, and each kind alone. The search has had `seeds`.
+pub(super) fn seek_simpler(
     built: &Built,
     mut blamed: Vec<(&Property, &mut Causes)>,
     seeds: u64,
+    tries_every_kind: bool,
 ) {
     let (blueprint, setup) = (&built.blueprint, &built.blueprint.setup);
     blamed.retain(|(_, causes)| !causes.0.is_empty() && causes.faultless().is_none());
-    if blamed.is_empty()
-        || setup.reads_clock != Some(true)
-        || blueprint.survey().deadlines().is_empty()
-    {
+    if blamed.is_empty() {
         return;
     }
-    let system = Variant::new(blueprint, |setup| setup.faults = Faults::NONE);
-    let (sampler, properties) = (
-        Sampler::new(&system),
-        Vec::from_iter(blamed.iter().map(|(own, _)| *own)),
+    // Where a flow compares the clock with its data, mere latency can cross a deadline, though seldom.
+    if tries_every_kind
+        || setup.reads_clock == Some(true) && !blueprint.survey().deadlines().is_empty()
+    {
+        seek_under(built, &mut blamed, Faults::NONE, seeds);
+    }
+    let sets = blamed.iter().flat_map(|(_, causes)| &causes.0);
+    let in_company = sets
+        .filter(|(set, _)| set.len() > 1)
+        .flat_map(|(set, _)| set.iter());
+    let (kinds, each) = match (tries_every_kind, Faults::from_iter(in_company)) {
+        (true, _) => (setup.faults, seeds / SHARE_OF_A_KIND),
+        (false, kinds) => (
+            kinds,
+            seeds / SHARE_OF_ALL_KINDS / kinds.len().max(1) as u64,
+        ),
+    };
+    for kind in kinds.iter() {
+        seek_under(built, &mut blamed, Faults::of(&[kind]), each);
+    }
+}
+
+fn seek_under(built: &Built, blamed: &mut [(&Property, &mut Causes)], faults: Faults, seeds: u64) {
+    let (blueprint, stop) = (&built.blueprint, &built.blueprint.setup.stop);
+    let mut open = Vec::from_iter(
+        blamed
+            .iter_mut()
+            .filter(|(_, causes)| !causes.covers(faults)),
     );
+    let properties = Vec::from_iter(open.iter().map(|(own, _)| *own));
+    let system = Variant::new(blueprint, |setup| setup.faults = faults);
+    let sampler = Sampler::new(&system);
     let broken = |seed| {
         let (_, monitor) = sampler.run(seed, Monitor::new(blueprint, properties.iter().copied()));
-        let breaches = monitor.breaches().enumerate();
-        Vec::from_iter(breaches.filter_map(|(nth, breach)| breach.map(|_| nth)))
+        let findings = monitor.findings().into_iter().enumerate();
+        Vec::from_iter(findings.filter_map(|(nth, own)| own.breach.map(|_| (nth, own.struck))))
     };
-    let seeds = (0..seeds)
-        .into_par_iter()
-        .take_any_while(|_| !setup.stop.is_set());
-    let broken: BTreeSet<_> = seeds
-        .flat_map_iter(|seed| unless_it_panics(|| broken(seed)).unwrap_or_default())
-        .collect();
-    for nth in broken.into_iter().filter(|_| !setup.stop.is_set()) {
-        blamed[nth].1.add(Faults::NONE, None);
+    for first in (0..seeds).step_by(BATCH as usize) {
+        if stop.is_set() || open.iter().all(|(_, causes)| causes.covers(faults)) {
+            return;
+        }
+        let batch = (first..seeds.min(first + BATCH)).into_par_iter();
+        let found: Vec<_> = batch
+            .flat_map_iter(|seed| unless_it_panics(|| broken(seed)).unwrap_or_default())
+            .collect();
+        for (nth, struck) in found.into_iter().filter(|_| !stop.is_set()) {
+            open[nth].1.add(struck, None);
+        }
     }
 }
 

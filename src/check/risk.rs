@@ -35,12 +35,14 @@ impl Unproven {
     /// for what decides in a search of at least as many `runs`.
     pub fn search(&mut self, design: &Design, original: &Built, runs: u64) {
         // Some break only through what a protection does, as when a handler compensates twice.
-        let variants = [true, false].map(|is_unprotected| Design {
+        let variants = [(true, false), (false, false), (true, true)];
+        let variants = variants.map(|(is_unprotected, keeps_error_handling)| Design {
             is_unprotected,
+            keeps_error_handling,
             max_faults: u32::MAX,
             ..design.clone()
         });
-        let mut builds = [None, None];
+        let mut builds = [None, None, None];
         for seeds in ROUNDS {
             for (variant, built) in variants.iter().zip(&mut builds) {
                 let is_long = seeds.end > SHORT_SEEDS;
@@ -49,6 +51,11 @@ impl Unproven {
                 let is_open = |(_, decides): &(_, bool)| !is_long || *decides && seeds.end <= runs;
                 if !(lacks_a_write || self.properties.iter().any(is_open)) || design.stop.is_set() {
                     return;
+                }
+                // Few need a transaction or a retry to break, so that is tried late, and only for what decides.
+                let is_deciding_open = self.properties.iter().any(|(_, decides)| *decides);
+                if variant.keeps_error_handling && !(is_deciding_open && seeds.start > 0) {
+                    continue;
                 }
                 if let Ok(built) = built.get_or_insert_with(|| variant.assemble(Faults::ALL)) {
                     built.retain(|property, _| {

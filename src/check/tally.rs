@@ -74,6 +74,8 @@ pub(super) struct Tally {
     pub runs: u64,
     /// Those of the runs that were sampled.
     pub seeds: u64,
+    /// For a search that stops at its first violation, and so has not seen what else would do.
+    pub tries_every_kind: bool,
     messages: u64,
     struck: Faults,
     any_succeeded: bool,
@@ -342,7 +344,7 @@ impl Tally {
                 .zip(&built.decides);
             let deciding = all
                 .filter_map(|((own, count), decides)| decides.then_some((own, &mut count.causes)));
-            causes::seek_without_faults(built, deciding.collect(), self.seeds);
+            causes::seek_simpler(built, deciding.collect(), self.seeds, self.tries_every_kind);
         }
         let mut properties: Vec<_> = (0..self.counts.len())
             .map(|nth| self.property(design, built, nth))
@@ -374,7 +376,8 @@ impl Tally {
             }
             None if verdict == Verdict::Held => {
                 let runs = if engine.is_simulator() { self.runs } else { 0 };
-                caveats::of_held(design, self.approximations, runs)
+                let of_models = caveats::of_held(design, self.approximations, runs);
+                [of_models, caveats::of_the_search(built)].concat()
             }
             None => Vec::new(),
         };

@@ -255,6 +255,9 @@ impl Design {
         if self.is_unprotected {
             plan.unprotect();
         }
+        if self.keeps_error_handling {
+            plan.keep_error_handling();
+        }
         let workload = match &target {
             Target::Catalogue(entry) => {
                 let workload;

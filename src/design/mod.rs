@@ -76,6 +76,8 @@ pub struct Design {
     pub(crate) spare: BTreeMap<String, u32>,
     /// See [`Plan::unprotect`].
     pub(crate) is_unprotected: bool,
+    /// See [`Plan::keep_error_handling`].
+    pub(crate) keeps_error_handling: bool,
     /// The kinds of request to which its file is narrowed, if it is.
     pub(crate) only: Vec<String>,
     /// Whether a property holds although nothing could have broken it.
@@ -144,6 +146,7 @@ impl Design {
             max_faults: u32::MAX,
             spare: BTreeMap::new(),
             is_unprotected: false,
+            keeps_error_handling: false,
             only: Vec::new(),
             needs_no_risk: false,
             stop: Stop::default(),

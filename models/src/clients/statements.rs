@@ -36,7 +36,15 @@ impl App {
         self.point(query.shape()).await?;
         query.work = statement.writes();
         if self.stack().is_unprotected {
-            query.statement = statement.unguarded();
+            if statement.locks_tables() {
+                return Ok(Reply::OK);
+            }
+            let of_the_flow = self
+                .stack()
+                .unguarded
+                .iter()
+                .find(|(own, _)| *own == statement);
+            query.statement = of_the_flow.map_or_else(|| statement.unguarded(), |(_, bare)| *bare);
             // That a write is one step, and stays, is a protection too. Without it one can be lost.
             if query.work
                 && statement.column_names().is_empty()

@@ -259,10 +259,10 @@ impl App {
         is_read_only: bool,
     ) -> Result<Scope> {
         use Propagation::*;
-        let propagation = if self.stack().is_unprotected {
-            NotSupported
-        } else {
+        let propagation = if self.stack().handles_errors {
             propagation
+        } else {
+            NotSupported
         };
         let mut current = Lent::from(&self.thread.transaction);
         Ok(Scope(match (propagation, &mut current.value) {
@@ -305,7 +305,7 @@ impl App {
             }
             (Supports | Never, None) | (NotSupported, _) => {
                 let mut kept = Lent::from(&self.thread.kept);
-                let is_outermost = kept.value.is_none() && !self.stack().is_unprotected;
+                let is_outermost = kept.value.is_none() && self.stack().handles_errors;
                 if is_outermost {
                     kept.value = Some(None);
                 }

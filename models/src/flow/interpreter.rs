@@ -161,7 +161,7 @@ impl<'a> Interpreter<'a> {
     }
 
     fn handles_errors(&self) -> bool {
-        !self.has_defect && !self.app.stack().is_unprotected
+        !self.has_defect && self.app.stack().handles_errors
     }
 
     /// Runs a method, a callback or a routine. It never ends in [`Exit::Return`].

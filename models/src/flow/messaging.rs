@@ -215,7 +215,7 @@ impl Worker<'_> {
                 let result = interpreter.run(&self.routine.frame).await;
                 attempts += 1;
                 let Err(error) = &result else { break result };
-                if attempts == consumer.attempts {
+                if Some(attempts) == consumer.attempts {
                     break result;
                 }
                 // Spring's error handler commits what came before the message, and polls for it again.

@@ -192,7 +192,7 @@ impl<'a> Interpreter<'a> {
 
     pub(super) fn register(&mut self, callback: &'a Callback) -> Ended {
         let captured = self.variables.clone();
-        let work = if self.app.stack().is_unprotected {
+        let work = if !self.app.stack().handles_errors {
             // With no transactions, each `begin` still has an end.
             self.scopes
                 .last_mut()

@@ -78,8 +78,8 @@ pub struct Consumer {
     pub group: u16,
     /// Where each value of a message goes.
     pub fields: Vec<(SmolStr, Slot)>,
-    /// How often a message is tried before it is skipped.
-    pub attempts: u32,
+    /// How often a message is tried before it is skipped, if it ever is.
+    pub attempts: Option<u32>,
     /// When the broker is told that a message is done.
     pub ack: Ack,
 }

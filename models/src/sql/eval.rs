@@ -291,10 +291,13 @@ impl<'a> Scope<'a> {
     #[inline(never)]
     fn call(&self, function: Function, args: &[Expr], collation: Collation) -> Outcome {
         let values = self.values(args)?;
+        self.host.spend(function.steps(&values))?;
         if let Some(first) = args.first().filter(|_| watch::is_on()) {
             watch::called(first, function, &values);
+            let result = function.call(values.clone(), self.context(collation))?;
+            watch::gave(first, function, &values, &result);
+            return self.pay_for(result);
         }
-        self.host.spend(function.steps(&values))?;
         self.pay_for(function.call(values, self.context(collation))?)
     }
 

@@ -39,7 +39,7 @@ const PERIODS: [(Period, &[&str], &str); 9] = [
     (DAY, &["HOUR", "TIME", "whole-time", "TIME_TO_SEC", "DATE", "TO_DAYS", "DATEDIFF"], "HkTdej"),
     (WEEK, &["DAYOFWEEK", "WEEKDAY", "DAYNAME"], "wWa"),
     (MONTH, &["DAY", "LAST_DAY"], "deDmc"),
-    (YEAR, &["YEAR", "QUARTER", "MONTH", "DAYOFYEAR", "WEEK", "WEEKOFYEAR"], "YymcjUuVv"),
+    (YEAR, &["YEAR", "QUARTER", "MONTH", "DAYOFYEAR", "WEEK", "WEEKOFYEAR", "YEARWEEK"], "YymcjUuVvXx"),
     (YEAR_BY_NAMES, &["MONTHNAME"], "Mb"),
 ];
 
@@ -76,15 +76,50 @@ pub fn called(call: &Expr, function: Function, args: &[Value]) {
         }
         (_, first) => first.and_then(Value::datetime),
     };
+    if let Some(at) = at {
+        periods(name, args).for_each(|period| wrapped(Place::of(call), at, period));
+    }
+}
+
+/// Those of the parts of a time that a call takes.
+fn periods(name: &str, args: &[Value]) -> impl Iterator<Item = Period> {
     let has_layout = ["DATE_FORMAT", "TIME_FORMAT", "FROM_UNIXTIME"].contains(&name);
     let layout = args.get(1).filter(|_| has_layout).and_then(Value::to_text);
-    let specifiers = layout.iter().flat_map(|layout| layout.split('%').skip(1));
-    for (period, names, letters) in PERIODS {
-        let is_shown =
-            (specifiers.clone()).any(|rest| rest.starts_with(|one| letters.contains(one)));
-        if let Some(at) = at.filter(|_| is_shown || names.contains(&name)) {
-            wrapped(Place::of(call), at, period);
-        }
+    PERIODS
+        .into_iter()
+        .filter_map(move |(period, names, letters)| {
+            let mut specifiers = layout.iter().flat_map(|layout| layout.split('%').skip(1));
+            let is_shown = specifiers.any(|rest| rest.starts_with(|one| letters.contains(one)));
+            (is_shown || names.contains(&name)).then_some(period)
+        })
+}
+
+/// What a call has given, which matters if it takes a part of a time or adds months.
+#[cold]
+pub fn gave(call: &Expr, function: Function, args: &[Value], result: &Value) {
+    if function.name() == "add-months" || periods(function.name(), args).next().is_some() {
+        dated(Place::of(call), result);
+    }
+}
+
+/// A moment that lies some months from another.
+#[cold]
+pub fn moved_by_months(result: &Value) {
+    dated(Place::ANY, result);
+}
+
+/// A moment counts by its day, and a text by its digits.
+fn dated(place: Place, result: &Value) {
+    let number = match result {
+        Value::Int(int) => Some(i128::from(*int)),
+        Value::DateTime(at) => Some(at.as_micros().div_euclid(MICROS_PER_DAY).into()),
+        other => other.to_text().and_then(|text| {
+            let digits = String::from_iter(text.chars().filter(char::is_ascii_digit));
+            digits.parse().ok()
+        }),
+    };
+    if let Some(number) = number {
+        watch::dated(place, number);
     }
 }
 

@@ -58,6 +58,8 @@ impl PartitionedQueue {
         if idempotent {
             plan.setup("CREATE TABLE consumer (id INT PRIMARY KEY, next_offset BIGINT NOT NULL)");
             plan.setup("INSERT INTO consumer VALUES (1, 0)");
+        } else {
+            plan.expect_tries(ATTEMPTS);
         }
         PartitionedQueue { join, idempotent }
     }

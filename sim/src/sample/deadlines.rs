@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
+use super::calendar::Moves;
 use super::scout::observe;
 use super::staging::Staging;
 use super::visits::Scouting;
@@ -49,17 +50,20 @@ const FIRST_STEPS: usize = 64;
 /// In messages, and in comparisons at a tenth of that.
 const WORK_MAX: u64 = 3_000_000;
 
-/// `reach` is the most time that can pass in a run.
-pub(super) fn find(
-    system: &dyn System,
-    survey: &Survey,
-    reach: Duration,
-) -> (Vec<Duration>, Option<Cap>) {
+/// The first of these leaps changes each part of the time of day and leaves the date. The second changes
+/// each part of the date, and leaves the time and the day of the week.
+const TIME_AND_DATE: [u64; 2] = [((13 * 60 + 1) * 60 + 1) * 1000, 420 * DAY];
+
+/// Adds them to the survey. `reach` is the most time that can pass in a run.
+pub(super) fn find(system: &dyn System, survey: &mut Survey, reach: Duration) {
     let mut finder = Finder {
         system,
         far: reach.min(Duration::from_millis(LEAP_MAX)).as_millis() as u64,
         found: Vec::new(),
         work: 0,
+        swept: FxHashSet::default(),
+        swept_dates: FxHashSet::default(),
+        joins_date_and_time: false,
     };
     let near = survey.boundaries.iter().map(|lead| History {
         prefix: lead.history.prefix - 1,
@@ -82,14 +86,14 @@ pub(super) fn find(
                 ..staging
             })
         });
-    let mut swept = FxHashSet::default();
     let searched = searched.and_then(|()| {
         let mut leads = survey.beginnings().chain(survey.sequences.iter().cloned());
-        leads.try_for_each(|lead| finder.sweep(&Staging::alike(survey, &lead, 1), &mut swept))
+        leads.try_for_each(|lead| finder.sweep(&Staging::alike(survey, &lead, 1)))
     });
     finder.found.sort_unstable();
     let found = finder.found.into_iter().map(Duration::from_millis);
-    (found.collect(), searched.err())
+    (survey.deadlines, survey.cap) = (found.collect(), searched.err());
+    survey.joins_date_and_time = finder.joins_date_and_time;
 }
 
 /// For each kind and each kind that may follow it, their next requests from `first` on.
@@ -126,6 +130,9 @@ struct Finder<'a> {
     far: u64,
     found: Vec<u64>,
     work: u64,
+    swept: FxHashSet<Cycle>,
+    swept_dates: FxHashSet<watch::Place>,
+    joins_date_and_time: bool,
 }
 
 /// A run with one leap.
@@ -226,19 +233,43 @@ impl<'a> Finder<'a> {
         Ok(moves)
     }
 
-    /// Makes the [`SWEEPS`], if time turns a cycle that has not been `swept`.
-    fn sweep(&mut self, staging: &Staging, swept: &mut FxHashSet<Cycle>) -> Result<(), Cap> {
+    /// Makes the [`SWEEPS`], if time turns a cycle that has not been swept. For a date that is only moved by
+    /// months, the days will do.
+    fn sweep(&mut self, staging: &Staging) -> Result<(), Cap> {
         let (mut leaps, start) = self.leaps_at(staging, 0)?;
-        if start.seen.cycles.is_empty() {
+        if start.seen.cycles.is_empty() && start.seen.dates.is_empty() {
             return Ok(());
         }
         let far = leaps.probe(leaps.finder.far.min(PATH_LEAP_MAX))?;
         let turning = (start.seen.cycles.iter())
             .filter(|(cycle, turn)| far.seen.turn_of(*cycle) != Some(*turn));
-        if turning.filter(|(cycle, _)| swept.insert(*cycle)).count() == 0 {
+        let cycles = turning
+            .filter(|(cycle, _)| leaps.finder.swept.insert(*cycle))
+            .count();
+        let moving = far
+            .seen
+            .moves_since(&start.seen)
+            .filter(|(_, way)| way.is_ne());
+        let dates = moving
+            .filter(|(place, _)| leaps.finder.swept_dates.insert(*place))
+            .count();
+        if cycles + dates == 0 {
             return Ok(());
         }
-        for (stride, count) in SWEEPS {
+        let mut joins = true;
+        for leap in TIME_AND_DATE {
+            let later = leaps.probe(leap.min(leaps.finder.far))?;
+            joins &= later
+                .seen
+                .moves_since(&start.seen)
+                .any(|(_, way)| way.is_ne());
+        }
+        leaps.finder.joins_date_and_time |= joins;
+        let (mut moves, mut odd) = (Moves::default(), Vec::new());
+        for (stride, count) in SWEEPS
+            .into_iter()
+            .filter(|(stride, _)| cycles > 0 || *stride == DAY)
+        {
             let mut short = start.clone();
             for nth in 1..=count.min(leaps.finder.far / stride) {
                 let long = leaps.probe(nth * stride)?;
@@ -247,10 +278,16 @@ impl<'a> Finder<'a> {
                     leaps.bisect(&short, &long, None)?;
                     leaps.changes.insert(change);
                 }
+                for (place, way) in moves.news(&short.seen, &long.seen, nth == 1) {
+                    odd.push(leaps.moment_of_move(place, &short, long.leap)?);
+                    // A fall shows only beside a value from before it, which is seldom near the start.
+                    odd.extend((way.is_lt() && stride == DAY).then_some(short.leap));
+                }
                 short = long;
             }
         }
-        leaps.follow_the_rest()
+        leaps.follow_the_rest()?;
+        odd.into_iter().try_for_each(|leap| leaps.keep(leap))
     }
 
     /// With the run that has no leap.
@@ -342,6 +379,25 @@ impl Leaps<'_, '_> {
         self.bisect(&middle, long, cycle)
     }
 
+    /// The least leap past `short` at which a function of the calendar gives another result, or else `long`.
+    fn moment_of_move(
+        &mut self,
+        place: watch::Place,
+        short: &Probe,
+        mut long: u64,
+    ) -> Result<u64, Cap> {
+        let mut before = short.leap;
+        while long - before > 1 {
+            let middle = self.probe(before.midpoint(long))?;
+            let mut moves = middle.seen.moves_since(&short.seen);
+            match moves.any(|(own, way)| own == place && way.is_ne()) {
+                true => long = middle.leap,
+                false => before = middle.leap,
+            }
+        }
+        Ok(long)
+    }
+
     fn add(&mut self, before: &Probe, after: &Probe) -> Result<(), Cap> {
         let change = (before.course(), after.course());
         let counts = after.leap < PATH_LEAP_MAX || before.seen.parts_from(&after.seen);
@@ -351,15 +407,19 @@ impl Leaps<'_, '_> {
         if self.courses.insert(change.1) && !after.seen.cycles.is_empty() {
             self.pending.push(after.clone());
         }
+        self.keep(after.leap)
+    }
+
+    fn keep(&mut self, leap: u64) -> Result<(), Cap> {
         // A leap that comes later in the race has less far to go to the same deadline.
-        let is_same = |known: &u64| (after.leap..=after.leap + self.elapsed).contains(known);
+        let is_same = |known: &u64| (leap..=leap + self.elapsed).contains(known);
         if self.finder.found.iter().chain(&self.reported).any(is_same) {
             return Ok(());
         }
         if self.finder.found.len() == DEADLINES_MAX {
             return Err(Cap::Deadlines(DEADLINES_MAX));
         }
-        self.finder.found.push(after.leap);
+        self.finder.found.push(leap);
         Ok(())
     }
 }

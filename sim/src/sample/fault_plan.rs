@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::persistence::Persistence;
 use super::recipe::{Course, Recipe};
 use crate::faults::{Fault, Faults, Place, Site};
 use crate::rng::Rng;
@@ -103,9 +104,10 @@ pub(crate) struct FaultPlan {
     pub mix: Faults,
     /// If set, the run has only its fault.
     pub recipe: Option<Recipe>,
-    /// The kinds that a lead has given. They strike as they did for the scout, and outlast every time-out.
+    /// The kinds that a lead has given, or that persist. They strike alike each time, and outlast every time-out.
     pub led: Faults,
     targets: SmallVec<[(Fault, Target); 4]>,
+    persistence: Persistence,
     /// How many more faults may strike at sites that the survey lacks, such as those of clean-up code.
     strays: u64,
     /// For each such site seen, the visits until it fires; 0 if it never will.
@@ -144,6 +146,7 @@ impl FaultPlan {
             plan.evenly = Some(VISITS_A_REQUEST * u64::from(racers.count));
             return plan;
         }
+        plan.persistence = Persistence::draw(&mut rng.fork(), setup);
         for _ in 0..count {
             let kind = at_sites.draw(rng);
             if let Some(target) = Target::draw(rng, survey, racers, kind) {
@@ -200,12 +203,29 @@ impl FaultPlan {
     /// Whether no site will fire any more.
     #[inline]
     pub fn is_spent(&self) -> bool {
-        self.strays == 0 && self.targets.is_empty()
+        self.strays == 0 && self.targets.is_empty() && !self.persistence.is_active()
     }
 
     /// The fault to strike at this visit of a site, if any.
     #[inline]
     pub fn at_site(
+        &mut self,
+        rng: &mut Rng,
+        survey: &Survey,
+        site: Site,
+        offered: Faults,
+    ) -> Option<Fault> {
+        if let Some(kind) = self.persistence.again(site, offered) {
+            self.led = self.led.with(kind);
+            return Some(kind);
+        }
+        let kind = self.aimed_at(rng, survey, site, offered)?;
+        self.persistence.note(kind, site);
+        Some(kind)
+    }
+
+    #[inline]
+    fn aimed_at(
         &mut self,
         rng: &mut Rng,
         survey: &Survey,

@@ -55,7 +55,14 @@ pub(crate) fn choose_faults(
         return SmallVec::new();
     };
     let long = (plan.led.intersection(STALLS).contains(kind)).then(|| engine.setup().long_delay());
-    let length = wanted.map(|(_, length)| length).or(long).map(micros);
+    // What a server has lost shows only once it is back.
+    let brief =
+        (plan.led.intersection(Faults::OF_SERVERS).contains(kind)).then_some(Duration::ZERO);
+    let length = wanted
+        .map(|(_, length)| length)
+        .or(long)
+        .or(brief)
+        .map(micros);
     Choosing {
         engine,
         plan,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fault_plan::{FaultPlan, name_of};
+use super::meetings::{self, BY_CHANCE};
 use super::plan::Plan;
 use super::scout::{Scout, observe};
 use super::sites;
@@ -14,7 +15,7 @@ use super::staging::Staging;
 use super::visits::{Scouting, Visit};
 use crate::cast::{History, Requests};
 use crate::faults::{Fault, Faults};
-use crate::survey::{Lead, SiteName, Survey};
+use crate::survey::{Caller, Lead, SiteName, Survey};
 use crate::system::{System, Variant};
 
 /// More would each get too few seeds. Past these, a path is kept only if it takes a new turn.
@@ -45,11 +46,14 @@ const FOLLOWERS_MAX: usize = 4;
 
 impl Scout<'_> {
     /// Adds each kind with each combination of its values. A history is extended if its last request
-    /// took a path that is new for those values, and changed something.
+    /// took a path that is new for those values, and changed something. Among many values, it also counts
+    /// that a comparison goes a new way, and the first requests show which of them meet.
     pub(super) fn add_requests(&mut self) {
         let kinds = self.survey.requests.len();
         let (mut paths, mut calls) = (FxHashSet::default(), FxHashSet::default());
         let (mut histories, mut messages) = (VecDeque::from([History::alike()]), 0);
+        self.survey.has_many_values = self.combinations.iter().any(|all| *all > BY_CHANCE);
+        let (mut callers, mut truths) = (Vec::new(), FxHashSet::default());
         while let Some(before) = histories.pop_front() {
             for kind in 0..kinds {
                 let Some(next) = before.leaves(&self.survey.requests[kind]).next() else {
@@ -64,10 +68,18 @@ impl Scout<'_> {
                     let mut history = before.clone();
                     history.then.push(next);
                     history.values.push((next, values));
-                    messages += SET_UP + self.run_alone(history.clone());
+                    let known = truths.len();
+                    if self.survey.has_many_values && before.length() == 0 {
+                        let (more, keys, seen) = self.watch_alone(history.clone());
+                        messages += SET_UP + more;
+                        callers.push((Caller { kind, values }, keys));
+                        truths.extend(seen.truths);
+                    } else {
+                        messages += SET_UP + self.run_alone(history.clone());
+                    }
                     let (path, is_new) = self.last_paths()[next.index()];
                     let has_room = is_new || self.survey.sequences.len() < USUAL_SEQUENCES;
-                    let is_news = has_room && paths.insert((kind, path));
+                    let is_news = has_room && (paths.insert((kind, path)) || truths.len() > known);
                     let mut visits = self.runs.last().into_iter().flatten();
                     let has_effect =
                         visits.any(|visit| visit.has_effect && visit.site.by == Some(next));
@@ -89,6 +101,7 @@ impl Scout<'_> {
                 }
             }
         }
+        self.survey.meetings = meetings::sorted(callers);
     }
 
     /// All of a kind's, or else some from all over their range.
@@ -105,7 +118,8 @@ impl Scout<'_> {
     }
 
     /// Adds a fault at each site of each lead, and keeps it if anybody then makes a change that is new: in a
-    /// `catch`, in cleaning up after the dead, or for a second time. Call it once all other sites are known.
+    /// `catch`, in cleaning up after the dead, or for a second time. A retry that does not repeat a change may
+    /// owe that to a mark, so it is tried again with data lost. Call it once all other sites are known.
     pub(super) fn add_faults(&mut self, faults: Faults, late_by: Duration) {
         let system = Variant::new(self.system, |setup| setup.max_faults = FAULTS_MAX as u32);
         let survey = &mut self.survey;
@@ -116,8 +130,10 @@ impl Scout<'_> {
             let mut run = |lead: &Lead| {
                 let is_spent =
                     messages > MESSAGES || faults.is_empty() || system.setup().stop.is_set();
-                let (more, visits) =
-                    (!is_spent).then(|| follow(&system, with_followers(survey, lead), lead))?;
+                // What a server loses is a matter of chance.
+                let seed = if lead.faults.len() > 1 { messages } else { 0 };
+                let (more, visits) = (!is_spent)
+                    .then(|| follow(&system, with_followers(survey, lead), lead, seed))?;
                 messages += SET_UP + more;
                 Some(visits)
             };
@@ -133,27 +149,44 @@ impl Scout<'_> {
                 let is_of_history = visit.site.by.is_none_or(|by| lead.history.has(by));
                 !is_of_history && is_telling && tried.insert(name_of(visit.site))
             };
-            for site in own.iter().filter(is_open).map(|visit| visit.site) {
-                let offered = site.place.offers().intersection(faults);
+            let with = |lead: &Lead, kind: Fault, site: SiteName| {
+                let mut harmed = lead.clone();
+                harmed.faults.push((kind, site));
+                // What the dead have left is mostly taken over once it is old.
+                if ALIKE[3].contains(&kind) {
+                    harmed.history.gap = late_by;
+                }
+                harmed
+            };
+            let mut trials = VecDeque::new();
+            for visit in own.iter().filter(is_open) {
+                let offered = visit.site.place.offers().intersection(faults);
                 let kinds = ALIKE
                     .iter()
                     .filter_map(|alike| alike.iter().find(|kind| offered.contains(**kind)));
-                for kind in kinds {
-                    let mut harmed = lead.clone();
-                    harmed.faults.push((*kind, name_of(site)));
-                    // What the dead have left is mostly taken over once it is old.
-                    if ALIKE[3].contains(kind) {
-                        harmed.history.gap = late_by;
-                    }
-                    let mut beyond = run(&harmed).unwrap_or_default();
-                    let is_new = |effect @ (site, is_again): &(SiteName, bool)| {
-                        (!survey.known.contains(site) || *is_again && !usual.contains(effect))
-                            && seen.insert(*effect)
-                    };
-                    if effects(&beyond).filter(is_new).count() > 0 {
-                        beyond.retain(|visit| !survey.known.contains(&name_of(visit.site)));
-                        harmed.sites = sites::listed(&beyond, system.setup());
-                        found.push(harmed);
+                trials.extend(kinds.map(|kind| {
+                    let loses_a_reply = *kind == Fault::Drop && visit.is_reply();
+                    (with(&lead, *kind, name_of(visit.site)), loses_a_reply)
+                }));
+            }
+            while let Some((mut harmed, loses_a_reply)) = trials.pop_front() {
+                let mut beyond = run(&harmed).unwrap_or_default();
+                let is_new = |effect @ (site, is_again): &(SiteName, bool)| {
+                    (!survey.known.contains(site) || *is_again && !usual.contains(effect))
+                        && seen.insert(*effect)
+                };
+                if effects(&beyond).filter(is_new).count() > 0 {
+                    beyond.retain(|visit| !survey.known.contains(&name_of(visit.site)));
+                    harmed.sites = sites::listed(&beyond, system.setup());
+                    found.push(harmed);
+                } else if loses_a_reply && lead.faults.is_empty() {
+                    let losses = ALIKE[2].iter().filter(|kind| faults.contains(**kind));
+                    if let Some(site) = retried_call(&beyond, harmed.faults[0].1) {
+                        trials.extend(
+                            losses
+                                .clone()
+                                .map(|kind| (with(&harmed, *kind, site), false)),
+                        );
                     }
                 }
             }
@@ -175,6 +208,22 @@ fn effects(visits: &[Visit]) -> impl Iterator<Item = (SiteName, bool)> {
     effects.map(move |Visit { site, .. }| (name_of(*site), !done.insert((site.by, name_of(*site)))))
 }
 
+/// The call whose reply was lost at this site, if its request then begins again.
+fn retried_call(visits: &[Visit], lost: SiteName) -> Option<SiteName> {
+    let at = visits
+        .iter()
+        .position(|visit| name_of(visit.site) == lost)?;
+    let calls = |stretch: &[Visit]| {
+        let own = stretch
+            .iter()
+            .filter(|visit| visit.is_call() && visit.site.by == visits[at].site.by);
+        Vec::from_iter(own.map(|visit| name_of(visit.site)))
+    };
+    let (before, after) = (calls(&visits[..at]), calls(&visits[at..]));
+    let begins_again = after.iter().any(|call| before.contains(call));
+    before.last().copied().filter(|_| begins_again)
+}
+
 /// A lead's request, and after it one of each kind.
 fn with_followers(survey: &Survey, lead: &Lead) -> Staging {
     let mut staging = Staging::alike(survey, lead, 2);
@@ -190,12 +239,15 @@ fn with_followers(survey: &Survey, lead: &Lead) -> Staging {
     }
 }
 
-fn follow(system: &dyn System, staging: Staging, lead: &Lead) -> (u64, Vec<Visit>) {
+fn follow(system: &dyn System, staging: Staging, lead: &Lead, seed: u64) -> (u64, Vec<Visit>) {
     let (mut faults, mut scouting) = (FaultPlan::default(), Scouting::default());
     faults.follow(lead, 1);
     let plan = Plan {
         faults,
         ..staging.into()
     };
-    (observe(system, plan, &mut scouting, 0).0, scouting.visits)
+    (
+        observe(system, plan, &mut scouting, seed).0,
+        scouting.visits,
+    )
 }

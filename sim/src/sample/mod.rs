@@ -8,11 +8,14 @@
 //! A plan shapes only what is drawn. Every decision is a choice on the tape, so a replay needs no plan.
 
 mod arrivals;
+mod calendar;
 mod deadlines;
 mod fault_plan;
 mod inject;
 mod learning;
 mod lengths;
+mod meetings;
+mod persistence;
 mod plan;
 mod preemption;
 mod recipe;

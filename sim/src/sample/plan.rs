@@ -30,6 +30,8 @@ pub(super) struct Plan {
     /// Of the racers' messages, unless they only have jitter.
     pub pace: Option<Pace>,
     pub swarm: Swarm,
+    /// See [`Choices::few_values`].
+    pub few_values: Option<u64>,
 }
 
 pub(super) fn run(
@@ -107,6 +109,19 @@ impl Plan {
         };
         let mut staging = Staging::draw(rng, setup, survey, lead, count as u32);
         staging.is_patient = recipe.is_some() || !has_barriers && !rng.one_in(4);
+        let mut few_values = None;
+        if survey.has_many_values && lead.is_none_or(|lead| lead.values.is_none()) {
+            let (rng, sorts) = (&mut rng.fork(), &survey.meetings);
+            match rng.up_to(7) {
+                0..3 if !sorts.is_empty() => {
+                    let sort = &sorts[rng.up_to(sorts.len() as u64 - 1) as usize];
+                    staging.arrange(survey, rng.among(sort));
+                }
+                // Scouting has not tried all of very many values, and pairs make no ring.
+                3 | 4 => few_values = Some(1 + rng.few(3)),
+                _ => {}
+            }
+        }
         let racers = staging.racers(setup, lead);
         let first = Racers { count: 1, ..racers };
         let mut faults = match recipe {
@@ -126,6 +141,7 @@ impl Plan {
             races_after_fault: recipe.is_some() || !has_barriers && rng.one_in(2),
             staging: Some(staging),
             faults,
+            few_values,
             ..Plan::default()
         }
     }
@@ -158,7 +174,7 @@ impl Plan {
         if let Some(Staging { history, .. }) = &self.staging {
             (choices.bias, choices.values) = (history.bias, history.values.clone());
         }
-        let key = self.scene_key();
+        let (key, few_values) = (self.scene_key(), self.few_values);
         let own_rng = choices.swap_rng(key.as_ref().map(|key| Rng::new(key.seed)));
         let place = scenes.zip(key);
         let recalled =
@@ -180,6 +196,7 @@ impl Plan {
                 scenes.keep(key, scene);
             }
             scheduler.kernel.choices.borrow_mut().swap_rng(own_rng);
+            scheduler.kernel.choices.borrow_mut().few_values = few_values;
             scheduler.finish(ended)
         })
     }

@@ -103,6 +103,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             faults,
             pace,
             swarm,
+            few_values: _,
         } = plan;
         let pace = pace.unwrap_or(Pace::Jitter);
         let waiting = Waiting::plan(kernel, staging.as_ref(), !faults.mix.is_empty());

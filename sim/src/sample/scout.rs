@@ -11,13 +11,14 @@ use super::visits::{Scouting, Visit};
 use super::{deadlines, sites};
 use crate::cast::{History, Requests};
 use crate::choices::Choices;
-use crate::event::Content;
-use crate::event::Ending;
+use crate::event::{Content, Ending, Observer};
 use crate::faults::{Faults, Place};
 use crate::fingerprint::fingerprint;
 use crate::ids::RequestId;
+use crate::keys::Keys;
 use crate::survey::{Lead, Survey};
 use crate::system::{Arrivals, System, Variant};
+use crate::watch::{self, Seen};
 
 /// More would each get too few seeds. Past these, a path is kept only if it takes a turn that none has
 /// taken before, and not if it only goes round a loop more often.
@@ -68,7 +69,7 @@ pub fn scout(system: &dyn System) -> Survey {
         let reach = setup
             .delay_max()
             .saturating_add(setup.longest_wait + setup.skew);
-        (survey.deadlines, survey.cap) = deadlines::find(&calm, &survey, reach.saturating_mul(16));
+        deadlines::find(&calm, &mut survey, reach.saturating_mul(16));
     }
     survey.longest = survey
         .deadlines
@@ -103,13 +104,19 @@ pub(super) fn observe(
 ) -> (u64, Choices) {
     let mut choices = Choices::seeded(seed);
     choices.coarsen();
+    let (mut keys, mut content) = (scouting.keys.take(), Content);
+    let observer: &mut dyn Observer = match &mut keys {
+        Some(keys) => keys,
+        None => &mut content,
+    };
     let run = plan.run(
         (system, Survey::empty()),
         Some(scouting),
         None,
         &mut choices,
-        &mut Content,
+        observer,
     );
+    scouting.keys = keys;
     if run.ending == Ending::CutShort {
         // The rest only goes round a loop, and seeds will report that.
         scouting.visits.truncate(ENDLESS_VISITS_MAX);
@@ -153,6 +160,19 @@ impl Scout<'_> {
     /// Runs a history, and no race after it. Returns the number of messages.
     pub fn run_alone(&mut self, history: History) -> u64 {
         self.run(self.system, Staging::of(history, Requests::new()).into(), 0)
+    }
+
+    /// The same, with the keys that it has used and what it has compared.
+    pub fn watch_alone(&mut self, history: History) -> (u64, Keys, Seen) {
+        let mut scouting = Scouting {
+            keys: Some(Keys::default()),
+            ..Scouting::default()
+        };
+        let plan = Staging::of(history, Requests::new()).into();
+        let (messages, seen) = watch::during(|| observe(self.system, plan, &mut scouting, 0).0);
+        self.survey.longest = self.survey.longest.max(scouting.longest);
+        self.runs.push(scouting.visits);
+        (messages, scouting.keys.unwrap_or_default(), seen)
     }
 
     /// Runs all requests one by one, and notes where one first takes a new path.

@@ -6,7 +6,7 @@ use super::fault_plan::Racers;
 use crate::cast::{History, Requests};
 use crate::ids::RequestId;
 use crate::rng::Rng;
-use crate::survey::{KindSet, Lead, Survey};
+use crate::survey::{Caller, KindSet, Lead, Meeting, Survey};
 use crate::system::Setup;
 
 /// About how many requests race in a staged run, for weighing what other runs cost.
@@ -147,6 +147,27 @@ impl Staging {
             self.history
                 .values
                 .extend(values.map(|values| (rival, values)));
+        }
+    }
+
+    /// Gives two racers the values with which they meet. One of their kinds joins the race if it must.
+    pub fn arrange(&mut self, survey: &Survey, meeting: Meeting) {
+        for Caller { kind, values } in meeting {
+            let all = &survey.requests[kind];
+            let racing = self
+                .racers
+                .iter()
+                .copied()
+                .filter(|one| all.binary_search(one).is_ok());
+            let has_no_values =
+                |one: &RequestId| self.history.values.iter().all(|(by, _)| by != one);
+            let Some(racer) = racing.chain(self.history.leaves(all)).find(has_no_values) else {
+                continue;
+            };
+            self.history.values.push((racer, values));
+            if !self.racers.contains(&racer) {
+                self.racers.push(racer);
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use super::inject::Sampled;
 use super::scheduler::Scheduler;
 use crate::faults::{Place, Site};
 use crate::kernel::{Packet, QueuedEvent};
+use crate::keys::Keys;
 use crate::time::{Time, micros};
 use crate::watch;
 
@@ -21,6 +22,8 @@ pub(super) struct Scouting {
     /// How far off the servers' own deadlines were at the leap.
     pub reported: Vec<Duration>,
     pub visits: Vec<Visit>,
+    /// They are gathered only if this is set.
+    pub keys: Option<Keys>,
     pub longest: Duration,
     /// When the last request ended.
     pub ended_at: Time,

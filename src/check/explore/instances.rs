@@ -30,7 +30,15 @@ struct Instance {
 }
 
 impl Search<'_> {
-    pub fn climb(&mut self, design: &Design) {
+    /// The one that the settings give, or else those that it chooses.
+    pub fn cover_instances(&mut self, design: &Design) {
+        match design.fixes_the_load(self.built) {
+            true => self.cover_all(),
+            false => self.climb(design),
+        }
+    }
+
+    fn climb(&mut self, design: &Design) {
         let blueprint = &self.built.blueprint;
         let requests = blueprint.setup.requests;
         if requests <= 2 {
@@ -98,11 +106,17 @@ impl Search<'_> {
         instances: &mut Vec<Instance>,
     ) -> (Vec<Instance>, Vec<usize>) {
         let built = self.built;
-        let unprotected = Design {
-            is_unprotected: true,
-            ..design.clone()
-        };
-        let unprotected = unprotected.assemble(Faults::ALL).ok();
+        let unprotected = [false, true]
+            .into_iter()
+            .filter_map(|keeps_error_handling| {
+                let design = Design {
+                    is_unprotected: true,
+                    keeps_error_handling,
+                    ..design.clone()
+                };
+                design.assemble(Faults::ALL).ok()
+            });
+        let unprotected = Vec::from_iter(unprotected);
         let mut open: Vec<_> = (0..built.properties.len())
             .filter(|nth| built.decides[*nth] && !self.is_settled())
             .collect();

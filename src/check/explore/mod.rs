@@ -1,5 +1,6 @@
 //! Exhaustive search: every schedule of a small instance, within a bound on faults.
 
+mod faultless;
 mod instances;
 mod round;
 mod search;
@@ -115,16 +116,20 @@ impl Design {
                     ..Sampling::of(seeds)
                 };
                 sampling(0..bounds.seeds).run(&built, &mut search.tally)?;
-                match design.fixes_the_load(&built) {
-                    true => search.cover_all(),
-                    false => search.climb(&design),
-                }
+                search.cover_instances(&design);
                 if !(search.exploration.covered.is_empty() || search.is_settled()) {
                     let more = bounds.seeds..bounds.seeds.saturating_mul(MORE_SEEDS);
                     sampling(more).run(&built, &mut search.tally)?;
                 }
                 search.exploration.sampled_seeds = search.tally.seeds;
-                std::mem::take(&mut search.tally).report(&design, &built, &Simulator)
+                // Those that ask for no story want only the verdict.
+                search.tally.tries_every_kind = bounds.stories;
+                let mut report =
+                    std::mem::take(&mut search.tally).report(&design, &built, &Simulator)?;
+                if bounds.stories {
+                    search.try_without_faults(&design, &mut report)?;
+                }
+                Ok::<_, Error>(report)
             },
         )?;
         report.exploration = Some(search.exploration);

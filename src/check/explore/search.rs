@@ -48,7 +48,7 @@ const TIME_FOR_MORE: u32 = 80;
 pub(super) struct Search<'a> {
     pub bounds: &'a Exploring<'a>,
     pub built: &'a Built,
-    began: Instant,
+    pub began: Instant,
     pub tally: Tally,
     /// For each property, the first schedule that broke it.
     pub failing: Vec<Option<FailingRun>>,

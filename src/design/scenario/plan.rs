@@ -143,6 +143,9 @@ impl Planning<'_> {
                 .map(|consumer| consumer.topic.to_lowercase().into());
             plan.add_server(BROKER, Broker::new(topics, flow.requests.len() as u32));
         }
+        plan.set_statements(&Vec::from_iter(
+            outline.all().filter_map(|(_, site)| site.statement),
+        ));
         plan.set_probes_locks(
             outline.has(|site| site.statement.is_some_and(Statement::probes_locks)),
         );

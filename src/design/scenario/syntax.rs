@@ -102,7 +102,7 @@ pub(crate) struct Method {
 pub(crate) struct Consumer {
     pub name: Text,
     pub topic: Text,
-    /// How often a message is tried before it is skipped (10).
+    /// How often a message is tried before it is skipped (10), or `forever`.
     pub attempts: Option<At<Scalar>>,
     /// `batch` (the default) after a whole poll, `record` after each message, or `before` each.
     pub ack: Option<Text>,

@@ -111,3 +111,23 @@ fn kafkas_differences_are_named_where_a_verdict_rests_on_them() {
     assert!(names(&check(listener, "pause"), "heartbeat"));
     assert!(check(listener, "crash").caveats.is_empty());
 }
+
+#[test]
+fn a_key_that_joins_a_date_with_an_hour_is_named() {
+    let flow = |layout: &str| {
+        format!(
+            r#"setup = ["CREATE TABLE report (k VARCHAR(20) PRIMARY KEY)"]
+            [[request]]
+            name = "run"
+            count = 2
+            steps = [{{ sql = "INSERT IGNORE INTO report VALUES (DATE_FORMAT(NOW(), '{layout}'))" }}]
+            [[invariant]]
+            name = "once"
+            always = "(SELECT COUNT(*) = COUNT(DISTINCT k) FROM report)""#
+        )
+    };
+    let report = check(&flow("%Y%m%d%H"), "none");
+    assert_eq!(report.verdict, Verdict::Held);
+    assert!(names(&report, "one hour of one date"));
+    assert!(check(&flow("%Y%m%d"), "none").caveats.is_empty());
+}

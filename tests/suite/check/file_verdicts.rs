@@ -82,6 +82,11 @@ fn what_a_guess_or_a_mask_would_hide() {
 }
 
 #[test]
+fn what_chance_would_seldom_meet() {
+    assert_table("tests/data/rare/verdicts.csv", "tests/data/rare");
+}
+
+#[test]
 fn flows() {
     assert_table("tests/data/flows/verdicts.csv", "tests/data/flows");
 }

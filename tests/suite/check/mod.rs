@@ -2,6 +2,7 @@
 
 mod assertions;
 mod bug_families;
+mod causes;
 mod caveats;
 mod coverage;
 mod exploring;

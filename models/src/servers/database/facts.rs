@@ -139,6 +139,14 @@ impl Statement {
         )
     }
 
+    /// Whether it is a LOCK TABLE.
+    pub(crate) fn locks_tables(self) -> bool {
+        matches!(
+            self.command(),
+            Command::Control(Control::Utility(Utility::Lock { .. }))
+        )
+    }
+
     /// The function of a SELECT that only takes or frees an advisory lock.
     pub fn advisory_call(self) -> Option<&'static str> {
         let is_advisory = |name: &&str| name.contains("_advisory_");

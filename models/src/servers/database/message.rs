@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use locklab_sim::{CallResult, CallSummary, Message, Note, RequestId, Span};
+use locklab_sim::{CallResult, CallSummary, Keys, Message, Note, RequestId, Span};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -43,6 +43,11 @@ impl Query {
     }
 }
 
+/// A number meets its text.
+fn key(table: &str, value: &Value) -> (String, Option<SmolStr>) {
+    (table.to_lowercase(), value.to_text())
+}
+
 impl Message for Query {
     fn shape(&self) -> u32 {
         self.statement.shape()
@@ -55,6 +60,16 @@ impl Message for Query {
     fn is_preliminary(&self) -> bool {
         super::parts::only_prepares(self)
             || self.only_reads() && self.statement.unguarded() == self.statement
+    }
+
+    fn keys(&self, keys: &mut Keys) {
+        let table = self.statement.tables().first();
+        for (nth, value) in self.params.iter().enumerate() {
+            keys.add(
+                (self.shape(), nth),
+                key(table.map_or("", |name| name.as_str()), value),
+            );
+        }
     }
 
     fn summary(&self) -> CallSummary {
@@ -218,7 +233,16 @@ pub struct Committed {
     pub lost_works: Vec<RequestId>,
 }
 
-impl Note for Committed {}
+impl Note for Committed {
+    fn keys(&self, keys: &mut Keys) {
+        for change in self.rows.iter().filter(|_| self.origin == 0) {
+            let row = change.after.iter().chain(&change.before).take(1);
+            for (column, value) in row.flat_map(|row| row.iter().enumerate()) {
+                keys.add((&change.table, column), key(&change.table, value));
+            }
+        }
+    }
+}
 
 impl fmt::Display for Committed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

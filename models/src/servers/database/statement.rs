@@ -216,17 +216,48 @@ impl Statement {
     /// that have a subquery or test an aggregate. An UPDATE or a DELETE keeps only
     /// the terms of its WHERE that pick rows: `=` and `IN` on columns that it does not assign.
     pub fn unguarded(self) -> Statement {
-        *self.0.unguarded.get_or_init(|| {
-            let mut parsed = self.0.parsed.clone();
-            let computed = parsed.computed.iter_mut().map(|table| &mut table.command);
-            computed
-                .chain([&mut parsed.command])
-                .for_each(super::unguarded::command);
-            if parsed.command == *self.command() && parsed.computed == self.computed() {
-                return self;
+        *self.0.unguarded.get_or_init(|| self.without_guards(&[]))
+    }
+
+    /// The same within a flow, where a column that any of its statements assigns picks no rows either.
+    pub(crate) fn unguarded_among(self, all: &[Statement]) -> Statement {
+        type Known = FxHashMap<(Statement, Vec<SmolStr>), Statement>;
+        static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+
+        let is_own = |table: &SmolStr| self.tables().iter().any(|own| same_name(own, table));
+        let others = all
+            .iter()
+            .filter(|other| **other != self && other.tables().iter().any(is_own));
+        let mut changing = Vec::new();
+        for command in others.flat_map(|other| other.commands()) {
+            if let Command::Modify(modify) = command {
+                changing.extend(
+                    modify
+                        .assignments
+                        .iter()
+                        .map(|(name, _)| name.column.clone()),
+                );
             }
-            Statement::leak(self.text(), (self.0.form, self.0.dialect), true, parsed)
-        })
+        }
+        if changing.is_empty() || !self.writes() {
+            return self.unguarded();
+        }
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        *known
+            .entry((self, changing))
+            .or_insert_with_key(|(_, changing)| self.without_guards(changing))
+    }
+
+    fn without_guards(self, changing: &[SmolStr]) -> Statement {
+        let mut parsed = self.0.parsed.clone();
+        let computed = parsed.computed.iter_mut().map(|table| &mut table.command);
+        for command in computed.chain([&mut parsed.command]) {
+            super::unguarded::command(command, changing);
+        }
+        if parsed.command == *self.command() && parsed.computed == self.computed() {
+            return self;
+        }
+        Statement::leak(self.text(), (self.0.form, self.0.dialect), true, parsed)
     }
 
     /// What it does to rows.

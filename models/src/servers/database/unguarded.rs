@@ -1,13 +1,15 @@
 //! Takes the protection out of statements. If a flow cannot break an invariant even
 //! then, the invariant has shown nothing about that protection.
 
+use smol_str::SmolStr;
+
 use crate::servers::mysql::same_name;
 use crate::sql::tree::{
     Command, Comparison, Expr, Modify, Name, Op, Search, Select, Source, Subquery, Usage,
 };
 
-/// See [`super::Statement::unguarded`].
-pub fn command(command: &mut Command) {
+/// See [`super::Statement::unguarded`]. Other statements assign the columns that are `changing`.
+pub fn command(command: &mut Command, changing: &[SmolStr]) {
     match command {
         Command::Select(select) | Command::Store { select, .. } => unlock(select),
         Command::Insert(insert) => {
@@ -17,7 +19,7 @@ pub fn command(command: &mut Command) {
         }
         Command::Modify(modify) => {
             modify.ignore = false;
-            keep_identifying_terms(modify);
+            keep_identifying_terms(modify, changing);
             unlock_search(&mut modify.search);
             modify
                 .assignments
@@ -86,9 +88,9 @@ fn drop_guards(select: &mut Select) {
     }
 }
 
-fn keep_identifying_terms(modify: &mut Modify) {
+fn keep_identifying_terms(modify: &mut Modify, changing: &[SmolStr]) {
     let is_assigned = |name: &Name| {
-        modify.assignments.iter().any(|(target, _)| {
+        changing.iter().any(|column| same_name(column, &name.column)) || modify.assignments.iter().any(|(target, _)| {
             let is_elsewhere = matches!((&target.table, &name.table), (Some(one), Some(other)) if !same_name(one, other));
             same_name(&target.column, &name.column) && !is_elsewhere
         })

@@ -393,6 +393,12 @@ impl Message for Command {
         self.is_read()
     }
 
+    fn keys(&self, keys: &mut locklab_sim::Keys) {
+        for (nth, word) in self.words().iter().enumerate().skip(1) {
+            word.with_bytes(|bytes| keys.add((self.shape(), nth), bytes));
+        }
+    }
+
     fn summary(&self) -> CallSummary {
         super::role::summary(self)
     }

@@ -427,6 +427,11 @@ impl<'a> Compiler<'a, '_> {
             .params
             .parse(tries, settings::count::<1, TURNS_MAX>)?;
         self.plan.allow_for(backoff.max.saturating_mul(tries));
+        let outer = self.tries;
+        self.tries = outer.saturating_mul(if on.is_empty() { 1 } else { tries });
+        self.plan.expect_tries(self.tries);
+        let body = self.body(written, path)?;
+        self.tries = outer;
         Ok(Action::Retry(Retry {
             tries,
             on,
@@ -434,7 +439,7 @@ impl<'a> Compiler<'a, '_> {
             multiplier: self
                 .optional(&written.multiplier, settings::count::<1, 100>)?
                 .unwrap_or(1),
-            body: self.body(written, path)?,
+            body,
             until: written
                 .until
                 .as_ref()

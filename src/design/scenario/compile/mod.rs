@@ -71,6 +71,8 @@ pub(super) struct Compiler<'a, 'p> {
     /// The methods under way.
     callers: Vec<&'a str>,
     depth: usize,
+    /// How often the step that is being compiled is tried if it keeps failing.
+    tries: u32,
     /// The step or the list that is being compiled.
     site: Option<SiteId>,
     /// Whether its thread answers a request from outside.
@@ -95,6 +97,7 @@ impl<'a, 'p> Compiler<'a, 'p> {
             released_inside: Vec::new(),
             callers: Vec::new(),
             depth: 0,
+            tries: 1,
             site: None,
             has_a_caller: false,
             is_in_a_catch: false,
@@ -200,12 +203,19 @@ impl<'a, 'p> Compiler<'a, 'p> {
                 ],
             ),
         };
+        let attempts = |text: &str| match text {
+            "forever" => Ok(None),
+            _ => settings::count::<1, 100>(text).map(Some),
+        };
+        let attempts = self
+            .optional(&written.attempts, attempts)?
+            .unwrap_or(Some(10));
+        self.tries = attempts.unwrap_or(1);
+        self.plan.expect_tries(self.tries);
         let consumer = flow::Consumer {
             group,
             fields,
-            attempts: self
-                .optional(&written.attempts, settings::count::<1, 100>)?
-                .unwrap_or(10),
+            attempts,
             ack: self.optional(&written.ack, ack)?.unwrap_or(Ack::Batch),
         };
         self.routine(&written.name, Trigger::Consumer(consumer), &written.steps)

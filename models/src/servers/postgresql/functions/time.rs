@@ -62,7 +62,12 @@ fn datetime(value: &Value) -> std::result::Result<DateTime, ErrorCode> {
 }
 
 fn later(start: &Value, interval: Interval) -> Outcome {
-    moment(interval.after(datetime(start)?)?, ZONED)
+    let has_months = interval.months != 0;
+    let result = moment(interval.after(datetime(start)?)?, ZONED)?;
+    if has_months && watch::is_on() {
+        watch::moved_by_months(&result);
+    }
+    Ok(result)
 }
 
 fn days_later(start: &Value, days: i64) -> Outcome {
