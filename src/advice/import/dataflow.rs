@@ -1,8 +1,8 @@
 //! Explains each value that a request sends: by an earlier read, an earlier value, a sum of such, or the clock.
 //!
 //! Small numbers agree by chance, so a value of another column counts only if it varies or is rare.
-//! Where a written quantity can be a constant or a change of what was read, it is taken for a change:
-//! a wrong constant would hide a lost update.
+//! Where a written quantity can be given outright or be a change of what was read, both readings are kept:
+//! the one would hide a lost update, and the other would blame a setter.
 
 use locklab_models::servers::mysql::{ColumnKind, Value, Verb};
 use rust_decimal::Decimal;
@@ -42,6 +42,13 @@ pub(super) struct Flow<'a> {
     pub terms: Vec<Vec<Term>>,
     /// For each call, what was guessed.
     pub guesses: Vec<Vec<String>>,
+    pub readings: Vec<Reading>,
+}
+
+/// An input that is written over a number which was read, and that may as well follow from it.
+pub(super) struct Reading {
+    pub variable: usize,
+    pub otherwise: Term,
 }
 
 /// A hole, with its value in each sample.
@@ -78,6 +85,7 @@ impl<'a> Flow<'a> {
             variables: Variables::of(kind),
             terms: Vec::new(),
             guesses: Vec::new(),
+            readings: Vec::new(),
         };
         for (call, first) in kind.calls().iter().enumerate() {
             flow.terms.push(Vec::new());
@@ -262,11 +270,7 @@ impl<'a> Flow<'a> {
         if let Some(time) = self.time(hole) {
             return Term::Expression(time);
         }
-        let is_telling = !is_constant || self.kind.samples.len() == 1 && is_rare(hole.values[0]);
-        if is_telling && let Some(term) = self.earlier_use(hole, None).or_else(|| self.copy(hole)) {
-            return term;
-        }
-        if let Some(term) = self.computed(hole, is_constant) {
+        if let Some(term) = self.known(hole) {
             return term;
         }
         // A lock's key has no column, so the statement that uses its value names it.
@@ -330,6 +334,14 @@ impl<'a> Flow<'a> {
             },
             column,
         ))
+    }
+
+    /// A value that the request has had before, or one that follows from such.
+    fn known(&self, hole: &Hole<'_>) -> Option<Term> {
+        let is_constant = distinct(hole.values.iter().copied()).len() == 1;
+        let is_telling = !is_constant || self.kind.samples.len() == 1 && is_rare(hole.values[0]);
+        let same = is_telling.then(|| self.earlier_use(hole, None).or_else(|| self.copy(hole)));
+        same.flatten().or_else(|| self.computed(hole, is_constant))
     }
 
     fn is_set_to_a_constant(&self, hole: &Hole<'_>, read: usize) -> bool {
@@ -426,6 +438,13 @@ impl<'a> Flow<'a> {
                 }
             }
         }
+        if best.as_ref().is_none_or(|(agreed, ..)| *agreed < 2)
+            && let Some(term) = self.known(hole)
+        {
+            return Some(term);
+        }
+        let is_shown = matches!(best, Some((.., Term::Variable(_))))
+            || self.shows_an_amount((hole.call, hole.nth), read);
         let (agreed, is_subtracted, amount) = best.unwrap_or_else(|| {
             let is_subtracted = changes
                 .iter()
@@ -458,6 +477,19 @@ impl<'a> Flow<'a> {
                 self.written(&amount)
             ))
         };
+        if !is_shown {
+            let origin = Origin::Input {
+                call: hole.call,
+                hole: hole.nth,
+            };
+            let name = format!("new_{}", column.name);
+            let variable = self.variables.add(&name, origin, Some(column));
+            self.readings.push(Reading {
+                variable,
+                otherwise: term,
+            });
+            return Some(Term::Variable(variable));
+        }
         if agreed < 2 || !self.varies(read) {
             let (name, written) = (&column.name, self.written(&term));
             self.guesses[hole.call].push(format!(

@@ -169,7 +169,8 @@ pub(super) fn of_calls(
             (Role::Stored(column), Term::Variable(variable))
                 if flow.variables.all[*variable].origin == (Origin::Input { call: nth, hole })
                     && call.outline().verb == Verb::Update
-                    && !column.is_id =>
+                    && !column.is_id
+                    && flow.readings.iter().all(|own| own.variable != *variable) =>
             {
                 flow.read_before(nth, column).map(|_| column)
             }

@@ -11,11 +11,12 @@ use smol_str::SmolStr;
 use super::database::Database;
 use super::dataflow::Flow;
 use super::doubts::{self, Changes};
-use super::inputs::{Inputs, Written};
+use super::inputs::{self, Inputs, Written};
 use super::kinds::Kind;
 use super::logs::Position;
 use super::recording::Recording;
 use super::setup::Setup;
+use super::siblings::{self, Siblings};
 use super::steps::{self, Draft, quoted};
 use super::words::pattern;
 use crate::base::text::counted;
@@ -32,12 +33,12 @@ struct Part<'a> {
     draft: Draft<'a>,
     start: Position,
     rows: Setup<'a>,
+    siblings: Vec<Siblings<'a>>,
 }
 
 pub(super) struct File<'a> {
     recording: &'a Recording,
-    /// The tables that have rows which the dump lacks.
-    invented: BTreeSet<SmolStr>,
+    invented: &'a BTreeSet<SmolStr>,
     changes: Changes,
     parts: Vec<Part<'a>>,
 }
@@ -67,7 +68,7 @@ impl<'a> File<'a> {
     pub fn of(
         flows: &'a [Flow<'a>],
         recording: &'a Recording,
-        invented: BTreeSet<SmolStr>,
+        invented: &'a BTreeSet<SmolStr>,
     ) -> File<'a> {
         let schema = &recording.schema;
         let part = |flow: &'a Flow<'a>| {
@@ -80,6 +81,7 @@ impl<'a> File<'a> {
                     inputs,
                 },
                 rows: Setup::new(schema),
+                siblings: Vec::new(),
             }
         };
         let mut parts = Vec::from_iter(flows.iter().map(part));
@@ -90,11 +92,25 @@ impl<'a> File<'a> {
         );
         let (mut in_turn, mut written) = (Vec::from_iter(parts.iter_mut().enumerate()), Vec::new());
         in_turn.sort_by_key(|(_, part)| part.start);
-        for (nth, Part { draft, start, rows }) in in_turn {
+        for (
+            nth,
+            Part {
+                draft,
+                start,
+                rows,
+                siblings,
+            },
+        ) in in_turn
+        {
             while let Some(request) = requests.next_if(|request| request.at() < *start) {
                 data.serve(request);
             }
             rows.add(draft.flow, *start, &mut data);
+            let first = inputs::from(draft.flow, *start)[0];
+            *siblings = siblings::of(draft.flow, first, &mut data, schema);
+            for own in &*siblings {
+                rows.add_siblings(own, &mut data);
+            }
             rows.lower(&draft.guards);
             written.extend(
                 Written::by(draft.flow, *start, &mut data, schema)
@@ -103,11 +119,21 @@ impl<'a> File<'a> {
             );
         }
         written.sort_by_key(|(nth, _)| *nth);
-        for (nth, Part { draft, start, .. }) in parts.iter_mut().enumerate() {
+        for (
+            nth,
+            Part {
+                draft,
+                start,
+                siblings,
+                ..
+            },
+        ) in parts.iter_mut().enumerate()
+        {
             let others = written.iter().filter(|(writer, _)| *writer != nth);
             draft.inputs = Inputs::of(
                 draft.flow,
                 *start,
+                siblings,
                 &Vec::from_iter(others.map(|(_, row)| row)),
                 schema,
             );
@@ -156,7 +182,7 @@ impl<'a> File<'a> {
                 steps::table(draft, (count, &setup), &self.changes, self.recording)
             )
         });
-        let setup = common.written(&self.invented);
+        let setup = common.written(self.invented);
         let tables = with_plain_uuids(&String::from_iter(tables), &setup);
         let mut database = match schema.server.dialect() {
             Dialect::Mysql => String::new(),

@@ -562,7 +562,8 @@ impl<'a> Flow<'a> {
         guards
     }
 
-    /// The last served request before one that stopped, of those that began with the same values.
+    /// The last served request before one that stopped, of those that began with the same values, or else
+    /// asked the same at that point.
     fn brink(&self, stopped: &Sample<'_>) -> Option<Position> {
         let earlier = self
             .kind
@@ -570,8 +571,10 @@ impl<'a> Flow<'a> {
             .iter()
             .filter(|sample| sample.request.at() < stopped.request.at());
         let last = earlier.max_by_key(|sample| {
+            let agrees = |call: usize| sample.calls[call].values == stopped.calls[call].values;
             (
-                sample.calls[0].values == stopped.calls[0].values,
+                agrees(0),
+                agrees(0) || agrees(stopped.calls.len() - 1),
                 sample.request.at(),
             )
         });

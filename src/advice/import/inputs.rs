@@ -1,6 +1,6 @@
 //! Chooses the values that requests bring: few enough that they meet on the same rows.
 
-use locklab_models::servers::mysql::{ColumnKind, Value, Verb};
+use locklab_models::servers::database::{ColumnKind, TableInfo, Value, Verb};
 use rust_decimal::Decimal;
 use smol_str::SmolStr;
 
@@ -12,6 +12,7 @@ use super::missing::values_by_column;
 use super::outline::{Column, Role};
 use super::schema::Schema;
 use super::shape::Outcome;
+use super::siblings::Siblings;
 use super::values::{distinct, is_uuid, moment, number, of_number, same, uuid};
 
 /// The values of one variable in `with`.
@@ -34,6 +35,8 @@ pub(super) struct Inputs {
     pub fresh: Vec<(String, String)>,
     /// Two ids of one table that the log has only in one order, whether by chance or by design.
     pub ordered: Option<[usize; 2]>,
+    /// The races for which there are no values.
+    pub untried: Vec<String>,
 }
 
 /// The served requests from `start` on, and then the earlier ones, the latest first.
@@ -74,6 +77,18 @@ pub(super) struct Written {
 }
 
 impl Written {
+    fn of(table: &TableInfo, values: impl IntoIterator<Item = (usize, Value)>) -> Written {
+        let named = values.into_iter().map(|(nth, value)| {
+            let column = &table.columns[nth];
+            (
+                column.name.clone(),
+                uuid(&value).filter(|_| column.is_uuid).unwrap_or(value),
+            )
+        });
+        let (table, values) = (table.name.clone(), named.collect());
+        Written { table, values }
+    }
+
     /// Those of the request at `start`. `data` is as that found it.
     pub fn by(
         flow: &Flow<'_>,
@@ -94,15 +109,7 @@ impl Written {
                     rows.first()?.iter().cloned().enumerate().collect()
                 }
             };
-            let named = values.into_iter().map(|(nth, value)| {
-                let column = &table.columns[nth];
-                (
-                    column.name.clone(),
-                    uuid(&value).filter(|_| column.is_uuid).unwrap_or(value),
-                )
-            });
-            let (table, values) = (table.name.clone(), named.collect());
-            Some(Written { table, values })
+            Some(Written::of(table, values))
         });
         written.collect()
     }
@@ -265,10 +272,42 @@ fn choices_of_several(group: &[Usage<'_>], inputs: &mut Inputs) -> Vec<Vec<Value
     choices
 }
 
+/// Puts the siblings of the first choice's row right behind it.
+fn add_siblings(group: &[Usage<'_>], siblings: &Siblings<'_>, choices: &mut Vec<Vec<Value>>) {
+    let is_the_key = |usage: &Usage<'_>| *siblings.key == Term::Variable(usage.variable);
+    let Some(first) = choices
+        .first()
+        .filter(|_| group.iter().any(is_the_key))
+        .cloned()
+    else {
+        return;
+    };
+    for row in siblings.rows.iter().rev() {
+        let row = Written::of(siblings.table, row.iter().cloned().enumerate());
+        let value = |(usage, old): (&Usage<'_>, &Value)| {
+            let mut keys = usage.keys().filter(|(call, _)| *call == siblings.call);
+            let own = keys.find_map(|(_, column)| row.value(column));
+            own.unwrap_or(old.clone())
+        };
+        let choice = Vec::from_iter(group.iter().zip(&first).map(value));
+        choices.retain(|known| !known.iter().zip(&choice).all(|(a, b)| same(a, b)));
+        choices.insert(choices.len().min(1), choice);
+    }
+}
+
 impl Inputs {
     /// `start` is the request from whose data the check starts. `others` are rows that other kinds write.
-    pub fn of(flow: &Flow<'_>, start: Position, others: &[&Written], schema: &Schema) -> Inputs {
+    pub fn of(
+        flow: &Flow<'_>,
+        start: Position,
+        siblings: &[Siblings<'_>],
+        others: &[&Written],
+        schema: &Schema,
+    ) -> Inputs {
         let (samples, mut inputs) = (from(flow, start), Inputs::default());
+        inputs
+            .untried
+            .extend(siblings.iter().filter_map(|own| own.doubt.clone()));
         let mut groups: Vec<Vec<Usage<'_>>> = Vec::new();
         for variable in
             (0..flow.variables.all.len()).filter(|nth| flow.variables.all[*nth].is_input())
@@ -296,6 +335,9 @@ impl Inputs {
                 ),
                 several => choices_of_several(several, &mut inputs),
             };
+            for own in siblings {
+                add_siblings(&group, own, &mut choices);
+            }
             for row in others {
                 let choice: Option<Vec<_>> =
                     group.iter().map(|usage| usage.value_in(row)).collect();

@@ -2,9 +2,10 @@
 //!
 //! Logs are read (`logs`), sorted by connection (`sessions`), parted into shapes and values
 //! (`timeline`), joined with Redis's (`redis`, `merge`) and cut into `requests`. The models `play` those,
-//! and each of their `kinds` gets its `dataflow`, `guards`, `inputs` and `doubts`. `file` puts together what
-//! `setup`, `steps` and `statements` write.
+//! and each of their `kinds` gets its `dataflow`, `guards`, `siblings`, `inputs` and `doubts`. `file` puts
+//! together what `setup`, `steps` and `statements` write.
 
+mod amounts;
 mod authors;
 mod database;
 mod dataflow;
@@ -31,6 +32,7 @@ mod script;
 mod sessions;
 mod setup;
 mod shape;
+mod siblings;
 mod statements;
 mod steps;
 mod timeline;
@@ -155,7 +157,7 @@ impl Importing<'_> {
         names::give(&mut kinds);
         let rarest = kinds.split_off(kinds.len().min(REQUEST_KINDS_MAX));
         kinds.sort_by(|one, other| one.name.cmp(&other.name));
-        let overview = Overview::of(&kinds);
+        let overview = Overview::of(&kinds, invented);
         let fits = |kind: &&kinds::Kind<'_>| {
             kind.calls().len() <= STEPS_MAX && !self.progress.is_stopped()
         };
@@ -165,7 +167,7 @@ impl Importing<'_> {
             .map(|kind| Flow::of(kind, &overview, &recording.schema));
         let flows = Vec::from_iter(flows);
 
-        let mut file = File::of(&flows, &recording, invented);
+        let mut file = File::of(&flows, &recording, &overview.invented);
         let mut refused = file.take_unbuildable(self.progress);
         if self.progress.is_stopped() {
             return Err(Error::new(logs::INTERRUPTED));

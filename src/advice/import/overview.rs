@@ -22,6 +22,8 @@ pub(super) struct Overview {
     /// The tables that get rows, and those that lose some.
     pub growing: BTreeSet<SmolStr>,
     pub shrinking: BTreeSet<SmolStr>,
+    /// The tables that have rows which the dump lacks.
+    pub invented: BTreeSet<SmolStr>,
     /// By how much the application's clock is ahead of the log's.
     zone: i64,
     /// The times of the first request and the last.
@@ -35,7 +37,7 @@ fn reading(value: &Value) -> Option<i64> {
 }
 
 impl Overview {
-    pub fn of(kinds: &[Kind<'_>]) -> Overview {
+    pub fn of(kinds: &[Kind<'_>], invented: BTreeSet<SmolStr>) -> Overview {
         let (mut overview, mut zones) = (Overview::default(), BTreeMap::<i64, usize>::new());
         let (samples, mut named) = (kinds.iter().flat_map(|kind| &kind.samples), BTreeMap::new());
         let times = samples.clone().map(|sample| sample.request.at().time);
@@ -72,6 +74,7 @@ impl Overview {
             .into_iter()
             .max_by_key(|(zone, count)| (*zone == 0, *count, -zone));
         overview.zone = likeliest.map_or(0, |(zone, _)| zone);
+        overview.invented = invented;
         overview
     }
 

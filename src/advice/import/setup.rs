@@ -18,6 +18,7 @@ use super::play;
 use super::postgresql::{dump, spelling};
 use super::schema::{NO_FOREIGN_KEY_CHECKS, Schema};
 use super::shape::Call;
+use super::siblings::Siblings;
 use super::steps::{GUESS, quoted, toml_value};
 use super::values::{literal, number, same, uuid};
 use crate::base::text::printable;
@@ -122,6 +123,18 @@ impl<'a> Setup<'a> {
             samples.flat_map(|sample| sample.calls.iter().copied()),
             data,
         );
+    }
+
+    pub fn add_siblings(&mut self, siblings: &Siblings<'a>, data: &mut Database) {
+        let table = siblings.table;
+        for (row, key) in siblings
+            .rows
+            .iter()
+            .zip(table.unique_keys.first().into_iter().cycle())
+        {
+            let equal = Vec::from_iter(key.iter().map(|nth| (*nth, row[*nth].clone())));
+            self.keep(data, table, &equal, 1);
+        }
     }
 
     /// Adds those that it needs with each of its inputs' values, some of which are other kinds'.

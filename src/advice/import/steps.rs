@@ -189,6 +189,17 @@ impl Writer<'_> {
         for guess in &self.flow.guesses[nth] {
             self.guess(guess);
         }
+        for reading in &self.flow.readings {
+            let variable = &self.flow.variables.all[reading.variable];
+            if let Some(column) = variable.column.as_ref().filter(|_| variable.call() == nth) {
+                let (name, value) = (key(&variable.name), self.flow.written(&reading.otherwise));
+                let doubt = Doubt::or(
+                    &format!("whether the new {} follows from the old", column.name),
+                    &format!("set = {{ {name} = {} }}", quoted(&value)),
+                );
+                self.step(String::new(), Some(&doubt));
+            }
+        }
         let generated = self
             .used(Origin::Generated { call: nth })
             .filter(|_| call.outline().verb == Verb::Insert)
@@ -284,6 +295,9 @@ impl Writer<'_> {
                 None,
             );
         }
+        for text in &draft.inputs.untried {
+            self.step(String::new(), Some(&Doubt::of(text)));
+        }
         if let Some(pair) = draft.inputs.ordered {
             let [one, other] = pair.map(|variable| &self.flow.variables.all[variable].name);
             let swap = format!(
@@ -356,6 +370,7 @@ pub(super) fn table(
             .filter(|(hole, term)| !idle.contains(hole) && !matches!(term, Term::Constant(_)));
         uses.extend(holes.map(|(_, term)| flow.written(term)));
     }
+    uses.extend(flow.readings.iter().map(|own| flow.written(&own.otherwise)));
     let (uses, lines) = (uses.join(" "), Vec::new());
     let mut writer = Writer {
         flow,

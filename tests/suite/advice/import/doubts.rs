@@ -126,3 +126,65 @@ fn a_read_on_another_connection_of_the_pool_belongs_to_its_write() {
         3 SELECT stock FROM item WHERE id = 2\n4 UPDATE item SET stock = 29 WHERE id = 2");
     assert_verdict(&imported, Verdict::Violated);
 }
+
+#[test]
+fn a_number_that_may_be_given_outright_is_tried_both_ways() {
+    let set = |lock: &str, values: &[&[&str]]| {
+        let steps = format!(
+            "SELECT id, stock FROM item WHERE id = $0 {lock}; UPDATE item SET stock = $1 WHERE id = $0"
+        );
+        of(&calls(&steps, values))
+    };
+    let up_and_down: &[&[&str]] = &[&["1", "54"], &["2", "7"], &["1", "20"]];
+    let not_in_the_dump: &[&[&str]] = &[&["7", "4"], &["8", "9"]];
+    for values in [
+        up_and_down,
+        not_in_the_dump,
+        &[&["1", "7"], &["2", "9"]],
+        &[&["1", "7"]],
+    ] {
+        let imported = set("", values);
+        assert_open(&imported, "the new stock");
+        assert!(!imported.text.contains("below 0"), "{}", imported.text);
+    }
+    assert_verdict(&set("FOR UPDATE", up_and_down), Verdict::Held);
+    assert_verdict(&set("", &[&["1", "47"], &["1", "40"]]), Verdict::Violated);
+}
+
+#[test]
+fn requests_for_sibling_rows_meet_or_are_said_not_to() {
+    let leave = |lock: &str, doctors: &str, values: &[&[&str]]| {
+        let dump = format!(
+            "CREATE TABLE shift (id INT PRIMARY KEY); INSERT INTO shift VALUES (1), (2), (3);
+            CREATE TABLE doctor (id INT PRIMARY KEY, shift INT, on_call BOOL, KEY (shift));
+            INSERT INTO doctor VALUES {doctors};"
+        );
+        let steps = format!(
+            "SELECT id, shift, on_call FROM doctor WHERE id = $0 FOR UPDATE; {lock}\
+            SELECT COUNT(*) FROM doctor WHERE shift = $1 AND on_call = 1; UPDATE doctor SET on_call = 0 WHERE id = $0"
+        );
+        let refused = "1 BEGIN\n1 SELECT id, shift, on_call FROM doctor WHERE id = 2 FOR UPDATE
+            1 SELECT COUNT(*) FROM doctor WHERE shift = 1 AND on_call = 1\n1 ROLLBACK";
+        let refused = if lock.is_empty() && values.len() > 2 {
+            refused
+        } else {
+            ""
+        };
+        import(
+            &[general_log(&(calls(&steps, values) + refused)).as_bytes()],
+            &dump,
+        )
+        .unwrap()
+    };
+    let pairs = "(1, 1, 1), (2, 1, 1), (3, 2, 1), (4, 2, 1), (5, 3, 1), (6, 3, 1)";
+    let apart: &[&[&str]] = &[&["1", "1"], &["3", "2"], &["5", "3"]];
+    assert_verdict(&leave("", pairs, apart), Verdict::Violated);
+    assert_open(&leave("", pairs, &apart[..2]), "what the code does");
+    assert_open(&leave("", pairs, &apart[..1]), "two rows of doctor");
+    assert_open(
+        &leave("", "(1, 1, 1), (3, 2, 1)", &apart[..2]),
+        "two rows of doctor",
+    );
+    let lock = "SELECT id FROM shift WHERE id = $1 FOR UPDATE; ";
+    assert_verdict(&leave(lock, pairs, apart), Verdict::Held);
+}

@@ -116,7 +116,8 @@ fn a_uuid_finds_its_row_however_it_is_spelt() {
         let log = Vec::from_iter(log.split("KEY").map(str::as_bytes)).join(&key[..]);
         let text = import(&[&log], &read("uuid.sql")).unwrap().text;
         assert!(
-            text.contains(":balance - 300 WHERE id = UUID_TO_BIN('8f14e45f-ceea"),
+            text.contains(":balance - 300")
+                && text.contains(":new_balance WHERE id = UUID_TO_BIN('8f14e45f-ceea"),
             "{text}"
         );
     }

@@ -229,7 +229,7 @@ fn the_tables_may_come_from_the_log_itself() {
         1 BEGIN\n1 SELECT price FROM seat WHERE id = 4\n1 UPDATE seat SET price = 70 WHERE id = 4\n1 COMMIT");
     let text = import(&[log.as_bytes()], "").unwrap().text;
     assert!(
-        text.contains("create table seat") && text.contains("SET price = :price - 1"),
+        text.contains("create table seat") && text.contains("SET price = :new_price"),
         "{text}"
     );
     assert!(text.contains("# Guess: rows of seat"));
