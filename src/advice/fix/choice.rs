@@ -33,8 +33,19 @@ pub(super) struct Verified {
     pub trade: Option<Trade>,
 }
 
-/// Less is better: whether it is a grave trade, how much it leaves broken, and whether it is any trade.
-type Class = (bool, u8, bool);
+/// What counts before all else. Less is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    Plain,
+    /// A grave trade that survives the everyday faults.
+    SturdyTrade,
+    /// A new lock that does not: it has all of a lock's costs, and a crash still does harm.
+    FrailLock,
+    FrailTrade,
+}
+
+/// Less is better: its tier, how much it leaves broken, and whether it is any trade.
+type Class = (Tier, u8, bool);
 
 fn class(sketch: &Sketch, survives: Survives, trade: Option<&Trade>) -> Class {
     // To make all requests wait is too high a price for the rare faults.
@@ -46,7 +57,16 @@ fn class(sketch: &Sketch, survives: Survives, trade: Option<&Trade>) -> Class {
         (Survives::Nothing | Survives::Races, true) => 5,
         (_, true) => 3,
     };
-    (trade.is_some_and(|own| own.is_grave), lack, trade.is_some())
+    let tier = match (
+        trade.is_some_and(|own| own.is_grave),
+        survives < Survives::EverydayFaults,
+    ) {
+        (true, false) => Tier::SturdyTrade,
+        (true, true) => Tier::FrailTrade,
+        (false, true) if sketch.is_a_last_resort() => Tier::FrailLock,
+        (false, _) => Tier::Plain,
+    };
+    (tier, lack, trade.is_some())
 }
 
 impl Trade {
@@ -114,7 +134,8 @@ impl<'a> Choice<'a> {
     }
 
     pub fn has_a_whole_fix(&self) -> bool {
-        let is_whole = |fix: &Verified| fix.evidence.survives == Survives::All && !fix.class().0;
+        let is_whole =
+            |fix: &Verified| fix.evidence.survives == Survives::All && fix.class().0 == Tier::Plain;
         self.fixes.iter().any(is_whole)
     }
 
@@ -237,8 +258,11 @@ impl<'a> Choice<'a> {
             [] => None,
             [only] => Some(only.candidate.sketch.burden.told()),
             [first, second, ..] => Some(match (first.class(), second.class()) {
-                (one, other) if !one.0 && other.0 || one.1 == other.1 && !one.2 && other.2 => {
+                (one, other) if !one.2 && other.2 && (one.0 < other.0 || one.1 == other.1) => {
                     "fix 2 is a trade, and it is none".to_owned()
+                }
+                (one, other) if one.0 < other.0 && one.1 >= other.1 => {
+                    "the trade of fix 2 is the graver".to_owned()
                 }
                 (one, other) if one.1 < other.1 => "it survives more faults than fix 2".to_owned(),
                 _ => (first.candidate.sketch.burden).beside(&second.candidate.sketch.burden),

@@ -49,14 +49,21 @@ pub(super) fn parse(dialect: Dialect, statement: &str) -> Option<Sql> {
     statements.ok()?.pop().map(Sql)
 }
 
-/// The clause by which an INSERT whose `key` is taken makes these assignments instead.
-pub(super) fn on_conflict(dialect: Dialect, key: &[String], assignments: &[String]) -> String {
+/// The clause by which an INSERT whose `key` is taken makes these assignments instead. A partial index has a
+/// `condition`.
+pub(super) fn on_conflict(
+    dialect: Dialect,
+    key: &[String],
+    condition: Option<String>,
+    assignments: &[String],
+) -> String {
     let (columns, first, all) = (key.join(", "), &key[0], assignments.join(", "));
+    let only = String::from_iter(condition.map(|own| format!(" WHERE {own}")));
     match (dialect, assignments) {
         (Dialect::Mysql, []) => format!("ON DUPLICATE KEY UPDATE {first} = {first}"),
         (Dialect::Mysql, _) => format!("ON DUPLICATE KEY UPDATE {all}"),
-        (Dialect::Postgresql, []) => format!("ON CONFLICT ({columns}) DO NOTHING"),
-        (Dialect::Postgresql, _) => format!("ON CONFLICT ({columns}) DO UPDATE SET {all}"),
+        (Dialect::Postgresql, []) => format!("ON CONFLICT ({columns}){only} DO NOTHING"),
+        (Dialect::Postgresql, _) => format!("ON CONFLICT ({columns}){only} DO UPDATE SET {all}"),
     }
 }
 

@@ -55,9 +55,22 @@ pub(super) struct Edits {
     pub reach: usize,
     /// The entry of `advice.toml` that describes them, if it is not their rewrite's own.
     pub advice: Option<&'static str>,
+    /// The entries for what they do besides, as to add a key or a transaction.
+    pub notes: Vec<&'static str>,
 }
 
 impl Edits {
+    pub fn described_by(mut self, advice: &'static str) -> Edits {
+        self.advice = Some(advice);
+        self
+    }
+
+    pub fn note(&mut self, advice: &'static str) {
+        if !self.notes.contains(&advice) {
+            self.notes.push(advice);
+        }
+    }
+
     pub fn add(&mut self, place: &Place, edit: Edit) {
         // A method is met once for each of its callers.
         if !self

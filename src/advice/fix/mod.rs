@@ -153,14 +153,14 @@ pub struct Change {
     /// What it does to this flow.
     pub what: String,
     /// How it works, in the terms of SQL or Redis, and where it goes wrong.
-    pub how: &'static str,
+    pub how: String,
     /// How to make it with [`Fixes::stack`], or else with Spring.
-    pub in_stack: &'static str,
+    pub in_stack: String,
     /// How to make it in Spring.
-    pub in_spring: &'static str,
-    /// Its entry in `advice.toml`.
+    pub in_spring: String,
+    /// Its entries in `advice.toml`.
     #[serde(skip)]
-    advice: &'static str,
+    advice: Vec<&'static str>,
 }
 
 /// A change that is no fix by itself.
@@ -349,7 +349,7 @@ impl Fix {
             .context_radius(1)
             .to_string();
         let worded = |change: &Change| Change {
-            in_stack: advice::in_stack(change.advice, stack),
+            in_stack: advice::in_stack(&change.advice, stack),
             ..change.clone()
         };
         Ok(Fix {

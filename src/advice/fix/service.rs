@@ -9,6 +9,7 @@ use locklab_properties::{Arrival, Gap, Monitor, Transcript};
 use locklab_sim::{RequestId, Rng, System};
 
 use super::draft::{Draft, Edits};
+use super::rewrites::GUARD_TABLE;
 use super::sites::Flow;
 use crate::design::{Built, Design};
 
@@ -249,7 +250,11 @@ impl<'a> Service<'a> {
         likeness: &mut Likeness,
     ) -> Result<(), String> {
         const ENDLESS: &str = "a request meets an error or never ends";
-        let built = build(self.original, draft, &beginning.emptying).ok_or(ENDLESS)?;
+        let mut built = build(self.original, draft, &beginning.emptying).ok_or(ENDLESS)?;
+        // A row that a crash leaves there does no harm.
+        if self.tables.iter().all(|table| table.name != GUARD_TABLE) {
+            built.blueprint.tables_of_locks.push(GUARD_TABLE.into());
+        }
         for (arrivals, old) in &beginning.runs {
             let new = Transcript::of(&built.blueprint, &self.tables, arrivals, Some(old), &mut ());
             let new = new.ok_or(ENDLESS)?;

@@ -116,9 +116,9 @@ fn a_fix_says_which_faults_it_does_not_survive() {
 
 #[test]
 fn a_change_that_holds_by_turning_requests_away_is_no_fix() {
-    // A unique key on `who` would keep the limit, by serving one where two may be.
+    // A unique key on `who` would keep the limit, by serving one where two may be. Only a run shows this limit.
     let design = flow(
-        r#"{ sql = "SELECT COUNT(*) AS c FROM b WHERE who = 7" }, { refuse_if = ":c >= 2" }, { sql = "INSERT INTO b (who) VALUES (7)" }"#,
+        r#"{ sql = "SELECT COUNT(*) AS c FROM b WHERE who = 7" }, { refuse_if = ":c > IF(:x, 1, 0)" }, { sql = "INSERT INTO b (who) VALUES (7)" }"#,
     );
     let found = fix(&design);
     let unique = found

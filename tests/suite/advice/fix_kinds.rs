@@ -72,6 +72,31 @@ fn each_usual_race_gets_the_form_that_its_store_has() {
             r#""NX", "EX", 60"#,
         ),
         (
+            String::new(),
+            "{ redis = ['ZSCORE', 'board', 'ann'], into = 'old' },
+             { redis = ['ZADD', 'board', '{n}', 'ann'], if = ':old IS NULL OR :n > :old' }",
+            "",
+            "best-score",
+            r#""board", "GT""#,
+        ),
+        (
+            String::new(),
+            "{ redis = ['GET', 'tries'], into = 'tries' }, { set = { tries = 'COALESCE(:tries, 0) + 1' } },
+             { redis = ['SET', 'tries', '{tries}', 'EX', 900] }, { refuse_if = ':tries > 2' }",
+            "",
+            "atomic-redis",
+            "'INCR'",
+        ),
+        (
+            format!("setup = ['CREATE TABLE pay (id INT PRIMARY KEY)', 'INSERT INTO pay VALUES (1)',
+             'CREATE TABLE t (pay INT REFERENCES pay, v INT)']\n{ON_POSTGRESQL}"),
+            "{ sql = 'SELECT (SELECT SUM(v) FROM t WHERE pay = p.id) AS done FROM pay p WHERE p.id = 1' },
+             { refuse_if = ':done > 40' }, { sql = 'INSERT INTO t VALUES (1, 60)' }",
+            "",
+            "lock-row-first",
+            "FROM pay WHERE id = 1 FOR UPDATE",
+        ),
+        (
             "redis_setup = [['SET', 'hits', 2]]".to_owned(),
             "{ redis = ['GET', 'hits'], into = 'hits' }, { redis = ['DEL', 'hits'] }, { respond = ':hits' }",
             "",
@@ -131,6 +156,123 @@ fn each_usual_race_gets_the_form_that_its_store_has() {
         assert!(kinds == [kind] && added.contains(line), "{found}");
         assert_eq!(found.fixes[0].trade, None, "{found}");
     }
+}
+
+#[test]
+fn a_unique_key_forbids_only_what_the_check_forbids() {
+    let table =
+        "setup = ['CREATE TABLE t (email VARCHAR(20), gone INT DEFAULT 0, state VARCHAR(9))']";
+    let sign_up = |head: &str, read: &str, check: &str, invariant: &str| {
+        let steps = format!(
+            r#"{{ set = {{ e = "'a@x'" }} }}, {{ sql = "SELECT {read}" }}, {{ set = {{ taken = "{check}" }} }}, {{ refuse_if = ":taken" }},
+            {{ sql = "INSERT INTO t (email, state) VALUES (:e, 'open')" }}"#
+        );
+        first(&found(
+            &format!("{table}\n{head}"),
+            &steps,
+            invariant,
+            "none",
+        ))
+        .1
+    };
+    let one = "always = '(SELECT COUNT(*) FROM t WHERE email IS NOT NULL) <= 1'";
+    for (head, filter, invariant, key) in [
+        ("", "email = :e AND gone = 0", "", "IF(gone = 0, 1, NULL)"),
+        (
+            ON_POSTGRESQL,
+            "email = :e AND state = 'open'",
+            one,
+            "(email) WHERE state = 'open'",
+        ),
+        (
+            ON_POSTGRESQL,
+            "lower(email) = lower(:e) AND gone = 0",
+            "",
+            "(lower(email)) WHERE gone = 0",
+        ),
+    ] {
+        let added = sign_up(
+            head,
+            &format!("COUNT(*) FROM t WHERE {filter}"),
+            ":count > 0",
+            invariant,
+        );
+        assert!(added.contains(key), "{added}");
+    }
+    for (read, check) in [
+        ("COALESCE(SUM(60), 0) AS spent", ":spent + 60 > 100"),
+        ("state", ":state = 'open'"),
+    ] {
+        let added = sign_up(
+            ON_POSTGRESQL,
+            &format!("{read} FROM t WHERE email = :e"),
+            check,
+            one,
+        );
+        assert!(!added.contains("UNIQUE"), "{added}");
+    }
+}
+
+#[test]
+fn the_advice_describes_the_form_that_the_diff_has() {
+    let transfer = "{ set = { a = '1 + :n % 2', b = '2 - :n % 2' } }, { begin = 'required' },
+        { sql = 'SELECT v FROM t WHERE id = :a' }, { sql = 'UPDATE t SET v = :v - 1 WHERE id = :a' },
+        { sql = 'UPDATE t SET v = v + 1 WHERE id = :b' }, { commit = true }";
+    let accounts = STOCK.replace("(1, 1)", "(1, 1), (2, 1)");
+    let redeem = "{ redis = ['GET', 'code'], into = 'code' }, { refuse_if = ':code IS NULL OR :code <> :n % 2' },
+        { redis = ['DEL', 'code'] }, { effect = 'login' }";
+    for (head, steps, line, words) in [
+        (
+            &*accounts,
+            transfer,
+            "ORDER BY id FOR UPDATE",
+            "with_for_update()",
+        ),
+        (
+            "redis_setup = [['SET', 'code', 1]]",
+            redeem,
+            ":claimed = 0",
+            "more than 0",
+        ),
+    ] {
+        let found = found(&format!("stack = 'sqlalchemy'\n{head}"), steps, "", "none");
+        let advice = &found.fixes[0].changes[0].in_stack;
+        assert!(
+            first(&found).1.contains(line) && advice.contains(words),
+            "{found}"
+        );
+    }
+}
+
+#[test]
+fn a_trade_that_survives_a_crash_comes_before_a_lock_that_does_not() {
+    let steps = "{ redis = ['EXISTS', 'cool'], into = 'hot' }, { refuse_if = ':hot = 1' },
+        { effect = 'text' }, { redis = ['SET', 'cool', 1, 'EX', 60] }";
+    let found = found("", steps, "", "crash");
+    assert_eq!(first(&found).0, ["claim-in-redis"], "{found}");
+    assert!(
+        found.fixes[0].trade.is_some() && !found.fixes[0].text.contains("EXISTS"),
+        "{found}"
+    );
+}
+
+#[test]
+fn with_no_row_to_lock_only_rivals_wait_for_a_new_one() {
+    let steps = "{ set = { room = 1 } }, { sql = 'SELECT COUNT(*) FROM t WHERE room = :room' },
+        { refuse_if = ':count >= 2' }, { sql = 'INSERT INTO t VALUES (:room, :n)' }";
+    let head = "setup = ['CREATE TABLE t (room INT, guest INT)']";
+    let found = found(
+        head,
+        steps,
+        "always = '(SELECT COUNT(*) FROM t) <= 2'",
+        "drop,slow",
+    );
+    assert!(
+        first(&found)
+            .1
+            .contains("CONCAT_WS(':', 't', :room) FOR UPDATE"),
+        "{found}"
+    );
 }
 
 #[test]

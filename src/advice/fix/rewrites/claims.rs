@@ -41,7 +41,7 @@ pub(super) fn skip_locked(flow: &Flow<'_>) -> Proposals {
         let what = format!("pick the rows of {} with {SKIPPING}", table.name);
         if let Some(statement) = subquery_locked(site).filter(|_| site.writes()) {
             let edits = Edits::default().with(&site.place, Edit::Set("sql", quoted(&statement)));
-            proposals.push((what, edits));
+            proposals.push((what, edits.described_by("skip-locked-subquery")));
             continue;
         }
         let (Some(Sql(ast::Statement::Query(query))), Some(read)) =
@@ -129,7 +129,7 @@ pub(super) fn by_key(flow: &Flow<'_>) -> Proposals {
         edits.reach = 3;
         let what =
             format!("pick the next row of {name} with a plain read, and claim it by its key");
-        proposals.push((what, edits));
+        proposals.push((what, edits.described_by("claim-by-condition")));
     }
     proposals
 }

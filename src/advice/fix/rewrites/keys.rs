@@ -1,208 +1,17 @@
 //! Keys that the schema lacks, and duplicates that nothing handles.
 
-use locklab_models::servers::database::{ColumnKind, Dialect, TableInfo, Verb};
+use locklab_models::servers::database::{Dialect, TableInfo, Verb};
 use sqlparser::ast::{BinaryOperator, Expr};
 
-use super::{Proposals, ensure_transaction, exits, sql_step, transactions};
+use super::sought::{Key, compared, lacking, sought, unqualified};
+use super::{Proposals, exits, in_one_transaction, sql_step, transactions};
 use crate::advice::fix::dialect::with_clause;
 use crate::advice::fix::draft::{Edit, Edits, quoted};
-use crate::advice::fix::sites::{Flow, Routine, Site, variables_in};
-use crate::advice::sql::{self, Sql};
+use crate::advice::fix::sites::{Flow, Routine, Site};
+use crate::advice::sql;
 
 /// The advice for an INSERT that tells of a duplicate by its count, and not by an error.
 const SKIPPING: &str = "skip-conflict";
-
-/// A unique key that an INSERT could meet.
-#[derive(Clone, PartialEq)]
-pub(super) struct Key {
-    pub columns: Vec<usize>,
-    /// What a row must meet to count.
-    pub condition: Option<String>,
-}
-
-impl Key {
-    pub fn on(columns: Vec<usize>) -> Key {
-        Key {
-            columns,
-            condition: None,
-        }
-    }
-
-    pub fn names(&self, flow: &Flow<'_>, table: &TableInfo) -> Vec<String> {
-        let name = |nth: &usize| flow.name(&table.columns[*nth].name);
-        self.columns.iter().map(name).collect()
-    }
-
-    /// As `orders (user_id, day)`.
-    pub fn told(&self, flow: &Flow<'_>, table: &TableInfo) -> String {
-        let condition = self.condition.iter().map(|own| format!(" where {own}"));
-        let (names, condition) = (self.names(flow, table), String::from_iter(condition));
-        format!("{} ({}){condition}", table.name, names.join(", "))
-    }
-
-    pub fn migration(&self, flow: &Flow<'_>, table: &TableInfo) -> Vec<String> {
-        let (altered, key) = (flow.name(&table.name), self.names(flow, table).join(", "));
-        match (flow.dialect, &self.condition) {
-            (Dialect::Mysql, None) => vec![format!("ALTER TABLE {altered} ADD UNIQUE KEY ({key})")],
-            // NULL is never a duplicate, so rows that do not count stay out of the key.
-            (Dialect::Mysql, Some(condition)) => vec![
-                format!(
-                    "ALTER TABLE {altered} ADD COLUMN counts TINYINT AS (IF({condition}, 1, NULL)) STORED"
-                ),
-                format!("ALTER TABLE {altered} ADD UNIQUE KEY ({key}, counts)"),
-            ],
-            (Dialect::Postgresql, None) => {
-                vec![format!("ALTER TABLE {altered} ADD UNIQUE ({key})")]
-            }
-            (Dialect::Postgresql, Some(condition)) => {
-                vec![format!(
-                    "CREATE UNIQUE INDEX ON {altered} ({key}) WHERE {condition}"
-                )]
-            }
-        }
-    }
-}
-
-fn compared(table: &TableInfo, site: &Site) -> Vec<usize> {
-    let equalities = site.sql.iter().flat_map(Sql::equalities);
-    equalities
-        .filter_map(|(column, _)| table.column(&column.name))
-        .collect()
-}
-
-/// A term of a statement, as the definition of a key must have it.
-fn unqualified(sql: &Sql, term: &Expr) -> String {
-    let called = &sql.sources()[0].called;
-    let qualifiers = [
-        called.clone(),
-        format!("`{called}`"),
-        format!("\"{called}\""),
-    ];
-    let bare = |text: String, name: &String| text.replace(&format!("{name}."), "");
-    qualifiers.iter().fold(term.to_string(), bare)
-}
-
-/// What a statement looks for: the columns that it compares, among the rows that meet the rest of its WHERE.
-fn sought(flow: &Flow<'_>, table: &TableInfo, site: &Site, sql: &Sql) -> Key {
-    let is_a_state = |column: usize| {
-        matches!(
-            table.columns[column].kind,
-            ColumnKind::Flag | ColumnKind::Enum
-        ) || flow.is_updated(table, column)
-    };
-    let (mut columns, mut others) = (compared(table, site), Vec::new());
-    for term in sql.terms() {
-        if let Expr::BinaryOp {
-            left,
-            op: BinaryOperator::Eq,
-            right,
-        } = term
-        {
-            let column = sql::column(left).and_then(|column| table.column(&column.name));
-            let is_fixed = matches!(**right, Expr::Value(_)) && sql::variable(right).is_none();
-            match column.filter(|own| is_fixed && columns.len() > 1 && is_a_state(*own)) {
-                Some(state) => columns.retain(|own| *own != state),
-                None => continue,
-            }
-        } else if matches!(term, Expr::In { .. })
-            && compared(table, site).len() == sql.terms().len()
-        {
-            continue;
-        }
-        others.push(unqualified(sql, term));
-    }
-    let condition = Some(others.join(" AND ")).filter(|condition| !condition.is_empty());
-    Key { columns, condition }
-}
-
-/// The columns by which an invariant counts the rows of this table, and of no other.
-fn counted(flow: &Flow<'_>, table: &TableInfo, invariant: &str) -> Vec<usize> {
-    let lower = invariant.to_lowercase();
-    let outside_quotes = Vec::from_iter(lower.split('\'').step_by(2)).join(" ");
-    let words = outside_quotes.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    let sources = words
-        .windows(2)
-        .filter(|pair| ["from", "join"].contains(&pair[0]));
-    let sources: Vec<_> = sources.filter_map(|pair| flow.table(pair[1])).collect();
-    let counts = (words.contains(&"count") || words.contains(&"exists")) && !words.contains(&"sum");
-    // No key says that two spans must not overlap, or that a row counts only until some time.
-    let is_ordered = |(at, _): (usize, &str)| {
-        let before = outside_quotes[..at]
-            .trim_end()
-            .rsplit([' ', '.', '('])
-            .next();
-        let column = before.and_then(|own| table.column(own.trim_matches(['`', '"'])));
-        column.is_some_and(|own| table.primary_key != [own])
-    };
-    let counts = counts && !outside_quotes.match_indices(['<', '>']).any(is_ordered);
-    let mut columns = Vec::new();
-    if counts && !sources.is_empty() && sources.iter().all(|own| own.name == table.name) {
-        for column in words.iter().filter_map(|word| table.column(word)) {
-            if !columns.contains(&column) && table.primary_key != [column] {
-                columns.push(column);
-            }
-        }
-    }
-    columns
-}
-
-/// The keys that the routine or an invariant assumes for an INSERT, and that the table lacks.
-pub(super) fn lacking(flow: &Flow<'_>, routine: &Routine, insert: usize) -> Vec<Key> {
-    let Some(table) = flow.table_of(&routine.sites[insert]) else {
-        return Vec::new();
-    };
-    let stored = routine.sites[insert].stored(table);
-    let (mut found, mut limits, mut read_by) = (Vec::new(), Vec::new(), Vec::new());
-    for (nth, earlier) in routine.all().take(insert) {
-        let is_about_it = |sql: &&Sql| earlier.uses(&table.name) && sql.sources().len() == 1;
-        if let Some(sql) = earlier.sql.as_ref().filter(is_about_it) {
-            // A count that is held against another value may be allowed to be over 1.
-            let has_a_bound = |check: &Site| {
-                let own = earlier.results(flow);
-                let is_own = |name: &String| own.iter().any(|(own, _)| own == name);
-                !variables_in(check.exit().unwrap_or_default())
-                    .iter()
-                    .all(is_own)
-            };
-            let counts = earlier.aggregates() || earlier.has("rows");
-            if counts
-                && routine.checks(nth, insert).any(has_a_bound)
-                && !earlier.written.to_lowercase().contains("max(")
-            {
-                limits.push(compared(table, earlier));
-                continue;
-            }
-            read_by.extend(compared(table, earlier));
-            found.push(sought(flow, table, earlier, sql));
-        }
-        let key = earlier.text("key").map(str::to_owned);
-        let variables = variables_in(&key.or(earlier.redis_key()).unwrap_or_default());
-        let is_in_the_key =
-            |value| sql::variable(value).is_some_and(|own| variables.contains(&own.to_lowercase()));
-        let keyed = stored.iter().filter(|(_, value)| is_in_the_key(value));
-        found.push(Key::on(keyed.map(|(column, _)| *column).collect()));
-    }
-    for invariant in &flow.invariants {
-        let mut columns = counted(flow, table, invariant);
-        if !columns.is_empty() {
-            // The file may try only one value of a column that the service tells apart.
-            let more = Vec::from_iter(read_by.iter().filter(|own| !columns.contains(own)));
-            columns.extend(more);
-            found.push(Key::on(columns));
-        }
-    }
-    found.retain(|Key { columns, .. }| {
-        let includes = |all: &[usize], some: &[usize]| some.iter().all(|own| all.contains(own));
-        !columns.is_empty()
-            && !table.unique_keys.iter().any(|key| includes(columns, key))
-            && !limits.iter().any(|limit| includes(limit, columns))
-    });
-    // The widest key forbids the least.
-    found.sort_by_key(|key| std::cmp::Reverse(key.columns.len()));
-    found.dedup();
-    found
-}
 
 /// The last read of an INSERT's table before it.
 pub(super) fn read_before(routine: &Routine, insert: usize) -> Option<usize> {
@@ -259,6 +68,7 @@ fn claim_first(
             )]
         }
     };
+    edits.note("claim-first");
     edits.add(&sites[first].place, Edit::Before(steps));
     edits.add(&insert.place, Edit::Remove);
     Some(())
@@ -282,7 +92,7 @@ fn turn_the_loser_away(flow: &Flow<'_>, routine: &Routine, nth: usize, edits: &m
         .main()
         .find(|(own, site)| *own < nth && site.writes())
     {
-        ensure_transaction(routine, first, edits);
+        in_one_transaction(routine, first, edits);
         if check
             .and_then(|check| claim_first(flow, routine, (first, nth), check, edits))
             .is_some()
@@ -320,8 +130,7 @@ pub(super) fn unique(flow: &Flow<'_>) -> Proposals {
             if is_computed(routine, nth) {
                 continue;
             }
-            let mut edits = Edits::default();
-            edits.setup = key.migration(flow, table);
+            let mut edits = key.migration(flow, table);
             for (routine, nth, _) in inserts(flow).filter(|own| own.2.name == table.name) {
                 turn_the_loser_away(flow, routine, nth, &mut edits);
             }
@@ -348,8 +157,7 @@ pub(super) fn unique_with_a_retry(flow: &Flow<'_>) -> Proposals {
     let mut proposals = Vec::new();
     for (routine, nth, table) in inserts(flow) {
         for key in lacking(flow, routine, nth) {
-            let mut edits = Edits::default();
-            edits.setup = key.migration(flow, table);
+            let mut edits = key.migration(flow, table);
             if is_computed(routine, nth)
                 && transactions::retry_around(routine, nth, r#""duplicate-key""#, &mut edits)
                     .is_some()
@@ -375,7 +183,7 @@ pub(super) fn exclusion(flow: &Flow<'_>) -> Proposals {
             continue;
         };
         let (mut start, mut end, mut bounds, mut others) = (None, None, "", Vec::new());
-        let Key { columns, .. } = sought(flow, table, &routine.sites[read], sql);
+        let Key { columns, .. } = sought(flow, table, sql);
         for term in sql.terms() {
             let Expr::BinaryOp { left, op, .. } = term else {
                 others.push(unqualified(sql, term));

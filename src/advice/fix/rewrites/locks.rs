@@ -121,7 +121,7 @@ pub(super) fn released_after_the_writes(flow: &Flow<'_>) -> Proposals {
         ),
         (
             "release the lock when the caller's transaction has ended".to_owned(),
-            in_callback,
+            in_callback.described_by("unlock-on-completion"),
         ),
     ]
 }
@@ -154,10 +154,14 @@ pub(super) fn sounder(flow: &Flow<'_>) -> Proposals {
     let shared = stores.into_iter().flatten();
     let shared = shared.flat_map(|to| [("monitor", to), ("local-lock", to)]);
     let proposals = shared.chain(SOUNDER).map(|(from, to)| {
-        (
-            format!("use the lock {to} in place of {from}"),
-            swapped(flow, |own| own == from, to),
-        )
+        let mut edits = swapped(flow, |own| own == from, to);
+        edits.advice = match to {
+            "redisson-watchdog" => Some("renewed-lock"),
+            "named-lock" | "advisory-lock" => Some("session-lock"),
+            "setnx" => Some("token-lock"),
+            _ => None,
+        };
+        (format!("use the lock {to} in place of {from}"), edits)
     });
     proposals.collect()
 }
@@ -235,7 +239,8 @@ pub(super) fn fenced(flow: &Flow<'_>) -> Proposals {
         format!("{place} a fencing token, so that the database refuses a holder that has lost it");
     let swaps = [
         swapped(flow, is_in_redis, "redisson-fenced"),
-        swapped(flow, |lock| lock == "zookeeper", "zookeeper-fenced"),
+        swapped(flow, |lock| lock == "zookeeper", "zookeeper-fenced")
+            .described_by("fence-by-zookeeper"),
     ];
     let swaps = swaps
         .into_iter()
@@ -247,10 +252,9 @@ pub(super) fn fenced(flow: &Flow<'_>) -> Proposals {
 
 /// The lock that the database has anyway takes the place of one that can be lost.
 pub(super) fn replaced_by_row_locks(flow: &Flow<'_>) -> Proposals {
-    replaced(
-        flow,
-        [reads::for_update(flow), reads::row_locked_first(flow)].concat(),
-    )
+    let first = reads::row_locked_first(flow).into_iter();
+    let first = first.map(|(what, edits)| (what, edits.described_by("lock-row-first")));
+    replaced(flow, [reads::for_update(flow), first.collect()].concat())
 }
 
 pub(super) fn replaced_by_a_range_lock(flow: &Flow<'_>) -> Proposals {
@@ -295,6 +299,7 @@ fn replaced(flow: &Flow<'_>, others: Proposals) -> Proposals {
             }
         }
         if has_a_lock {
+            edits.note("drop-the-lock");
             proposals.push((format!("{what}, in place of the other lock"), edits));
         }
     }

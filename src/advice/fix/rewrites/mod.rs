@@ -4,6 +4,7 @@
 mod claims;
 mod effects;
 mod exits;
+mod gates;
 mod keys;
 mod locks;
 mod lua;
@@ -12,6 +13,7 @@ mod order;
 mod reads;
 mod redis;
 mod script;
+mod sought;
 mod transactions;
 mod upserts;
 mod writes;
@@ -58,6 +60,7 @@ const REWRITES: &[Rewrite] = {
         ("skip-locked",      claims::skip_locked,                   Nobody,     0, &[]),
         ("claim-by-key",     claims::by_key,                        Nobody,     3, &[]),
         ("atomic-redis",     redis::increment,                      Nobody,     0, &[]),
+        ("best-score",       redis::best_score,                     Nobody,     0, &[]),
         ("claim-in-redis",   redis::claim,                          Nobody,     0, &[]),
         ("one-command",      redis::in_one_command,                 Nobody,     0, &[]),
         ("script",           script::in_one_script,                 Nobody,     1, &[]),
@@ -95,11 +98,15 @@ const REWRITES: &[Rewrite] = {
         ("fence",            locks::fenced,                         Nobody,     0, &["a fencing token", "a table"]),
         ("add-lock",         new_locks::by_key_in_the_database,     Rivals,     0, &["a lock"]),
         ("add-redis-lock",   new_locks::by_key_in_redis,            Rivals,     0, &["a lock"]),
+        ("guard-row",        reads::guard_rows,                     Rivals,     0, &["a table"]),
         ("add-lock",         new_locks::for_all_in_the_database,    Everybody,  0, &["a lock"]),
         ("add-redis-lock",   new_locks::for_all_in_redis,           Everybody,  0, &["a lock"]),
         ("guard-row",        reads::guard_row,                      Everybody,  0, &["a table"]),
     ]
 };
+
+/// Its rows are there only to be locked.
+pub(super) const GUARD_TABLE: &str = "guard_row";
 
 const BEGIN: &str = r#"{ begin = "required" }"#;
 const COMMIT: &str = "{ commit = true }";
@@ -131,14 +138,14 @@ pub(super) fn proposals(flow: &Flow<'_>, can_lose_its_lock: bool) -> Vec<Proposa
             _ => waiting,
         };
         let mut add = |what: String, edits: Edits, reach: usize| {
-            let advice = edits.advice.unwrap_or(rewrite);
+            let advice = [&[edits.advice.unwrap_or(rewrite)], &edits.notes[..]].concat();
             let change = Change {
-                advice,
                 rewrite,
                 what,
-                how: advice::how(advice, flow.dialect),
-                in_stack: "",
-                in_spring: advice::in_stack(advice, Framework::Spring),
+                how: advice::how(&advice, flow.dialect),
+                in_stack: String::new(),
+                in_spring: advice::in_stack(&advice, Framework::Spring),
+                advice,
             };
             let (mut parts, size) = (parts.to_vec(), edits.size() + reach);
             parts.extend(edits.mention(exits::CONFLICT).then_some(NEW_REFUSAL));
@@ -158,7 +165,8 @@ pub(super) fn proposals(flow: &Flow<'_>, can_lose_its_lock: bool) -> Vec<Proposa
             let lenient = r#"{ begin = "required", no_rollback_for = ["refused"] }"#;
             let lenient = edits.replacing(BEGIN, lenient).filter(|_| keeps_writes);
             add(what.clone(), edits, reach);
-            if let Some(edits) = lenient {
+            if let Some(mut edits) = lenient {
+                edits.note("commit-on-refusal");
                 let what = format!("{what}, and commit that transaction on a refusal too");
                 add(what, edits, reach + 1);
             }
@@ -181,6 +189,14 @@ fn sql_step(statement: &str) -> String {
 fn ensure_transaction(routine: &Routine, first: usize, edits: &mut Edits) -> Option<()> {
     let last_write = routine.main().rfind(|(_, site)| site.writes())?.0;
     ensure_transaction_to(routine, (first, last_write), edits)
+}
+
+/// The same, for a change whose own advice does not speak of a transaction.
+fn in_one_transaction(routine: &Routine, first: usize, edits: &mut Edits) {
+    ensure_transaction(routine, first, edits);
+    if edits.mention(BEGIN) {
+        edits.note("transaction");
+    }
 }
 
 fn ensure_transaction_to(
@@ -211,9 +227,9 @@ mod tests {
     #[test]
     fn every_rewrite_has_its_advice_and_its_line_in_the_manual() {
         for (name, ..) in REWRITES {
-            assert!(advice::how(name, Dialect::Postgresql).ends_with('.'));
+            assert!(advice::how(&[name], Dialect::Postgresql).ends_with('.'));
             for stack in Framework::ALL {
-                assert!(advice::in_stack(name, stack).ends_with('.'), "{name}");
+                assert!(advice::in_stack(&[name], stack).ends_with('.'), "{name}");
             }
             let manual = include_str!("../../../../docs/fix.md");
             assert!(manual.contains(&format!("`{name}`")), "{name}");

@@ -55,7 +55,11 @@ fn locked(routine: &Routine, lock: &str, key: &str, edits: &mut Edits) -> Option
         outermost(first),
         outermost(work.next_back().unwrap_or(first)),
     );
-    match cache_check(routine).filter(|(read, _)| *read == first) {
+    let cache = cache_check(routine).filter(|(read, _)| *read == first);
+    if cache.is_some() {
+        edits.note("look-again");
+    }
+    match cache {
         Some((read, test)) if routine.inside(test).any(|(_, site)| is_work(site)) => {
             let condition = sites[test].text("if")?;
             let is_a_miss = routine
@@ -89,7 +93,7 @@ fn locked(routine: &Routine, lock: &str, key: &str, edits: &mut Edits) -> Option
 }
 
 /// A key for what the flow changes: its name, and the variables by which every step tells one from another.
-fn subject(flow: &Flow<'_>) -> (String, BTreeSet<String>) {
+pub(super) fn subject(flow: &Flow<'_>) -> (String, BTreeSet<String>) {
     let is_contested = |site: &&Site| match site.table() {
         Some(table) => site.verb != Verb::Insert && flow.is_written(&table),
         None => site.kind == "redis",

@@ -22,15 +22,15 @@ pub(super) fn one_order(flow: &Flow<'_>) -> Proposals {
     vec![
         (
             "go through the rows in the order of their keys".to_owned(),
-            each(sorted_loops),
+            each(sorted_loops).described_by("sorted-read"),
         ),
         (
             "list the rows of the INSERT in the order of their keys".to_owned(),
-            each(sorted_rows),
+            each(sorted_rows).described_by("sorted-insert"),
         ),
         (
             "take the locks in the order of their keys".to_owned(),
-            each(sorted_locks),
+            each(sorted_locks).described_by("sorted-locks"),
         ),
         (
             "make the writes in the same order everywhere".to_owned(),
@@ -38,7 +38,7 @@ pub(super) fn one_order(flow: &Flow<'_>) -> Proposals {
         ),
         (
             "first lock all the rows, in the order of their keys".to_owned(),
-            each(rows_locked_in_order),
+            each(rows_locked_in_order).described_by("lock-in-order"),
         ),
     ]
 }
@@ -285,6 +285,7 @@ pub(super) fn swapped(flow: &Flow<'_>) -> Proposals {
         }
         // Hibernate would put them back in its own order.
         edits.add(&site.place, Edit::Unset("deferred"));
+        edits.advice = (later.sql.is_none() && earlier.sql.is_none()).then_some("swap-calls");
         let what = match (told(later), told(earlier)) {
             (later, earlier) if later == earlier => format!("put {later} before the one above it"),
             (later, earlier) => format!("put {later} before {earlier}"),

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use locklab_models::servers::database::{Dialect, TableInfo, Verb};
 use sqlparser::ast::Value;
 
-use super::{Proposals, ensure_transaction, ensure_transaction_to, sql_step};
+use super::{
+    GUARD_TABLE, Proposals, ensure_transaction, ensure_transaction_to, new_locks, sql_step,
+};
 use crate::advice::fix::dialect::parted;
 use crate::advice::fix::draft::{Edit, Edits, quoted};
 use crate::advice::fix::sites::{Flow, Routine, Site};
@@ -283,10 +285,14 @@ pub(super) fn row_locked_first(flow: &Flow<'_>) -> Proposals {
             })
         };
         for routine in &flow.routines {
-            // Where the row is read first anyway, FOR UPDATE on that read says the same.
+            // Where the row is read first anyway, FOR UPDATE on that read says the same. But what else that
+            // statement reads is as it was before the wait.
+            let reads_it_alone = |site: &Site| {
+                site.uses(&table) && site.statement.is_some_and(|own| own.tables().len() <= 1)
+            };
             let first = routine.main().find(|(_, site)| site.sql.is_some());
             if let Some((nth, (_, column, value))) = named(routine).filter(|_| {
-                flow.routines.len() > 1 || first.is_some_and(|(_, site)| !site.uses(&table))
+                flow.routines.len() > 1 || first.is_some_and(|(_, site)| !reads_it_alone(site))
             }) {
                 let statement = format!(
                     "SELECT 1 AS locked FROM {} WHERE {column} = {value} FOR UPDATE",
@@ -368,25 +374,64 @@ pub(super) fn advisory(flow: &Flow<'_>) -> Proposals {
     proposals
 }
 
+/// As [`guard_row`], with a row for each value that rivals share. PostgreSQL has advisory locks for that.
+pub(super) fn guard_rows(flow: &Flow<'_>) -> Proposals {
+    let ((table, variables), mut edits) = (new_locks::subject(flow), Edits::default());
+    if flow.dialect != Dialect::Mysql || variables.is_empty() || flow.table(GUARD_TABLE).is_some() {
+        return Vec::new();
+    }
+    let values = String::from_iter(variables.iter().map(|own| format!(", :{own}")));
+    let name = format!(
+        "CONCAT_WS(':', {}{values})",
+        Value::SingleQuotedString(table)
+    );
+    let lock = format!("SELECT 1 AS locked FROM {GUARD_TABLE} WHERE name = {name} FOR UPDATE");
+    for routine in &flow.routines {
+        let first = routine.main().find(|(_, site)| site.sql.is_some());
+        if let Some(((first, site), (write, _))) =
+            first.zip(routine.main().find(|own| own.1.writes()))
+        {
+            // Inside the transaction, rivals would deadlock on the new row's shared locks.
+            let insert = sql_step(&format!("INSERT IGNORE INTO {GUARD_TABLE} VALUES ({name})"));
+            let start = &routine.sites[site.transaction.unwrap_or(first)];
+            edits.add(&start.place, Edit::Before(vec![insert]));
+            put_first(flow, routine, write, &lock, &mut edits);
+        }
+    }
+    if !edits.is_empty() {
+        edits.setup = vec![format!(
+            "CREATE TABLE {GUARD_TABLE} (name VARCHAR(255) PRIMARY KEY)"
+        )];
+    }
+    let what = format!(
+        "run the transactions for one {} one at a time, by locking a row that is there for the purpose",
+        listed(&variables)
+    );
+    vec![(what, edits.described_by("guard-rows"))]
+}
+
 /// Where the flow has no row that all rivals share, one is made for the purpose.
 pub(super) fn guard_row(flow: &Flow<'_>) -> Proposals {
-    const TABLE: &str = "guard_row";
     let mut edits = Edits::default();
-    for routine in flow.routines.iter().filter(|_| flow.table(TABLE).is_none()) {
+    for routine in flow
+        .routines
+        .iter()
+        .filter(|_| flow.table(GUARD_TABLE).is_none())
+    {
         if let Some((write, _)) = routine.main().find(|(_, site)| site.writes()) {
             put_first(
                 flow,
                 routine,
                 write,
-                &format!("SELECT 1 AS locked FROM {TABLE} WHERE id = 1 FOR UPDATE"),
+                &format!("SELECT 1 AS locked FROM {GUARD_TABLE} WHERE id = 1 FOR UPDATE"),
                 &mut edits,
             );
         }
     }
     if !edits.is_empty() {
         edits.setup = vec![
-            format!("CREATE TABLE {TABLE} (id INT PRIMARY KEY)"),
-            format!("INSERT INTO {TABLE} VALUES (1)"),
+            format!("CREATE TABLE {GUARD_TABLE} (id INT PRIMARY KEY)"),
+            format!("INSERT INTO {GUARD_TABLE} VALUES (1)"),
         ];
     }
     vec![(

@@ -1,8 +1,10 @@
 //! Redis commands that check and change in one step, and ones that undo another.
 
-use super::{Proposals, exits};
+use locklab_models::servers::database::Value;
+
+use super::{Proposals, exits, gates};
 use crate::advice::fix::draft::{Edit, Edits, quoted, word_list};
-use crate::advice::fix::sites::{Flow, Routine, Site, variables_in};
+use crate::advice::fix::sites::{Flow, Routine, Site, plain, variables_in};
 use crate::design::scenario::Access;
 
 fn has_option(words: &[String], options: &[&str]) -> bool {
@@ -23,38 +25,175 @@ fn pairs<'f>(flow: &'f Flow<'_>) -> impl Iterator<Item = (&'f Routine, usize, us
     })
 }
 
-pub(super) fn increment(flow: &Flow<'_>) -> Proposals {
-    let mut proposals = Vec::new();
-    for (routine, read, write) in pairs(flow) {
-        let (variable, write) = (routine.sites[read].text("into"), &routine.sites[write]);
-        let mut words = write.words();
-        let (command, value) = match (write.command().as_str(), words.len()) {
-            ("SET", 3) => ("INCRBY", 2),
-            ("HSET", 4) => ("HINCRBY", 3),
-            _ => continue,
-        };
-        let sum = words[value].trim_matches(['{', '}']).replace(' ', "");
-        let by = variable.and_then(|variable| {
-            let zeroed = ["COALESCE", "IFNULL"].map(|call| format!("{call}({variable},0)"));
-            let mut names = zeroed.iter().map(String::as_str).chain([variable]);
-            names.find_map(|name| sum.strip_prefix(name))
-        });
-        let Some(by) = by.filter(|by| by.starts_with(['+', '-'])) else {
-            continue;
-        };
-        words[0] = command.to_owned();
-        words[value] = match by.parse::<i64>() {
-            Ok(number) => number.to_string(),
-            Err(_) => format!(
-                "{{{}}}",
-                by.strip_prefix('+')
-                    .map_or(format!("0 {by}"), str::to_owned)
-            ),
-        };
-        let edits = Edits::default().with(&write.place, Edit::Set("redis", word_list(&words)));
-        proposals.push((format!("change {} with {command}", words[1]), edits));
+/// The steps that take a value of this one, other than by way of a `set`.
+fn users(routine: &Routine, source: usize) -> Vec<usize> {
+    let is_direct = |nth: &usize| {
+        let between = &routine.sites[source + 1..*nth];
+        let own = &routine.sites[source].dataflow.sets;
+        routine.sites[*nth].takes_from(&routine.sites[source])
+            && !between
+                .iter()
+                .any(|site| site.dataflow.sets.iter().any(|set| own.contains(set)))
+    };
+    (source + 1..routine.sites.len())
+        .filter(is_direct)
+        .collect()
+}
+
+/// What an expression adds to a variable, as a word of a command.
+fn amount(sum: &str, variable: &str) -> Option<String> {
+    let sum = sum.trim_matches(['{', '}']).replace([' ', ':'], "");
+    let zeroed = ["COALESCE", "IFNULL"].map(|call| format!("{call}({variable},0)"));
+    let mut names = zeroed.iter().map(String::as_str).chain([variable]);
+    let by = names
+        .find_map(|name| sum.strip_prefix(name))
+        .filter(|by| by.starts_with(['+', '-']))?;
+    Some(match (by.parse::<i64>(), by.strip_prefix('+')) {
+        (Ok(number), _) => number.to_string(),
+        (_, Some(more)) => format!("{{{more}}}"),
+        (_, None) => format!("{{0 {by}}}"),
+    })
+}
+
+fn incremented(routine: &Routine, read: usize, write: usize) -> Option<(String, Edits)> {
+    let (sites, site, mut edits) = (&routine.sites, &routine.sites[write], Edits::default());
+    let (old, mut words) = (sites[read].text("into")?, site.words());
+    let (command, value, expiry) = match (site.command().as_str(), words.len()) {
+        ("SET", 3) => ("INCRBY", 2, None),
+        ("SET", 5) if has_option(&words, &["EX"]) => ("INCRBY", 2, Some(("EXPIRE", words.pop()?))),
+        ("SET", 5) if has_option(&words, &["PX"]) => ("INCRBY", 2, Some(("PEXPIRE", words.pop()?))),
+        ("SETEX", 4) => ("INCRBY", 2, Some(("EXPIRE", words.remove(2)))),
+        ("HSET", 4) => ("HINCRBY", 3, None),
+        _ => return None,
+    };
+    words.truncate(value + 1);
+    // A sum that has a name is what the reply gives.
+    let named = |sum: usize| {
+        let assigned = sites[sum]
+            .step
+            .get("set")?
+            .as_table()
+            .filter(|own| own.len() == 1)?;
+        let (name, expression) = assigned.iter().next()?;
+        let is_plain =
+            words[value] == format!("{{{name}}}") && !sites[sum].has("if") && !site.has("if");
+        (is_plain && users(routine, sum).first() == Some(&write))
+            .then(|| (sum, name.clone(), plain(expression)))
+    };
+    let (users, mut into) = (users(routine, read), None);
+    words[value] = match users.first().and_then(|first| named(*first)) {
+        Some((sum, name, expression)) => {
+            edits.add(&sites[sum].place, Edit::Remove);
+            into = Some(name);
+            amount(&expression, old)?
+        }
+        None => amount(&words[value], old)?,
+    };
+    if users.len() == 1 && !site.has("if") {
+        edits.add(&sites[read].place, Edit::Remove);
     }
-    proposals
+    words[0] = command.to_owned();
+    if command == "INCRBY" && words[value] == "1" {
+        words = vec!["INCR".to_owned(), words[1].clone()];
+    }
+    let what = format!("change {} with {}", words[1], words[0]);
+    let Some((expire, time)) = expiry else {
+        edits.add(&site.place, Edit::Set("redis", word_list(&words)));
+        if let Some(name) = into {
+            edits.add(&site.place, Edit::Set("into", quoted(&name)));
+        }
+        return Some((what, edits));
+    };
+    // As two commands, a crash between them would leave a key that never expires.
+    let (by, args) = (
+        if words.len() > 2 { ", ARGV[2]" } else { "" },
+        [&[time], &words[2..]].concat(),
+    );
+    let script = format!(
+        "local count = redis.call('{}', KEYS[1]{by}); redis.call('{expire}', KEYS[1], ARGV[1]); return count",
+        words[0]
+    );
+    let keys = [("into", into.as_deref()), ("if", site.text("if"))].into_iter();
+    let keys = keys.filter_map(|(key, text)| Some(format!(", {key} = {}", quoted(text?))));
+    let step = format!(
+        "{{ lua = {}, keys = {}, args = {}{} }}",
+        quoted(&script),
+        word_list(&words[1..2]),
+        word_list(&args),
+        String::from_iter(keys)
+    );
+    edits.add(&site.place, Edit::Before(vec![step]));
+    edits.add(&site.place, Edit::Remove);
+    let what = format!("{what}, in one script with its {expire}");
+    Some((what, edits.described_by("increment-and-expire")))
+}
+
+pub(super) fn increment(flow: &Flow<'_>) -> Proposals {
+    let proposal = |(routine, read, write)| incremented(routine, read, write);
+    pairs(flow).filter_map(proposal).collect()
+}
+
+/// ZADD can itself keep the higher of two scores, or the lower.
+pub(super) fn best_score(flow: &Flow<'_>) -> Proposals {
+    let proposal = |(routine, read, write): (&Routine, usize, usize)| {
+        let (asked, site) = (&routine.sites[read], &routine.sites[write]);
+        let (old, mut words) = (asked.text("into")?.to_lowercase(), site.words());
+        let is_the_pair =
+            asked.command() == "ZSCORE" && site.command() == "ZADD" && words.len() == 4;
+        let new = variables_in(words.get(2).filter(|_| is_the_pair)?).pop()?;
+        let replaces = |before: i64, after: i64| {
+            let value = |name: &str| {
+                let own = [(&old, before), (&new, after)]
+                    .into_iter()
+                    .find(|own| own.0 == name);
+                Some(own?.1.into())
+            };
+            gates::let_through(routine, (read, write), &value)
+        };
+        let option = match (replaces(1, 2)?, replaces(2, 1)?) {
+            (true, false) => "GT",
+            (false, true) => "LT",
+            _ => return None,
+        };
+        words.insert(2, option.to_owned());
+        let mut edits = Edits::default().with(&site.place, Edit::Set("redis", word_list(&words)));
+        if users(routine, read) == [write] {
+            edits.add(&site.place, Edit::Unset("if"));
+            edits.add(&asked.place, Edit::Remove);
+        }
+        Some((
+            format!("let ZADD {option} compare the scores in {}", words[1]),
+            edits,
+        ))
+    };
+    pairs(flow).filter_map(proposal).collect()
+}
+
+/// The check, if a read only asks whether its key is there, and nothing else keeps a request from the write.
+fn only_check(routine: &Routine, read: usize, write: usize) -> Option<&Site> {
+    let (sites, [check]) = (&routine.sites, &users(routine, read)[..]) else {
+        return None;
+    };
+    let between = || {
+        sites[read..=write]
+            .iter()
+            .enumerate()
+            .map(|(nth, site)| (read + nth, site))
+    };
+    let is_in_the_way = |(nth, site): (usize, &Site)| {
+        nth != *check && (site.exit().is_some() || site.has("if")) || routine.feeds(nth, write)
+    };
+    let passes =
+        |reply: Value| gates::let_through(routine, (read, write), &|_| Some(reply.clone()));
+    let replies: [Value; 2] = match sites[read].command().as_str() {
+        "EXISTS" => [0.into(), 1.into()],
+        _ => [Value::Null, "0".into()],
+    };
+    let is_plain = routine.list_of(read).contains(&write)
+        && routine.tests_of(read) == [*check]
+        && variables_in(sites[*check].exit()?).len() == 1
+        && !between().any(is_in_the_way);
+    (is_plain && replies.map(passes) == [Some(true), Some(false)]).then(|| &sites[*check])
 }
 
 /// The write that follows a check says itself whether it was the first.
@@ -103,9 +242,6 @@ pub(super) fn claim(flow: &Flow<'_>) -> Proposals {
             "let the reply of {command} on {} decide who goes on",
             words[1]
         );
-        let mut edits = Edits::default()
-            .with(&site.place, Edit::Set("redis", word_list(&words)))
-            .with(&site.place, Edit::Set("into", quoted(&claimed)));
         // What only the winner may do must come after the claim.
         let acts = |nth: &usize| *nth > read && routine.inside(*nth).any(|(_, own)| own.acts());
         let first = routine
@@ -113,14 +249,30 @@ pub(super) fn claim(flow: &Flow<'_>) -> Proposals {
             .into_iter()
             .find(acts)
             .unwrap_or(write);
-        let check = routine.checks(read, write).next_back();
+        let (check, is_a_set) = (routine.checks(read, write).next_back(), command == "SET NX");
+        let mut edits = Edits::default();
+        edits.advice = (!is_a_set).then_some("claim-by-count");
         if first < write {
+            edits.note("claim-first");
+        }
+        if let Some(check) = only_check(routine, read, write).filter(|_| is_a_set) {
+            let key = if check.has("refuse_if") {
+                "refuse_if"
+            } else {
+                "if"
+            };
+            edits.add(&sites[read].place, Edit::Set("redis", word_list(&words)));
+            edits.add(&sites[read].place, Edit::Set("into", quoted(&claimed)));
+            edits.add(&check.place, Edit::Set(key, quoted(&tests[1])));
+            edits.add(&site.place, Edit::Remove);
+            proposals.push((format!("{what}, in place of the read"), edits));
+        } else if first < write {
             let step = format!(
                 "{{ redis = {}, into = {} }}",
                 word_list(&words),
                 quoted(&claimed)
             );
-            edits = Edits::default().with(&site.place, Edit::Remove);
+            edits.add(&site.place, Edit::Remove);
             edits.add(&sites[first].place, Edit::Before(vec![step]));
             exits::admit_the_winner(
                 routine,
@@ -131,6 +283,8 @@ pub(super) fn claim(flow: &Flow<'_>) -> Proposals {
             );
             proposals.push((format!("{what}, before the work"), edits));
         } else {
+            edits.add(&site.place, Edit::Set("redis", word_list(&words)));
+            edits.add(&site.place, Edit::Set("into", quoted(&claimed)));
             exits::stop_the_loser(routine, write, check, (&tests[0], &tests[1]), &mut edits);
             proposals.push((what, edits));
         }
@@ -178,13 +332,21 @@ pub(super) fn in_one_command(flow: &Flow<'_>) -> Proposals {
     for (routine, nth, first) in flow.main().filter(|(.., site)| site.kind == "redis") {
         let is_on_its_key =
             |(own, site): &(usize, &Site)| *own > nth && site.redis_key() == first.redis_key();
-        let Some((_, second)) = routine
+        let Some((last, second)) = routine
             .main()
             .find(is_on_its_key)
             .filter(|own| !own.1.has("into"))
         else {
             continue;
         };
+        // A request that a wrong guess ends must leave the key alone.
+        let compares = |check: &Site| {
+            let used = variables_in(check.exit().unwrap_or_default());
+            used.iter().any(|own| !first.destinations().contains(own))
+        };
+        if first.command() == "GET" && routine.checks(nth, last).any(compares) {
+            continue;
+        }
         if let Some((words, into, after)) = joined(flow, first, second) {
             let mut edits = Edits::default()
                 .with(&first.place, Edit::Set("redis", word_list(&words)))
@@ -193,6 +355,7 @@ pub(super) fn in_one_command(flow: &Flow<'_>) -> Proposals {
                 edits.add(&first.place, Edit::Set("into", quoted(&into)));
                 edits.add(&first.place, Edit::After(after));
             }
+            edits.advice = (words[0] == "GETDEL").then_some("get-and-delete");
             let (one, other) = (first.command(), second.command());
             proposals.push((
                 format!(

@@ -155,7 +155,8 @@ pub(super) fn retry(flow: &Flow<'_>) -> Proposals {
     };
     let mut proposals = vec![retry("a conflict", &kinds)];
     if flow.sites().any(|site| site.verb == Verb::Insert) {
-        proposals.push(retry("a duplicate key", r#""duplicate-key""#));
+        let (what, edits) = retry("a duplicate key", r#""duplicate-key""#);
+        proposals.push((what, edits.described_by("retry-duplicate")));
     }
     proposals
 }

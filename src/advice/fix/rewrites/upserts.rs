@@ -4,8 +4,8 @@ use locklab_models::flow::sql_text::replace_placeholders;
 use locklab_models::servers::database::{Dialect, TableInfo, Verb};
 use sqlparser::ast;
 
-use super::keys::{self, Key};
-use super::{Proposals, sql_step};
+use super::sought::{self, Key};
+use super::{Proposals, keys, sql_step};
 use crate::advice::fix::dialect::{on_conflict, with_clause};
 use crate::advice::fix::draft::{Edit, Edits, quoted, word_list};
 use crate::advice::fix::sites::{Flow, Routine, Site};
@@ -38,8 +38,7 @@ fn inserts<'a>(flow: &'a Flow<'a>) -> Vec<Insert<'a>> {
             .iter()
             .filter(|key| key.iter().all(is_given));
         let present = present.map(|key| (Key::on(key.clone()), false));
-        let lacking = keys::lacking(flow, routine, nth).into_iter();
-        let lacking = lacking.filter(|key| key.condition.is_none());
+        let lacking = sought::lacking(flow, routine, nth).into_iter();
         for (key, is_new) in present
             .chain(lacking.map(|key| (key, true)))
             .filter(|_| is_plain)
@@ -64,17 +63,16 @@ impl Insert<'_> {
 
     fn statement(&self, assignments: &[String]) -> String {
         let key = self.key.names(self.flow, self.table);
-        let clause = on_conflict(self.flow.dialect, &key, assignments);
+        let clause = on_conflict(self.flow.dialect, &key, self.key.condition(), assignments);
         with_clause(self.site().text("sql").unwrap_or_default(), &clause)
     }
 
     /// The words for it, and the edits so far.
     fn proposal(&self, what: &str) -> (String, Edits) {
-        let mut edits = Edits::default();
         if !self.is_new {
-            return (what.replace("TABLE", &self.table.name), edits);
+            return (what.replace("TABLE", &self.table.name), Edits::default());
         }
-        edits.setup = self.key.migration(self.flow, self.table);
+        let edits = self.key.migration(self.flow, self.table);
         let (key, what) = (
             self.key.told(self.flow, self.table),
             what.replace("TABLE", "it"),
@@ -255,6 +253,7 @@ pub(super) fn if_absent(flow: &Flow<'_>) -> Proposals {
         let only_if = site.text("if").map(|own| format!(", if = {}", quoted(own)));
         let (statement, only_if) = (quoted(&statement), only_if.unwrap_or_default());
         let step = format!("{{ sql = {statement}{into}{only_if} }}");
+        edits.note("read-the-winner");
         edits.add(&site.place, Edit::Unset("into"));
         edits.add(&site.place, Edit::After(vec![step]));
         proposals.push((format!("{what}, and then read its key"), edits));

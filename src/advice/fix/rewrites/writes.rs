@@ -6,7 +6,7 @@ use locklab_models::flow::sql_text::replace_placeholders;
 use locklab_models::servers::database::{Statement, Value, Verb};
 use sqlparser::ast::{self, BinaryOperator, Expr};
 
-use super::{Proposals, ensure_transaction, exits, transactions};
+use super::{Proposals, exits, in_one_transaction, transactions};
 use crate::advice::fix::dialect::expression;
 use crate::advice::fix::draft::{Edit, Edits, quoted};
 use crate::advice::fix::sites::{Flow, Routine, Site, plain};
@@ -134,7 +134,7 @@ fn stop_the_loser(
         .main()
         .find(|(nth, site)| *nth < write && site.writes() && !site.has("if"));
     if let Some((first, _)) = first {
-        ensure_transaction(routine, first, edits);
+        in_one_transaction(routine, first, edits);
     }
     let check = read.and_then(|read| routine.checks(read, write).next_back());
     exits::stop_the_loser(
@@ -301,6 +301,7 @@ impl Pair<'_> {
             let step = format!("{{ sql = {statement} }}");
             edits.add(&routine.sites[first].place, Edit::Before(vec![step]));
             edits.add(&site.place, Edit::Remove);
+            edits.note("claim-first");
             let check = routine.checks(self.read, self.write).next_back();
             let lost = lost(self.flow, routine, Some(self.read), self.write);
             return exits::admit_the_winner(
@@ -323,7 +324,8 @@ pub(super) fn relative_and_guarded(flow: &Flow<'_>) -> Proposals {
     let mut proposals = Vec::new();
     for (table, pairs) in pairs(flow) {
         let table = flow.table(&table).map_or(table.as_str(), |own| &own.name);
-        let what = match pairs.iter().any(|pair| !pair.guards(false).is_empty()) {
+        let is_guarded = pairs.iter().any(|pair| !pair.guards(false).is_empty());
+        let what = match is_guarded {
             true => format!("let the UPDATE of {table} make the check itself, in its WHERE"),
             false => format!(
                 "let the UPDATE of {table} write only its own change, from the row as it is"
@@ -343,6 +345,7 @@ pub(super) fn relative_and_guarded(flow: &Flow<'_>) -> Proposals {
         };
         for lets_null_pass in [false, true] {
             let mut edits = Edits::default();
+            edits.advice = (!is_guarded).then_some("relative-write");
             for pair in &pairs {
                 pair.relative_and_guarded(lets_null_pass && has_null(pair), &mut edits);
             }
@@ -379,6 +382,7 @@ pub(super) fn heeded(flow: &Flow<'_>) -> Proposals {
             .iter()
             .rposition(|own| own.reads() && own.uses(&table));
         let mut edits = Edits::default().with(&site.place, Edit::Unset("deferred"));
+        edits.advice = (site.verb == Verb::Insert).then_some("heed-insert");
         stop_the_loser(flow, routine, read, write, &mut edits);
         if edits.size() > 0 {
             proposals.push((
