@@ -5,7 +5,9 @@ use std::hash::{Hash, Hasher};
 use locklab_models::custody::Custody;
 use locklab_models::flow::{Defect, Visit};
 use locklab_models::notes::{Hazard, Life, Locking, Outcome, Phase, Pooling};
+use locklab_models::servers::database::Deadlock;
 use locklab_models::servers::mysql::Committed;
+use locklab_models::servers::redis::ScriptCalls;
 use locklab_models::{Approximation, Approximations, Blueprint, Stack};
 use locklab_sim::{
     Event, EventKind, Faults, Given, InjectedFault, NodeId, Observer, RequestId, View,
@@ -292,6 +294,13 @@ impl Observer for Monitor<'_> {
             }
             // The commonest notes, and no property turns on them.
             EventKind::Noted(note) if note.downcast::<Pooling>().is_some() => return,
+            // These are only for stories.
+            EventKind::Noted(note)
+                if note.downcast::<ScriptCalls>().is_some()
+                    || note.downcast::<Deadlock>().is_some() =>
+            {
+                return;
+            }
             EventKind::Noted(note) => {
                 if let Some(visit) = note.downcast::<Visit>() {
                     return self.tracker.visit(*visit, event, &self.ledger);

@@ -29,7 +29,9 @@ pub use self::entity::{EntityStep, Loading};
 pub use self::exception::ErrorKind;
 use self::interpreter::Interpreter;
 pub use self::messaging::BROKER;
-pub use self::notes::{Defect, Introduction, LeavesEffect, Origin, Results, Visit, WritesKey};
+pub use self::notes::{
+    Defect, DropsWrite, Introduction, LeavesEffect, Origin, Results, Visit, WritesKey,
+};
 pub use self::tree::{
     Ack, Action, Begin, Block, Callback, Consumer, Destination, Draw, Flow, Frame, Job, LockStep,
     Moment, PairId, Publish, Retry, Routine, Script, SiteId, SqlStep, Step, TURNS_MAX, Trigger,

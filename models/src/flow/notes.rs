@@ -7,7 +7,7 @@ use locklab_sim::{Note, RequestId};
 use smol_str::SmolStr;
 
 use super::tree::{Routine, SiteId, Trigger};
-use crate::servers::mysql::{Rows, Value};
+use crate::servers::mysql::{Query, Rows, Value};
 use crate::servers::redis::Word;
 
 /// What sets a request apart from the others.
@@ -114,6 +114,22 @@ impl Note for WritesKey {}
 impl fmt::Display for WritesKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "writes {}", self.0)
+    }
+}
+
+/// A deferred write is dropped, and nothing is thrown.
+pub struct DropsWrite {
+    /// The step that made it.
+    pub site: Option<SiteId>,
+    pub(super) query: Query,
+    pub(super) reason: &'static str,
+}
+
+impl Note for DropsWrite {}
+
+impl fmt::Display for DropsWrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "silently drops {}, because {}", self.query, self.reason)
     }
 }
 

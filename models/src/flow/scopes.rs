@@ -6,14 +6,14 @@ use locklab_sim::Wall;
 use super::entity::EntityStep;
 use super::exception::{Ended, Exit, Source};
 use super::interpreter::{CleaningUp, Interpreter};
-use super::notes::Visit;
+use super::notes::{DropsWrite, Visit};
 use super::session::{Session, Write};
 use super::tree::{Begin, Callback, Moment, SqlStep, Step};
 use super::variables::Variables;
 use crate::clients::Scope;
 use crate::error::Error;
 use crate::notes::Remark;
-use crate::servers::mysql::{Params, Rows, Statement, Value};
+use crate::servers::mysql::{Params, Query, Rows, Statement, Value};
 
 /// A `begin` whose `commit` has not come.
 pub(super) struct OpenScope<'a> {
@@ -153,6 +153,10 @@ impl<'a> Interpreter<'a> {
         }
         if let Some(mut late) = self.scopes.pop().and_then(|open| open.work) {
             self.took_effect |= late.has_written;
+            if late.session.is_dirty() {
+                let reason = "the transaction that it joined has already ended";
+                self.drop_writes(late.session.take_writes(), reason);
+            }
             if late.has_the_view {
                 late.session.end_transaction(has_committed);
                 self.view = Some(late.session);
@@ -236,7 +240,8 @@ impl<'a> Interpreter<'a> {
             work.session.change(step, params);
             // A read-only transaction never flushes.
             if work.is_read_only {
-                work.session.take_writes();
+                let writes = work.session.take_writes();
+                self.drop_writes(writes, "its transaction is read-only");
             }
             return Ok(());
         }
@@ -245,6 +250,18 @@ impl<'a> Interpreter<'a> {
         session.change(step, params);
         let writes = session.take_writes();
         self.send_all(writes).await
+    }
+
+    fn drop_writes(&self, writes: Vec<Write<'a>>, reason: &'static str) {
+        for write in writes {
+            if let Ok(statement) = write.statement {
+                self.app.host().note(DropsWrite {
+                    site: write.steps[0].site,
+                    query: Query::new(statement, write.params),
+                    reason,
+                });
+            }
+        }
     }
 
     /// Whether Hibernate would flush before this statement.

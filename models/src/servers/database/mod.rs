@@ -1,6 +1,7 @@
 //! What the models of MySQL and PostgreSQL have in common: statements, messages, and the server that is
 //! either.
 
+mod deadlock;
 mod describe;
 mod facts;
 mod message;
@@ -11,6 +12,7 @@ mod server;
 mod statement;
 mod unguarded;
 
+pub use deadlock::Deadlock;
 pub use describe::{ColumnInfo, ColumnKind, ForeignKeyInfo, TableInfo};
 pub use message::{Committed, Params, Query, Reply, RowChange, RowChanges};
 pub use races::{PlanTaken, Stalled};

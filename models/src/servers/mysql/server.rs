@@ -405,7 +405,10 @@ impl Mysql {
     /// Runs every session that can go on, until all are idle or waiting.
     fn settle(&mut self, cx: &mut Cx<'_>) {
         loop {
-            self.db.break_deadlocks();
+            while let Some(victim) = self.db.next_victim() {
+                cx.note(self.cycle(victim));
+                self.db.doom(victim);
+            }
             if self.db.runnable.is_empty() && !self.timers.is_empty() {
                 // Purge ends the waits on an entry that it removes.
                 self.offer_purge(|entry| !entry.waiting.is_empty(), cx);

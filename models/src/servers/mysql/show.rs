@@ -10,6 +10,7 @@ use super::innodb::lock::{Extent, Lock};
 use super::innodb::transaction::TrxId;
 use super::session::Activity;
 use super::{Mysql, Row, Value};
+use crate::servers::database::Deadlock;
 
 /// A table shows this many rows, and then how many more it has.
 const ROWS_SHOWN: usize = 50;
@@ -137,6 +138,14 @@ impl Mysql {
             held,
         };
         Some((blocker, wait))
+    }
+
+    /// The waits that lead from a victim back to it.
+    pub(super) fn cycle(&self, victim: TrxId) -> Deadlock {
+        let next =
+            |(blocker, _): &(TrxId, Wait)| (*blocker != victim).then(|| self.awaited(*blocker))?;
+        let waits = std::iter::successors(self.awaited(victim), next);
+        Deadlock(waits.map(|(_, wait)| wait).collect())
     }
 
     fn name_of(&self, id: TrxId) -> String {

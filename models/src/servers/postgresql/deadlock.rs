@@ -6,6 +6,7 @@ use locklab_sim::ConnId;
 
 use super::Postgresql;
 use super::session::Awaited;
+use crate::servers::database::Deadlock;
 
 #[derive(Clone, Copy)]
 pub struct Edge {
@@ -68,6 +69,18 @@ impl Postgresql {
 
     pub(super) fn is_in_a_cycle(&self, conn: ConnId) -> bool {
         self.path(conn, conn, true, &mut BTreeSet::new()).is_some()
+    }
+
+    /// The waits that lead from a victim back to it.
+    pub(super) fn cycle(&self, victim: ConnId) -> Deadlock {
+        let edges = self
+            .path(victim, victim, true, &mut BTreeSet::new())
+            .unwrap_or_default();
+        let mut waiter = victim;
+        let waits = edges.into_iter().rev().filter_map(|edge| {
+            self.awaited(std::mem::replace(&mut waiter, edge.blocker), edge.blocker)
+        });
+        Deadlock(waits.collect())
     }
 
     /// Whether this waiter must give up. A cycle that another order of a queue breaks is broken so.

@@ -363,6 +363,7 @@ impl Postgresql {
                 if !self.is_deadlocked(conn) {
                     return;
                 }
+                cx.note(self.cycle(conn));
                 DEADLOCK
             }
         };

@@ -18,7 +18,7 @@ impl Postgresql {
     pub fn lock_waits(&self) -> Vec<Wait> {
         self.sessions
             .keys()
-            .filter_map(|conn| self.awaited(*conn))
+            .filter_map(|conn| self.awaited(*conn, self.blockers(*conn).first()?.blocker))
             .collect()
     }
 
@@ -61,8 +61,7 @@ impl Postgresql {
         }
     }
 
-    fn awaited(&self, waiter: ConnId) -> Option<Wait> {
-        let blocker = self.blockers(waiter).first()?.blocker;
+    pub(super) fn awaited(&self, waiter: ConnId, blocker: ConnId) -> Option<Wait> {
         let (wanted, held) = match self.sessions[&waiter].wait?.on {
             Awaited::Transaction {
                 row, mode: None, ..

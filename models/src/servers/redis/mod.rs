@@ -25,6 +25,7 @@ mod replication;
 mod reply;
 mod role;
 mod score;
+mod script_calls;
 mod server;
 mod setup;
 mod store;
@@ -43,6 +44,7 @@ pub use keyspace::Keyspace;
 pub use reply::{Answer, Refusal, Reply};
 #[cfg(feature = "lua")]
 pub(crate) use score::Score;
+pub use script_calls::ScriptCalls;
 pub use server::Redis;
 pub use setup::{DataChanged, SetupError};
 pub use word::Word;

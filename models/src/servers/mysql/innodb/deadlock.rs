@@ -5,15 +5,21 @@ use super::entry::EntryId;
 use super::transaction::TrxId;
 
 impl InnoDb {
-    /// Dooms one transaction in each new cycle, and wakes it so that it rolls back.
-    pub fn break_deadlocks(&mut self) {
-        while let Some(suspect) = self.suspects.pop_front() {
+    /// The transaction that loses in the next new cycle.
+    pub fn next_victim(&mut self) -> Option<TrxId> {
+        loop {
+            let suspect = self.suspects.pop_front()?;
             if let Some(victim) = self.victim(suspect) {
-                self[victim].doomed = true;
-                self.runnable.push_back(victim);
-                self.cancel_wait(victim);
+                return Some(victim);
             }
         }
+    }
+
+    /// Wakes a victim, so that it rolls back.
+    pub fn doom(&mut self, victim: TrxId) {
+        self[victim].doomed = true;
+        self.runnable.push_back(victim);
+        self.cancel_wait(victim);
     }
 
     fn victim(&self, suspect: TrxId) -> Option<TrxId> {

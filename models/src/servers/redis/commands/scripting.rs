@@ -8,7 +8,7 @@ use rustc_hash::FxBuildHasher;
 use super::integer;
 use crate::lua::{self, CompileError, Invocation};
 use crate::servers::redis::store::Part;
-use crate::servers::redis::{Answer, Keyspace, Refusal, Reply, Word};
+use crate::servers::redis::{Answer, Keyspace, Refusal, Reply, ScriptCalls, Word};
 
 /// Sources by their SHA-1. It is neither saved nor replicated.
 pub(in crate::servers::redis) type ScriptCache = BTreeMap<Word, Word>;
@@ -39,7 +39,14 @@ pub(in crate::servers::redis) fn run_lua(
         seed,
         read_only,
     };
-    lua::run(&invocation, &mut |command| Some(redis.run(&command)))
+    let mut calls = ScriptCalls::default();
+    let answer = lua::run(&invocation, &mut |command| {
+        let answer = redis.run(&command);
+        calls.push(command, &answer);
+        Some(answer)
+    });
+    redis.cx.note(calls);
+    answer
 }
 
 pub(super) fn eval(redis: &mut Keyspace, words: &[Word], read_only: bool) -> Answer {
