@@ -53,7 +53,7 @@ pub use advice::tune::{self, Tuned, Tuning};
 pub use base::Error;
 pub use check::{
     Counterexample, Covered, Each, EachRow, Exploration, Exploring, KindOutcomes, Madsim, Progress,
-    PropertyReport, Replay, Report, Sampling, Scenario, Unconfirmed, Verdict,
+    PropertyReport, Replay, Report, Sampling, Scenario, Tolerated, Unconfirmed, Verdict,
 };
 pub use design::scenario::Framework;
 pub use design::{Built, Design, Engine, Reruns, Simulator, catalogue};

@@ -5,6 +5,7 @@ use locklab_sim::{Choices, Fault, Faults, Sampler, Schedule, System, Variant};
 use rayon::prelude::*;
 
 use super::guarded::unless_it_panics;
+use super::severity::rarity;
 use crate::design::Built;
 
 /// The search's seeds are divided by these: for each kind alone, or else for all that it has seen only together.
@@ -49,6 +50,15 @@ impl Causes {
             .map(|(_, seed)| *seed)
     }
 
+    /// The first seed of the most ordinary set that has one.
+    pub fn seed(&self) -> Option<u64> {
+        let seeded = self
+            .0
+            .iter()
+            .filter_map(|(set, seed)| Some((rarity(&Vec::from_iter(set.iter())), (*seed)?)));
+        seeded.min().map(|(_, seed)| seed)
+    }
+
     /// The smallest first.
     pub fn sets(&self) -> Vec<Vec<Fault>> {
         let mut sets: Vec<Vec<Fault>> =
@@ -70,7 +80,7 @@ impl Causes {
                 && let Ok(needed) = unless_it_panics(|| needed_by(built, property, set, seed))
             {
                 // That seed has other faults too, so it cannot show that none is needed.
-                self.add(needed, None);
+                self.add(needed, Some(seed).filter(|_| !needed.is_empty()));
             }
         }
     }

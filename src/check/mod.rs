@@ -15,9 +15,11 @@ mod report;
 mod risk;
 mod sample;
 mod screen;
+mod severity;
 mod shrink;
 mod sizes;
 mod tally;
+mod tolerated;
 mod unconfirmed;
 mod variant;
 
@@ -36,6 +38,8 @@ pub use report::{Covered, Exploration, KindOutcomes, PropertyReport, Report, Ver
 #[cfg(feature = "fix")]
 pub(crate) use risk::{NO_RUN_REACHES, NOTHING_BREAKS_IT};
 pub use sample::Sampling;
+pub(crate) use severity::{Severity, rarity};
+pub use tolerated::Tolerated;
 pub use unconfirmed::Unconfirmed;
 
 /// Lets another thread follow a search, and stop it.

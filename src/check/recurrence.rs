@@ -12,7 +12,10 @@ impl Counterexample {
     /// property breaks. The design is made as small as the run was, and is otherwise left as it is.
     pub(crate) fn recurs_in(&self, design: &Design, built: &Built) -> Option<Story> {
         let mut properties = built.properties.iter().zip(&built.decides);
-        properties.find(|(property, decides)| **decides && property.name == self.property)?;
+        properties.find(|(property, decides)| {
+            let is_faultless = property.decides_without_faults && self.story.faults.is_empty();
+            (**decides || is_faultless) && property.name == self.property
+        })?;
         let (setup, mut run) = (&built.blueprint.setup, self.clone());
         let mut settings = built.settings.clone();
         let sizes = built.sizes.iter().map(|(key, _, now)| (key.as_str(), *now));

@@ -9,7 +9,7 @@ use locklab_sim::Fault;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use crate::check::{Counterexample, StepCoverage, Unconfirmed};
+use crate::check::{Counterexample, Severity, StepCoverage, Tolerated, Unconfirmed};
 use crate::story::Story;
 
 /// The three answers. They are ordered so that the worst of several is their maximum.
@@ -39,16 +39,26 @@ pub struct Report {
     /// Where the models differ from the real things in a way that bears on this verdict.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
+    /// What the file keeps from deciding the verdict.
+    pub tolerated: Tolerated,
+    /// The file's own properties, if a fault let two requests hold one lock and no run broke any of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unharmed_by_two_holders: Vec<String>,
     /// The workload or file.
     pub target: String,
     /// The strategy; none for a file.
     pub strategy: Option<String>,
     /// The engine that made the runs.
     pub engine: &'static str,
+    /// The database and its isolation levels, as `MySQL 8.4 at repeatable read`; none if no SQL is run.
+    pub database: Option<String>,
     /// The kinds that could strike.
     pub faults: Vec<Fault>,
     /// All settings in effect, defaults included.
     pub settings: BTreeMap<String, String>,
+    /// The names of the settings that the file or the command line gave.
+    #[serde(skip)]
+    pub stated: Vec<String>,
     /// In each run.
     pub requests: u32,
     /// How many runs were judged.
@@ -77,6 +87,10 @@ pub struct Report {
 pub struct PropertyReport {
     /// As `--property` takes it.
     pub name: String,
+    /// What an invariant says, or what breaks a built-in property.
+    pub about: Option<String>,
+    /// An invariant's line in its file.
+    pub line: Option<usize>,
     /// What the runs say about it.
     pub verdict: Verdict,
     /// Whether it counts toward the report's verdict.
@@ -95,13 +109,20 @@ pub struct PropertyReport {
     pub reason: Option<String>,
     /// What was wrong in the first run that broke it.
     pub breach: Option<String>,
-    /// The lowest failing seed. A violation that only exhaustive search found has none.
+    /// The first failing seed of its most ordinary cause. A violation that only exhaustive search found has none.
     pub seed: Option<u64>,
     /// The shortest story found that breaks it.
     pub story: Option<Story>,
     /// The story's run, to save or replay. Only the default engine gives one.
     #[serde(skip)]
     pub counterexample: Option<Counterexample>,
+}
+
+impl PropertyReport {
+    /// That of its most ordinary cause.
+    pub(crate) fn severity(&self) -> Option<Severity> {
+        self.needs.iter().map(|set| Severity::of(set)).min()
+    }
 }
 
 /// How the requests of one kind ended, as totals over runs.
@@ -200,13 +221,14 @@ impl Report {
         self.violation().or(stale)
     }
 
-    /// The violated deciding property that is told and saved: the first that needs no fault,
-    /// or else the first.
+    /// The violated deciding property that is told and saved: the first of those with the most ordinary cause.
     pub fn violation(&self) -> Option<&PropertyReport> {
-        let violated = self
-            .properties
-            .iter()
-            .filter(|property| property.decides && property.verdict == Verdict::Violated);
-        violated.min_by_key(|property| !property.needs.iter().any(Vec::is_empty))
+        self.violations().min_by_key(|property| property.severity())
+    }
+
+    /// The deciding properties that are violated.
+    pub fn violations(&self) -> impl Iterator<Item = &PropertyReport> {
+        (self.properties.iter())
+            .filter(|property| property.decides && property.verdict == Verdict::Violated)
     }
 }

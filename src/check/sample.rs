@@ -109,6 +109,9 @@ impl Design {
                 ..sampling.clone()
             })
         })?;
+        if sampling.stories && !sampling.stop_early && sampling.engine.is_simulator() {
+            design.try_tolerated_faults(&built, &mut report, sampling)?;
+        }
         let shown = report.told().map(|property| property.name.clone());
         let tells_hazards =
             sampling.hazard_stories && self.named.is_empty() && !sampling.stop_early;

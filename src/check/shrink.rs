@@ -1,7 +1,7 @@
 //! From a failing run to the smallest story.
 //!
 //! Editing choices is not enough: overfilling 20 seats takes 21 requests. So the violation is first
-//! sought again in smaller scenarios, under no more kinds of fault than the failing run had, and
+//! sought again in smaller scenarios, under no rarer faults than the failing run needs, and
 //! then that run's choices are shrunk. Budgets count messages, so the result is the same everywhere.
 
 use std::ops::ControlFlow;
@@ -13,6 +13,7 @@ use locklab_sim::{Choice, Choices, Faults, Schedule, shrink};
 
 use super::cost::{Cost, Costing};
 use super::instance::{Instance, Mix, renumbered, under};
+use super::severity::{Severity, rarity};
 use super::sizes::{Resize, candidates};
 use crate::check::{Counterexample, PropertyReport};
 use crate::design::{Built, Design};
@@ -97,8 +98,9 @@ pub(super) fn smallest(
         schedule,
         runs: vec![(tape, cost)],
     };
+    let allowed = original.blueprint.setup.faults;
     let mut found = shrinker
-        .seek(&mixes(property, kinds, cost.strikes))
+        .seek(&mixes(property, allowed, kinds, cost.strikes))
         .unwrap_or(first);
     shrinker.shrink_choices(&mut found);
     shrinker.drop_bystanders(&mut found);
@@ -116,19 +118,44 @@ pub(super) fn smallest(
     Counterexample::record(design, &built, property.seed, found.schedule, tape, reduced)
 }
 
-/// The faults to seek a story under, in groups of ever more strikes, given those of a failing run.
-fn mixes(property: &PropertyReport, kinds: Faults, strikes: u32) -> Vec<Vec<Mix>> {
-    let needs_a_fault = strikes > 0
-        && property.contended_runs >= TELLING_RUNS
-        && !property.needs.iter().any(Vec::is_empty);
-    let mut mixes = Vec::from_iter((!needs_a_fault).then(|| vec![(Faults::NONE, 0)]));
+/// The faults to seek a story under, the most ordinary first and then in groups of ever more strikes.
+/// `struck` and `strikes` are those of a failing run.
+fn mixes(
+    property: &PropertyReport,
+    allowed: Faults,
+    struck: Faults,
+    strikes: u32,
+) -> Vec<Vec<Mix>> {
+    let is_its_own =
+        |set: &&Vec<_>| !set.is_empty() && Faults::of(set).difference(struck).is_empty();
+    let needed = property
+        .needs
+        .iter()
+        .filter(is_its_own)
+        .min_by_key(|set| rarity(set));
+    let needed = needed.cloned().unwrap_or_else(|| struck.iter().collect());
+    let (kinds, severity) = (Faults::of(&needed), Severity::of(&needed));
+    // A short search may have missed a more ordinary cause.
+    let known = property
+        .severity()
+        .filter(|_| property.contended_runs >= TELLING_RUNS);
+    let milder = Severity::ALL.into_iter().filter(|own| {
+        *own == Severity::NoFault && strikes == 0
+            || *own < severity && known.is_none_or(|known| known <= *own)
+    });
+    let mut milder = Vec::from_iter(milder.map(|own| own.faults().intersection(allowed)));
+    milder.dedup();
+    let mut mixes = Vec::from_iter(
+        milder
+            .into_iter()
+            .map(|faults| vec![(faults, u32::from(!faults.is_empty()))]),
+    );
     for most in [1, 2, u32::MAX] {
         if strikes < most.min(3) {
             break;
         }
-        let mut singles: Vec<_> = kinds.iter().collect();
-        // Those that have broken it alone come first.
-        singles.sort_by_key(|kind| !property.needs.contains(&vec![*kind]));
+        let mut singles = needed.clone();
+        singles.sort_by_key(|kind| rarity(&[*kind]));
         let singles = singles.into_iter().map(|kind| Faults::of(&[kind]));
         let all = (most > 1 && kinds.len() > 1).then_some(kinds);
         mixes.push(singles.chain(all).map(|faults| (faults, most)).collect());

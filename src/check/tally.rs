@@ -6,7 +6,8 @@ use locklab_models::Approximations;
 use locklab_models::flow::Defect;
 use locklab_models::promise::OutcomeKind;
 use locklab_properties::{
-    Breach, Coverage, Finding, Monitor, NO_UNUSED_STALE_READ, ONE_AT_A_TIME, Outcomes, Role,
+    Breach, Coverage, DESCRIPTIONS, Finding, Monitor, NO_UNUSED_STALE_READ, ONE_AT_A_TIME,
+    Outcomes, Property, Role,
 };
 use locklab_sim::{Cap, Ending, Faults, Run, System};
 
@@ -16,8 +17,8 @@ use super::coverage::Counts;
 use super::risk::{self, NO_RUN_REACHES, Unproven};
 use crate::base::Error;
 use crate::base::text::{counted, listed};
-use crate::check::{KindOutcomes, PropertyReport, Report, Verdict};
-use crate::design::{Built, Design, Engine, Reruns};
+use crate::check::{KindOutcomes, PropertyReport, Report, Tolerated, Verdict};
+use crate::design::{Built, Design, EXCLUSION, Engine, Reruns, guarantees};
 
 const INCOMPLETE: &str = "the search is not complete";
 
@@ -241,8 +242,17 @@ impl Tally {
             .causes
             .faultless()
             .filter(|_| property.decides_without_faults);
+        let invariant = design
+            .file()
+            .and_then(|file| file.invariant(&property.name));
+        let described = DESCRIPTIONS
+            .iter()
+            .find(|(name, ..)| *name == property.name);
         PropertyReport {
             name: property.name.clone(),
+            line: invariant.as_ref().map(|(line, _)| *line),
+            about: (invariant.map(|(_, says)| says))
+                .or(described.map(|(_, _, breach, ..)| format!("Broken if: {breach}"))),
             verdict: match (count.failing, &reason) {
                 (1.., _) => Verdict::Violated,
                 (0, Some(_)) => Verdict::Undecided,
@@ -256,7 +266,7 @@ impl Tally {
             needs: count.causes.sets(),
             reason,
             breach: count.breach.clone().map(|Breach(sentence)| sentence),
-            seed: faultless.flatten().or(count.seed),
+            seed: count.causes.seed().or(count.seed),
             story: None,
             counterexample: None,
         }
@@ -323,6 +333,37 @@ impl Tally {
         }
     }
 
+    /// Two holders under a fault are no violation unless something broke that the lock is for. Returns
+    /// those properties if it came to that; their own verdicts then decide.
+    fn weigh_exclusion(&self, built: &Built, properties: &mut [PropertyReport]) -> Vec<String> {
+        let is_a_means = |own: &Property| own.name == EXCLUSION && own.decides_without_faults;
+        let Some((file, nth)) = built
+            .file
+            .as_ref()
+            .zip(built.properties.iter().position(is_a_means))
+        else {
+            return Vec::new();
+        };
+        let guarantees = guarantees(file, &built.properties);
+        let is_broken = |name: &&str| {
+            properties
+                .iter()
+                .any(|own| own.name == *name && own.verdict == Verdict::Violated)
+        };
+        let is_harmless = !(guarantees.is_empty() || guarantees.iter().any(is_broken));
+        let exclusion = &mut properties[nth];
+        exclusion.decides |= match exclusion.verdict {
+            Verdict::Violated => !is_harmless,
+            // A search leaves it uncovered only under faults.
+            _ => self.counts[nth].uncovered.is_none(),
+        };
+        exclusion.hazard = !exclusion.decides;
+        match exclusion.verdict == Verdict::Violated && !exclusion.decides {
+            true => guarantees.into_iter().map(str::to_owned).collect(),
+            false => Vec::new(),
+        }
+    }
+
     /// The report, as yet without stories.
     pub fn report(
         mut self,
@@ -355,6 +396,7 @@ impl Tally {
                 (report.verdict, report.reason) = (Verdict::Undecided, Some(why.to_owned()));
             }
         }
+        let unharmed_by_two_holders = self.weigh_exclusion(built, &mut properties);
         let deciding = properties.iter().filter(|property| property.decides);
         let mut verdict = deciding
             .map(|property| property.verdict)
@@ -392,6 +434,15 @@ impl Tally {
             reason,
             unconfirmed: Vec::new(),
             caveats,
+            tolerated: Tolerated::of(design, built),
+            unharmed_by_two_holders,
+            database: built.database(),
+            stated: design
+                .given
+                .keys()
+                .chain(design.defaults.keys())
+                .cloned()
+                .collect(),
             target: design.name.clone(),
             strategy: design.strategy_name().map(str::to_owned),
             engine: engine.name(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::again::Search;
 use super::options::{DesignOptions, JobOptions, ReportOptions};
 use super::output;
 use crate::base::Error;
@@ -44,5 +45,23 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
             })
         })
     })?;
-    output::deliver(&design, &report, &arguments.report, None)
+    let mut options = Vec::new();
+    let mut add = |option: &str, value: String| options.extend([option.to_owned(), value]);
+    let usual = Exploring::default();
+    if arguments.max_faults != usual.max_faults {
+        add("--max-faults", arguments.max_faults.to_string());
+    }
+    if arguments.seeds != usual.seeds {
+        add("--seeds", arguments.seeds.to_string());
+    }
+    if let Some(timeout) = arguments.timeout {
+        add("--timeout", format!("{}ms", timeout.as_millis()));
+    }
+    let search = Search {
+        subcommand: "explore",
+        options,
+        seeds: None,
+        repeats: true,
+    };
+    output::deliver(&design, &report, &arguments.report, &search)
 }

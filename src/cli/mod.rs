@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand.
 
+mod again;
 mod check;
 mod compare;
 mod engines;
@@ -16,6 +17,7 @@ mod replay;
 mod report;
 mod script;
 mod servers;
+mod several;
 mod tune;
 
 use std::process::ExitCode;

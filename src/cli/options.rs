@@ -43,6 +43,9 @@ pub(super) struct ReportOptions {
     /// Save the story's run, for `locklab replay`; it replaces only another saved run
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
+    /// Also list each property that decides, all that "held" assumes, and how the requests ended
+    #[arg(long, short)]
+    pub verbose: bool,
     /// Give each hazard, and each other property that decides nothing, a row of its own
     #[arg(long)]
     pub hazards: bool,
@@ -70,6 +73,10 @@ pub(super) enum Format {
     Json,
     /// The story alone, as a diagram to paste into Markdown
     Mermaid,
+    /// JUnit XML, with a test case for each property
+    Junit,
+    /// Annotations for GitHub Actions, at the lines of the file
+    Github,
 }
 
 #[derive(Args)]
@@ -88,7 +95,12 @@ pub(super) struct JobOptions {
 
 impl DesignOptions {
     pub fn design(&self) -> Result<Design, Error> {
-        let design = Design::new(&self.target).faults(&self.faults);
+        self.design_of(&self.target)
+    }
+
+    /// With these options, and another target.
+    pub fn design_of(&self, target: &str) -> Result<Design, Error> {
+        let design = Design::new(target).faults(&self.faults);
         let design = self
             .strategy
             .iter()
@@ -124,6 +136,13 @@ impl ReportOptions {
     /// Whether any output says more of hazards than their names.
     pub fn shows_hazards(&self) -> bool {
         self.hazards || self.show.format() == Format::Json || self.show.page.html.is_some()
+    }
+
+    /// Whether any output has room for only one report.
+    pub fn takes_one_report(&self) -> bool {
+        self.save.is_some()
+            || self.show.page.html.is_some()
+            || self.show.format() == Format::Mermaid
     }
 
     /// Refuses what cannot be delivered, and files that are the user's, before any time is spent on a search.

@@ -9,13 +9,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, NamedSource, miette};
 use serde::Serialize;
 
-use super::next;
+use super::again::{Commands, Search};
 use super::options::{Format, ReportOptions};
 use crate::base::Error;
-use crate::base::text::shell_line;
 use crate::check::{Progress, Report, Verdict};
 use crate::design::Design;
-use crate::render::Presented;
+use crate::render::{Checked, Summary, github, junit};
 use crate::story::Story;
 
 /// Prints text. Colour is dropped for a pipe and under `NO_COLOR`, and a closed pipe is no error.
@@ -32,24 +31,32 @@ pub(super) fn print_json(value: &impl Serialize) -> Result<(), Error> {
     print(&(serde_json::to_string_pretty(value).map_err(Error::new)? + "\n"))
 }
 
-/// Prints text with the verdicts of its table in colour.
+/// Prints text with the verdicts in colour that open a report or stand in a table.
 pub(super) fn print_verdicts(text: &str) -> Result<(), Error> {
     let colours = [
         (Verdict::Violated, AnsiColor::Red),
         (Verdict::Undecided, AnsiColor::Yellow),
         (Verdict::Held, AnsiColor::Green),
     ];
-    print(
-        &colours
-            .iter()
-            .fold(text.to_owned(), |text, (verdict, colour)| {
-                let style = Style::new().bold().fg_color(Some((*colour).into()));
-                text.replace(
+    let colour = |line: &str| {
+        let openings = ["VIOLATED", "Undecided", "Held"].into_iter().zip(colours);
+        let mut coloured = line.to_owned();
+        for (opening, (verdict, colour)) in openings {
+            let style = Style::new().bold().fg_color(Some(colour.into()));
+            coloured = match line
+                .strip_prefix(opening)
+                .filter(|rest| rest.starts_with(':'))
+            {
+                Some(rest) => return format!("{style}{opening}{style:#}{rest}"),
+                None => coloured.replace(
                     &format!("  {verdict}  "),
                     &format!("  {style}{verdict}{style:#}  "),
-                )
-            }),
-    )
+                ),
+            };
+        }
+        coloured
+    };
+    print(&String::from_iter(text.split_inclusive('\n').map(colour)))
 }
 
 pub(super) fn remark(text: &str) {
@@ -123,6 +130,9 @@ pub(super) fn show(
     match (format, story) {
         (Format::Text, _) => print_verdicts(text),
         (Format::Json, _) => print_json(result),
+        (Format::Junit | Format::Github, _) => {
+            Err(Error::new("only a search has a report in this format"))
+        }
         (Format::Mermaid, Some(story)) => print(&format!("```mermaid\n{}```\n", story.mermaid())),
         (Format::Mermaid, None) => {
             remark(&format!("{text}\nThere is no story to draw."));
@@ -131,25 +141,35 @@ pub(super) fn show(
     }
 }
 
-/// Prints a report, and writes its files. `again` is the command that shows its story again.
+/// Prints one report, or several with a summary, in a format that has room for several.
+pub(super) fn show_all(format: Format, all: &[Checked<'_>]) -> Result<(), Error> {
+    match format {
+        Format::Junit => print(&junit::xml(all)?),
+        Format::Github => print(&github::annotations(all)),
+        _ => {
+            let reports = all.iter().filter_map(|(_, result)| result.ok());
+            let reports = String::from_iter(reports.map(|shown| format!("{shown}\n")));
+            print_verdicts(&format!("{reports}{}", Summary(all)))
+        }
+    }
+}
+
+/// Prints a report, and writes its files.
 pub(super) fn deliver(
     design: &Design,
     report: &Report,
     options: &ReportOptions,
-    again: Option<Vec<String>>,
+    search: &Search,
 ) -> Result<Verdict, Error> {
-    let again = again.map(|words| format!("locklab {}", shell_line(&words)));
-    let next = next::after(design, report);
-    let presented = Presented {
-        report,
-        next: next.as_deref(),
-        again: again.as_deref(),
-        lists_hazards: options.hazards,
-        lists_steps: options.coverage,
-    };
-    let text = presented.to_string();
+    let commands = Commands::new(design, report, search);
+    let presented = commands.present(options);
     let story = report.told().and_then(|violation| violation.story.as_ref());
-    show(options.show.format(), report, &text, story)?;
+    match options.show.format() {
+        format @ (Format::Junit | Format::Github) => {
+            show_all(format, &[(&design.name, Ok(presented))])?
+        }
+        format => show(format, report, &presented.to_string(), story)?,
+    }
     if let Some(path) = &options.save {
         match report
             .violation()

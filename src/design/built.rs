@@ -1,18 +1,25 @@
 //! Turns a [`Design`] into something that can run, and refuses what would be silently ignored.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use locklab_models::clients::Isolation;
 use locklab_models::flow::Defect;
 use locklab_models::nearest::suggest;
 use locklab_models::settings::{self, Settings, Size, Values};
 use locklab_models::{Blueprint, Plan, PlanError};
-use locklab_properties::{DESCRIPTIONS, Finding, Monitor, Needs, Property, Role, properties_of};
+use locklab_properties::{
+    DESCRIPTIONS, Finding, Monitor, Needs, ONE_AT_A_TIME, Property, Role, properties_of,
+};
 use locklab_sim::{Arrivals, Choices, Faults, Observer, Schedule, Variant};
 
 use crate::base::Error;
+use crate::base::text::listed;
 use crate::design::catalogue::{LOCKS, WORKLOADS};
-use crate::design::scenario::{self, Outline};
+use crate::design::scenario::{self, Access, Outline, ScenarioFile, Site};
 use crate::design::{Design, Engine, Simulator, Strategy, Target};
+
+pub(crate) const EXCLUSION: &str = "mutual-exclusion";
 
 /// In a scenario file these decide the verdict if they need no fault, unless the file tolerates them.
 const FAILURES_OF_A_FILE: [&str; 2] = ["no-deadlock", "no-pool-timeout"];
@@ -34,6 +41,9 @@ pub struct Built {
     pub(crate) sizes: Vec<(String, Size, u32)>,
     /// Empty for a workload that is written in Rust.
     pub(crate) outline: Outline,
+    pub(crate) file: Option<Arc<ScenarioFile>>,
+    /// The faults that would apply, and that its file tolerates. They do not strike.
+    pub(crate) tolerated_faults: Faults,
 }
 
 impl Built {
@@ -43,6 +53,29 @@ impl Built {
         let pairs = self.properties.iter().zip(&self.decides);
         let wanted = pairs.map(|(property, decides)| *decides || property.role == Role::Deciding);
         Monitor::new(&self.blueprint, &self.properties).finishing_for(&wanted.collect::<Vec<_>>())
+    }
+
+    /// The database with the levels of its transactions, as `MySQL 8.4 at repeatable read`.
+    pub(crate) fn database(&self) -> Option<String> {
+        let is_sql = |site: &Site| matches!(site.access, Access::ReadsSql | Access::WritesSql);
+        if !self.blueprint.uses_sql || self.outline.uses_redis() && !self.outline.has(is_sql) {
+            return None;
+        }
+        let dialect = self.blueprint.database.mysql.dialect();
+        let setting = |name: &str| Isolation::parse(self.settings.get(name)?).ok();
+        let usual = setting(settings::ISOLATION.name).unwrap_or(Isolation::default_of(dialect));
+        let forced = setting(settings::FORCE_ISOLATION.name);
+        let begins = self.outline.sites.iter().filter_map(|site| site.isolation);
+        let mut levels =
+            BTreeSet::from_iter(begins.map(|own| forced.or(own).unwrap_or(usual).name()));
+        if levels.is_empty() {
+            levels.insert(forced.unwrap_or(usual).name());
+        }
+        Some(format!(
+            "{} at {}",
+            dialect.release(),
+            listed(levels).replace('-', " ")
+        ))
     }
 
     /// Whether what one run says of a property makes the verdict "violated".
@@ -87,6 +120,38 @@ impl Built {
     }
 }
 
+/// The deciding properties that say what a file's locks are for, even under faults.
+pub(crate) fn guarantees<'p>(file: &ScenarioFile, properties: &'p [Property]) -> Vec<&'p str> {
+    let deciding = properties.iter().filter(|own| own.role == Role::Deciding);
+    deciding
+        .map(|own| own.name.as_str())
+        .filter(|name| {
+            *name == ONE_AT_A_TIME || file.invariants_under_faults().any(|own| own == *name)
+        })
+        .collect()
+}
+
+/// Makes hazards of what the file tolerates, and of two holders under a fault if it says what its locks are for.
+fn weigh_for_a_file(file: &ScenarioFile, properties: &mut [Property]) {
+    for property in properties
+        .iter_mut()
+        .filter(|own| file.tolerates(&own.name))
+    {
+        property.role = Role::Hazard;
+    }
+    let has_guarantees = !guarantees(file, properties).is_empty();
+    for property in properties
+        .iter_mut()
+        .filter(|own| !file.tolerates(&own.name))
+    {
+        let is_a_means =
+            has_guarantees && property.name == EXCLUSION && property.role == Role::Deciding;
+        if is_a_means || FAILURES_OF_A_FILE.contains(&&*property.name) {
+            (property.role, property.decides_without_faults) = (Role::Hazard, true);
+        }
+    }
+}
+
 impl Design {
     /// Checks all names and values, and runs the set-up SQL.
     pub fn build(&self) -> Result<Built, Error> {
@@ -105,6 +170,11 @@ impl Design {
         let mut built = self.assemble(asked.unwrap_or(engine.faults()))?;
         engine.admit(&built.blueprint)?;
         built.named_faults = asked.unwrap_or_default();
+        if let (None, Some(file)) = (asked, self.file()) {
+            let faults = &mut built.blueprint.setup.faults;
+            built.tolerated_faults = faults.intersection(file.tolerated_faults());
+            *faults = faults.difference(built.tolerated_faults);
+        }
         if let Some(kind) = built
             .named_faults
             .difference(built.blueprint.setup.faults)
@@ -188,12 +258,12 @@ impl Design {
             };
             properties.insert(place, property);
         }
-        if let (Ok(Target::File(file)), true) = (&self.target, self.named.is_empty()) {
-            for property in &mut properties {
-                let name = property.name.as_str();
-                property.decides_without_faults =
-                    FAILURES_OF_A_FILE.contains(&name) && !file.tolerates(name);
-            }
+        let file = match &self.target {
+            Ok(Target::File(file)) => Some(file.clone()),
+            _ => None,
+        };
+        if let Some(file) = file.as_ref().filter(|_| self.named.is_empty()) {
+            weigh_for_a_file(file, &mut properties);
         }
         for property in &mut properties {
             property.needs_proof_of_risk &= !self.needs_no_risk;
@@ -212,7 +282,18 @@ impl Design {
             consulted: settings.consulted(),
             sizes: settings.sizes(),
             outline,
+            file,
+            tolerated_faults: Faults::NONE,
         })
+    }
+
+    /// Under those of `faults` that can strike it, and without the settings that it would ignore.
+    pub(crate) fn only_what_applies(&self, faults: Faults) -> Result<Design, Error> {
+        let built = self.assemble(faults)?;
+        let mut design = self.clone();
+        design.given.retain(|key, _| built.consulted.contains(key));
+        design.faults = Ok(Some(built.blueprint.setup.faults));
+        Ok(design)
     }
 
     /// What is known of its steps.

@@ -25,6 +25,7 @@ use self::scenario::{Beside, ScenarioFile};
 use crate::base::{Error, files};
 
 pub use built::Built;
+pub(crate) use built::{EXCLUSION, guarantees};
 pub use engine::{Engine, Reruns, Simulator};
 
 type Planner = dyn Fn(&mut Plan<'_>) -> Result<Box<dyn AnyWorkload>, PlanError> + Send + Sync;

@@ -2,76 +2,14 @@
 
 use std::cmp::Reverse;
 
-use locklab_models::settings;
 use locklab_properties::NO_RACE_ERROR;
-use locklab_sim::Fault;
 
-use crate::base::text::{assignments, counted, listed};
-use crate::check::{Exploration, KindOutcomes, PropertyReport, Report, Verdict};
+use super::causes::{either, likeliest, needs};
+use crate::base::text::{counted, listed};
+use crate::check::{KindOutcomes, PropertyReport, Report, Severity, Verdict};
+use crate::design::EXCLUSION;
 
-/// A long list of faults is counted, and not spelt out.
-const FAULTS_NAMED: usize = 4;
-/// Of the sets with several faults. The JSON has them all.
-const COMBINATIONS_NAMED: usize = 2;
 const REASONS_NAMED: usize = 3;
-
-/// The settings that bound what the runs met with, beside a file's own parameters.
-const BOUNDS: [&str; 9] = [
-    settings::CAPACITY.name,
-    settings::MEMBERS.name,
-    settings::ROOMS.name,
-    settings::ITEMS.name,
-    settings::POOL.name,
-    settings::WORK.name,
-    settings::PAUSE.name,
-    settings::DRIFT.name,
-    settings::SKEW.name,
-];
-
-/// One occurrence, as `a slow call`.
-fn occurrence(fault: Fault) -> String {
-    match fault {
-        Fault::Drop => "a dropped connection".to_owned(),
-        Fault::Slow => "a slow call".to_owned(),
-        Fault::Cancel => "a cancelled request".to_owned(),
-        Fault::Throw => "a thrown exception".to_owned(),
-        Fault::ClockSkew => "clock skew".to_owned(),
-        Fault::ClockDrift => "clock drift".to_owned(),
-        Fault::ClockJump => "a clock jump".to_owned(),
-        Fault::Evict => "an eviction".to_owned(),
-        _ => format!("a {fault}"),
-    }
-}
-
-/// As `needs a pause, a partition or a slow call`.
-pub(super) fn needs(property: &PropertyReport) -> String {
-    if needs_no_fault(property) {
-        return "with no fault".to_owned();
-    }
-    let singles = property.needs.iter().filter(|set| set.len() == 1).count();
-    let named = property.needs.iter().take(singles + COMBINATIONS_NAMED);
-    let mut ways: Vec<String> = named
-        .map(|set| {
-            let faults: Vec<_> = set.iter().copied().map(occurrence).collect();
-            faults.join(" with ")
-        })
-        .collect();
-    if ways.len() < property.needs.len() {
-        ways.push(counted(
-            property.needs.len() - ways.len(),
-            "other combination",
-        ));
-    }
-    match ways.split_last() {
-        Some((last, [])) => format!("needs {last}"),
-        Some((last, rest)) => format!("needs {} or {last}", rest.join(", ")),
-        None => unreachable!("a violation has at least one set of faults"),
-    }
-}
-
-fn needs_no_fault(property: &PropertyReport) -> bool {
-    property.needs.iter().any(Vec::is_empty)
-}
 
 fn names<'a>(properties: impl IntoIterator<Item = &'a &'a PropertyReport>) -> String {
     listed(properties.into_iter().map(|property| &property.name))
@@ -135,34 +73,6 @@ impl KindOutcomes {
     }
 }
 
-impl Exploration {
-    /// As `only 2 of them race, at the start or after 2 or 4 that come one by one`.
-    fn limits(&self) -> Vec<String> {
-        let sizes = self
-            .covered
-            .chunk_by(|one, other| one.racers == other.racers);
-        let races = sizes.map(|alike| {
-            let mut lengths: Vec<_> = alike.iter().map(|one| one.after.to_string()).collect();
-            lengths.dedup();
-            let is_at_start = lengths.extract_if(.., |length| length == "0").count() > 0;
-            let after = format!("after {} that come one by one", lengths.join(" or "));
-            let whens = [
-                is_at_start.then_some("at the start"),
-                (!lengths.is_empty()).then_some(&after),
-            ];
-            let when: Vec<_> = whens.into_iter().flatten().collect();
-            format!("{} of them race, {}", alike[0].racers, when.join(" or "))
-        });
-        let races: Vec<_> = races.collect();
-        let races = (!races.is_empty()).then(|| format!("only {}", races.join(", or ")));
-        let waits = "to wait for the lock is like arriving later";
-        races
-            .into_iter()
-            .chain(self.skips_waits.then(|| waits.to_owned()))
-            .collect()
-    }
-}
-
 impl Report {
     /// As `first-come with redisson`.
     pub(super) fn subject(&self) -> String {
@@ -172,47 +82,16 @@ impl Report {
         }
     }
 
-    /// As `first-come with redisson: 45 requests, faults: pause`.
-    pub(super) fn heading(&self) -> String {
-        let engine = match self.engine {
-            "sim" => String::new(),
-            other => format!(", on {other}"),
-        };
-        let requests = self.load();
-        format!(
-            "{}: {requests}, {}{engine}",
-            self.subject(),
-            self.faults_tried()
-        )
-    }
-
-    fn load(&self) -> String {
-        match self.requests {
-            0 => "background work only".to_owned(),
-            requests => counted(requests, "request"),
-        }
-    }
-
-    fn faults_tried(&self) -> String {
-        let names: Vec<_> = self.faults.iter().map(|fault| fault.name()).collect();
-        match names.len() {
-            0 => "no faults".to_owned(),
-            1 => format!("the fault {}", names[0]),
-            2..=FAULTS_NAMED => format!("the faults {}", listed(names)),
-            count => format!("{count} kinds of fault"),
-        }
-    }
-
-    /// The properties that decide, or those that do not. What breaks with no fault comes first, and
+    /// The properties that decide, or those that do not. What has the most ordinary cause comes first, and
     /// what held comes last.
     pub(super) fn worst_first(&self, decides: bool) -> Vec<&PropertyReport> {
         let mut properties: Vec<_> = self.properties.iter().collect();
         properties.retain(|property| property.decides == decides);
-        properties.sort_by_key(|property| (Reverse(property.verdict), !needs_no_fault(property)));
+        properties.sort_by_key(|property| (Reverse(property.verdict), property.severity()));
         properties
     }
 
-    fn deciding(&self, verdict: Verdict) -> Vec<&PropertyReport> {
+    pub(super) fn deciding(&self, verdict: Verdict) -> Vec<&PropertyReport> {
         let mut properties = self.worst_first(true);
         properties.retain(|property| property.verdict == verdict);
         properties
@@ -230,11 +109,15 @@ impl Report {
                 .iter()
                 .map(|point| format!("Line {}: {}. {}.", point.line, point.text, point.advice)),
         );
+        sentences.extend(self.two_holders());
+        sentences.extend(self.what_is_tolerated());
         let caveats = self.caveats.iter();
         sentences.extend(caveats.map(|caveat| format!("Caveat: {caveat}.")));
-        let loser = self
-            .property(NO_RACE_ERROR)
-            .filter(|hazard| !hazard.decides);
+        let loser = self.property(NO_RACE_ERROR).filter(|hazard| {
+            // A failure that decides is the same news.
+            let is_told = self.violation().is_some_and(|told| told.hazard);
+            !(hazard.decides || is_told || self.tolerated.properties.contains(&hazard.name))
+        });
         sentences.extend(
             loser
                 .and_then(|hazard| hazard.breach.as_ref())
@@ -250,18 +133,61 @@ impl Report {
         let first = self.violation().expect("the verdict is violated");
         let (same, others): (Vec<_>, Vec<_>) = violated
             .into_iter()
-            .partition(|property| property.needs == first.needs);
-        let (subject, same, needs) = (self.subject(), names(&same), needs(first));
-        let mut sentences = vec![if needs_no_fault(first) {
-            format!("{subject} breaks {same} {needs}.")
-        } else {
-            format!("{subject} breaks {same}. That {needs}.")
-        }];
+            .partition(|property| likeliest(property) == likeliest(first));
+        let mut sentences = vec![format!(
+            "{} breaks {} {}.",
+            self.subject(),
+            names(&same),
+            likeliest(first)
+        )];
         if !others.is_empty() {
-            sentences[0] += &format!(" With faults it also breaks {}.", names(&others));
+            sentences[0] += &format!(" It also breaks {}.", names(&others));
         }
         let cause = first.story.as_ref().and_then(|story| story.cause.as_ref());
         sentences.extend(cause.map(|cause| format!("In the story below, {cause}.")));
+        sentences
+    }
+
+    /// Whether its answer says of any failure that it does not decide.
+    pub(super) fn has_remarks(&self) -> bool {
+        self.two_holders().is_some()
+            || !self.what_is_tolerated().is_empty()
+            || !self.caveats.is_empty()
+    }
+
+    fn two_holders(&self) -> Option<String> {
+        let exclusion = self
+            .property(EXCLUSION)
+            .filter(|_| !self.unharmed_by_two_holders.is_empty())?;
+        Some(format!(
+            "Two requests can hold one lock {} ({EXCLUSION}), but no run broke {}.",
+            likeliest(exclusion),
+            self.unharmed_by_two_holders.join(" or ")
+        ))
+    }
+
+    fn what_is_tolerated(&self) -> Vec<String> {
+        let tolerated = &self.tolerated;
+        let properties = tolerated
+            .properties
+            .iter()
+            .filter_map(|name| self.property(name));
+        let mut sentences = Vec::from_iter(properties.map(|own| match own.verdict {
+            Verdict::Violated => format!("Tolerated: {} breaks {}.", own.name, likeliest(own)),
+            _ => format!("Tolerated: {}, which did not break.", own.name),
+        }));
+        if !tolerated.faults.is_empty() {
+            let faults = either(&Vec::from_iter(
+                tolerated.faults.iter().map(|fault| vec![*fault]),
+            ));
+            sentences.push(match &tolerated.broken_by_faults[..] {
+                [] => format!("Tolerated, and left out of this verdict: {faults}."),
+                broken => format!(
+                    "Tolerated, and left out of this verdict: {faults}. That can break {}.",
+                    listed(broken)
+                ),
+            });
+        }
         sentences
     }
 
@@ -353,7 +279,7 @@ impl Report {
         let others = self.worst_first(false);
         let among = |verdict| others.iter().filter(move |other| other.verdict == verdict);
         let (faultless, faulted): (Vec<_>, Vec<_>) =
-            among(Verdict::Violated).partition(|other| needs_no_fault(other));
+            among(Verdict::Violated).partition(|other| other.severity() == Some(Severity::NoFault));
         let mut parts = Vec::new();
         for (broken, how) in [(faultless, "with no fault"), (faulted, "under faults")] {
             if !broken.is_empty() {
@@ -372,79 +298,6 @@ impl Report {
             "Other properties"
         };
         (!others.is_empty()).then(|| format!("{what}, which decide nothing: {}", parts.join("; ")))
-    }
-
-    /// The work of an exhaustive search.
-    pub(super) fn searched(&self) -> Option<String> {
-        let search = self.exploration.as_ref()?;
-        Some(format!(
-            "Searched: {}, then {} and {}, with at most {} in each schedule; {}.",
-            counted(search.sampled_seeds, "seed"),
-            counted(search.schedules, "schedule"),
-            counted(search.states, "state"),
-            counted(search.max_faults, "fault"),
-            if search.complete {
-                "complete"
-            } else {
-                "not complete"
-            }
-        ))
-    }
-
-    /// The sizes, the faults, the longest delay and the topology, if any deciding property held.
-    pub(super) fn assumed(&self) -> Option<String> {
-        if self.deciding(Verdict::Held).is_empty() {
-            return None;
-        }
-        let setting = |name: &str| self.settings.get(name);
-        let mut load = self.load();
-        match setting(settings::INSTANCES.name).map(String::as_str) {
-            Some("1") => load += " on 1 process",
-            Some(count) => load += &format!(" on {count} processes"),
-            None => {}
-        }
-        let mut parts = vec![load];
-        parts.extend(self.exploration.iter().flat_map(Exploration::limits));
-        let is_a_parameter =
-            |key: &str| !key.contains('.') && settings::ALL.iter().all(|(name, _)| *name != key);
-        let mut bounds = self.settings.clone();
-        bounds.retain(|key, _| BOUNDS.contains(&key.as_str()) || is_a_parameter(key));
-        if !bounds.is_empty() {
-            parts.push(assignments(&bounds));
-        }
-        parts.push(match &self.exploration {
-            Some(search) if !self.faults.is_empty() => {
-                format!(
-                    "{}, at most {} in a schedule",
-                    self.faults_tried(),
-                    search.max_faults
-                )
-            }
-            _ => self.faults_tried(),
-        });
-        match setting(settings::LONGEST_DELAY.name) {
-            Some(longest) => parts.push(format!("no delay over {longest}")),
-            None if self.engine == "live" => {}
-            None => parts.push("delays past every deadline".to_owned()),
-        }
-        parts.extend(setting(settings::TOPOLOGY.name).map(|name| format!("Redis topology {name}")));
-        let clients = [
-            settings::REDIS_CLIENT,
-            settings::REDIS_CONNECTION,
-            settings::DATABASE_CONNECTION,
-            settings::OPEN_IN_VIEW,
-        ];
-        let stated = |name| Some(format!("{name}={}", setting(name)?));
-        parts.extend(clients.iter().filter_map(|client| stated(client.name)));
-        let database = self
-            .settings
-            .get(settings::DATABASE.name)
-            .and_then(|name| (settings::DATABASE.parse)(name).ok());
-        parts.extend(database.map(|database| database.release().to_owned()));
-        parts.extend(stated(settings::POOLER.name));
-        let lag = setting(settings::MYSQL_REPLICA.name);
-        parts.extend(lag.map(|lag| format!("a MySQL replica at most {lag} behind")));
-        Some(format!("Held assumes: {}.", parts.join("; ")))
     }
 
     /// A warning against reading the counts of failing seeds as odds, if there are any.

@@ -53,6 +53,9 @@ pub(crate) struct Bar {
     pub stance: Stance,
     /// Empty for a stall.
     pub key: String,
+    /// As a reader, or with one of several permits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub admits_others: bool,
     /// The rows on which it begins and ends.
     pub from: usize,
     pub to: Option<usize>,
@@ -245,6 +248,7 @@ impl Diagram {
                 lane,
                 stance,
                 key,
+                admits_others: interval.admits_others,
                 from,
                 to,
             })
@@ -280,11 +284,16 @@ impl Diagram {
             && !holdings.any(|bar| bar.lane == belief.lane && bar.lasts_past(row))
     }
 
-    /// A lock that two requests believe they hold, once a row has happened.
+    /// A lock that two requests believe they hold and may not share, once a row has happened.
     pub fn contested(&self, row: usize) -> Option<&str> {
         let beliefs = || self.after(row, Stance::Believes);
-        let is_shared =
-            |one: &&Bar| beliefs().any(|other| one.key == other.key && one.lane != other.lane);
+        let is_shared = |one: &&Bar| {
+            beliefs().any(|other| {
+                one.key == other.key
+                    && one.lane != other.lane
+                    && !(one.admits_others && other.admits_others)
+            })
+        };
         beliefs().find(is_shared).map(|bar| bar.key.as_str())
     }
 

@@ -16,6 +16,8 @@ pub(super) struct Exchange {
     pub message: Option<Arc<dyn Message>>,
     pub call: String,
     pub construct: Option<Construct>,
+    /// The commands that matter, if it runs a Lua script.
+    pub inside: Option<String>,
     pub role: CallRole,
     pub verb: String,
     pub keys: Vec<String>,
@@ -47,6 +49,7 @@ impl Exchange {
             message: copy::<mysql::Query>(message).or_else(|| copy::<redis::Command>(message)),
             call: message.to_string(),
             construct: Construct::of(message),
+            inside: None,
             role,
             verb,
             keys,

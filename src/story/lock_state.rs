@@ -27,6 +27,8 @@ pub(super) struct Interval {
     pub stance: Stance,
     /// Empty for a stall.
     pub key: SmolStr,
+    /// As a reader, or with one of several permits.
+    pub admits_others: bool,
     pub from: usize,
     pub to: Option<usize>,
 }
@@ -64,7 +66,9 @@ pub(super) struct PoolUse {
 impl LockState {
     pub fn begin(&mut self, request: RequestId, stance: Stance, key: SmolStr, from: usize) {
         self.open.push(self.intervals.len());
+        let claim = self.claim(request).filter(|claim| claim.key == key);
         self.intervals.push(Interval {
+            admits_others: claim.is_some_and(|claim| claim.admits_others),
             request,
             stance,
             key,

@@ -11,7 +11,9 @@ mod lock_state;
 mod narrator;
 mod participants;
 mod recorder;
+mod script;
 mod snapshot;
+mod source;
 mod stale;
 mod trace;
 mod words;
@@ -40,11 +42,17 @@ pub struct Story {
     pub reduced: Vec<String>,
     /// Who runs where, and what happened earlier.
     pub opening: String,
-    /// The stale read that it comes of, as a clause, if it comes of one.
+    /// The stale read or the dropped write that it comes of, as a clause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
     /// The story, line by line. The last says what is wrong.
     pub steps: Vec<String>,
+    /// The scenario file that it is about, without its folders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// For each step, its line in that file, if it has one. It is empty if there is no file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<Option<usize>>,
     /// The same lines, laid out for drawing.
     pub(crate) diagram: Diagram,
 }
@@ -65,6 +73,30 @@ pub struct Step {
 }
 
 impl Story {
+    /// Where a step is written, as `order.toml:35`.
+    pub fn source(&self, step: usize) -> Option<String> {
+        Some(format!(
+            "{}:{}",
+            self.file.as_ref()?,
+            (*self.lines.get(step)?)?
+        ))
+    }
+
+    /// The line to look at first: that of the cause, or else of the fault, or else of the last thing done.
+    pub(crate) fn line_at_fault(&self) -> Option<usize> {
+        let marked = |mark| {
+            let mut rows = self.diagram.rows.iter().zip(&self.lines).rev();
+            rows.find_map(|(row, line)| line.filter(|_| row.mark == mark))
+        };
+        let stale = self.diagram.rows.iter().zip(&self.lines);
+        let stale = stale
+            .filter(|(row, _)| row.text.contains(fold::STALE_READ))
+            .find_map(|(_, line)| *line);
+        stale.or([Mark::Cause, Mark::Fault, Mark::Plain]
+            .into_iter()
+            .find_map(marked))
+    }
+
     /// As `2 requests, 1 fault`.
     pub fn size(&self) -> String {
         let faults = counted(self.faults.len(), "fault");
@@ -78,8 +110,13 @@ impl Story {
 impl fmt::Display for Story {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", printable(&self.opening))?;
-        for step in &self.steps {
-            writeln!(f, "  {}", printable(step))?;
+        for (nth, step) in self.steps.iter().enumerate() {
+            let source = self.source(nth).map(|source| format!("  ({source})"));
+            writeln!(
+                f,
+                "  {}",
+                printable(&format!("{step}{}", source.unwrap_or_default()))
+            )?;
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ impl<'a> Narrator<'a> {
         Narrator {
             built,
             monitor: built.monitor(),
-            recorder: Recorder::new(&built.blueprint.setup),
+            recorder: Recorder::new(built),
             cuts: vec![None; built.properties.len()],
         }
     }
@@ -73,7 +73,20 @@ impl<'a> Narrator<'a> {
             Kind::Struck(strike, ..) => Some(strike.kind()),
             _ => None,
         });
+        let file = self.built.file.as_ref();
+        let sources = file.map(|file| {
+            let line_of = |line: &fold::Line| {
+                let site = events[line.subject]
+                    .site
+                    .filter(|_| line.mark != fold::Mark::Scene)?;
+                Some(file.line_of(&self.built.outline[site].bytes))
+            };
+            let invariant = file.invariant(name).map(|(line, _)| line);
+            lines.iter().map(line_of).chain([invariant]).collect()
+        });
         Some(Story {
+            file: file.map(|file| file.short_name().to_owned()),
+            lines: sources.unwrap_or_default(),
             requests: self.setup().requests,
             faults: kinds.collect(),
             reduced: Vec::new(),

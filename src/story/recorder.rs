@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use locklab_models::custody::{Change, Custody};
-use locklab_models::flow::{Introduction, LeavesEffect, Results, Visit, WritesKey};
+use locklab_models::flow::{DropsWrite, Introduction, LeavesEffect, Results, Visit, WritesKey};
 use locklab_models::notes::{Life, Locking, Phase, Pooling, Works};
-use locklab_models::servers::mysql::Committed;
-use locklab_models::servers::redis::DataChanged;
+use locklab_models::servers::database::{Committed, Deadlock};
+use locklab_models::servers::redis::{DataChanged, ScriptCalls};
 use locklab_properties::Custodies;
 use locklab_sim::{
     AtRest, Call, CallRole, Event, EventKind, Given, InjectedFault, Message, NodeId, Note,
@@ -17,11 +17,15 @@ use smol_str::SmolStr;
 use super::exchange::Exchange;
 use super::lock_state::{LockState, Stance};
 use super::snapshot::{self, Snapshot};
+use super::source::Sources;
 use super::stale::StaleReads;
 use super::trace::{CustodyChange, Grant, Introduced, Kind, Operation, TraceEvent};
+use super::{script, words};
+use crate::design::Built;
 
 pub(super) struct Recorder<'a> {
     setup: &'a Setup,
+    sources: Sources<'a>,
     pub events: Vec<TraceEvent>,
     /// The state after each event, if it is wanted.
     pub snapshots: Option<Vec<Snapshot>>,
@@ -46,9 +50,10 @@ pub(super) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(setup: &'a Setup) -> Recorder<'a> {
+    pub fn new(built: &'a Built) -> Recorder<'a> {
         Recorder {
-            setup,
+            setup: &built.blueprint.setup,
+            sources: Sources::new(&built.outline),
             events: Vec::new(),
             snapshots: None,
             locks: LockState::default(),
@@ -84,6 +89,17 @@ impl<'a> Recorder<'a> {
             EventKind::Noted(note) if let Some(custody) = note.downcast() => {
                 return self.changed_hands(node, custody, custodies, view);
             }
+            EventKind::Noted(note) if let Some(Deadlock(cycle)) = note.downcast() => {
+                let waiters = cycle
+                    .last()
+                    .into_iter()
+                    .chain(cycle)
+                    .map(|wait| wait.blocker_request);
+                for (waiter, wait) in waiters.zip(cycle) {
+                    self.push(node, None, Kind::Deadlocked(waiter, wait.clone()), view);
+                }
+                return;
+            }
             EventKind::Noted(note) => self.noted(node, by, note, custodies),
             EventKind::Pushed(conn, message) => {
                 Some(Kind::Pushed(conn.client, message.to_string()))
@@ -99,14 +115,16 @@ impl<'a> Recorder<'a> {
 
     fn push(&mut self, node: NodeId, by: Option<RequestId>, kind: Kind, view: &dyn View) {
         let before = self.events.last().map_or(0, |last| last.disruptions);
-        let event = TraceEvent {
+        let mut event = TraceEvent {
             at: view.now(),
             node,
             by,
+            site: None,
             operation: by.and_then(|by| self.operations.get(&by).copied()),
             disruptions: before + usize::from(kind.is_disruption()),
             kind,
         };
+        event.site = self.sources.of(&event, &self.events);
         if let Some(Phase::Won { .. } | Phase::Missed | Phase::Released) = event.phase() {
             self.operations.retain(|request, _| Some(*request) != by);
         }
@@ -295,6 +313,17 @@ impl<'a> Recorder<'a> {
             Some(Kind::Hazard(hazard))
         } else if let Some(&Works(length)) = note.downcast() {
             Some(Kind::Works(length))
+        } else if let Some((by, Visit::Reaches(site))) = by.zip(note.downcast()) {
+            self.sources.reach(by, *site);
+            None
+        } else if let Some(dropped) = note.downcast::<DropsWrite>() {
+            Some(Kind::Dropped(
+                dropped.site,
+                words::one_line(&dropped.to_string()),
+            ))
+        } else if let Some(calls) = note.downcast::<ScriptCalls>() {
+            self.exchange(self.serving?.1).inside = script::decisive(calls);
+            None
         } else if note.downcast::<Visit>().is_some()
             || note.downcast::<Results>().is_some()
             || note.downcast::<Given>().is_some()

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use locklab_models::Error;
 use locklab_models::custody::{Change, Custody};
-use locklab_models::flow::Origin;
+use locklab_models::flow::{Origin, SiteId};
 use locklab_models::notes::{Hazard, Locking, Outcome, Phase};
-use locklab_sim::{InjectedFault, NodeId, RequestId, Time};
+use locklab_sim::{InjectedFault, NodeId, RequestId, Time, Wait};
 
 use super::exchange::Exchange;
 
@@ -17,6 +17,8 @@ pub(super) struct TraceEvent {
     pub node: NodeId,
     pub by: Option<RequestId>,
     pub kind: Kind,
+    /// The step of a scenario file that it belongs to.
+    pub site: Option<SiteId>,
     /// The acquire or release that its request is in the middle of.
     pub operation: Option<Operation>,
     /// How many disruptions there have been, this event included. No line spans a disruption.
@@ -47,6 +49,10 @@ pub(super) enum Kind {
     /// It handles this error, or tries again after it.
     Caught(Error),
     Hazard(Hazard),
+    /// One wait of a deadlock's cycle, with its waiter.
+    Deadlocked(Option<RequestId>, Wait),
+    /// The write of this step is never sent.
+    Dropped(Option<SiteId>, String),
     /// The pool is empty, and these requests have its connections.
     PoolWait(Vec<RequestId>),
     /// The work takes this long between two calls.

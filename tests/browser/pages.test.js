@@ -31,6 +31,9 @@ locklab(0, "import --html import.html --schema", here("../../examples/logs/dump.
 locklab(0, "fix --faults none --seeds 100 --html fix.html", here("../../examples/coupon-lock-inside.toml"));
 locklab(0, "explore first-come --strategy for-update --faults none --html held.html");
 locklab(0, `compare first-come --strategy none,redisson,for-update --seeds 20 ${FEW} --html compare.html`);
+const CROWDED = "--set requests=40 --set capacity=30 --set work=300ms --set wait=500ms";
+locklab(0, `compare first-come --strategy redisson,for-update --faults throw --seeds 5 ${CROWDED} --html starved.html`);
+locklab(1, "check --seeds 1000 --html causes.html", here("../data/stories/one-exception-is-enough.toml"));
 locklab(0, `tune first-come ${FEW} --set lease=500ms --seeds 50 --html tune.html`);
 locklab(0, "report --out site --strategy none,redlock,partitioned-queue --faults pause,crash --seeds 100");
 
@@ -116,7 +119,9 @@ for (const width of [1280, 360]) {
     inTab(async (page, open) => {
       for (const name of ["paused.html", "site/lessons/failover.html"]) {
         await open(name);
+        await page.locator(".step").first().evaluate((step) => step.scrollIntoView({ block: "center" }));
         const button = page.getByLabel("Step forward").first();
+        await button.waitFor();
         const box = await button.boundingBox();
         const steps = await page.locator(".story").first().locator(".step").count();
         for (let step = 2; step <= steps; step++) {
@@ -143,6 +148,69 @@ for (const width of [1280, 360]) {
       assert.deepEqual([at[0], at[opened]], [2, 3]);
     }, options));
 }
+
+test("the buttons show only beside a story", () =>
+  inTab(async (page, open) => {
+    await open("causes.html");
+    const button = page.getByLabel("Step forward").first();
+    await page.locator(".step").first().scrollIntoViewIfNeeded();
+    await button.waitFor();
+    await page.locator("footer").scrollIntoViewIfNeeded();
+    await button.waitFor({ state: "hidden" });
+  }));
+
+test("a step marks its line in the flow, and on a phone the state panel shows what it changed", () =>
+  inTab(async (page, open) => {
+    await open("causes.html");
+    const story = page.locator(".story").first();
+    await story.locator(".step").first().click();
+    let scrolled = 0;
+    for (let left = await story.locator(".step[data-line]").count(); left > 2; left--) {
+      await page.keyboard.press("ArrowRight");
+      const line = await story.locator("[aria-current]").getAttribute("data-line");
+      assert.equal(await page.locator(".flow .current .number").innerText(), line);
+      const changed = story.locator(".state:visible .changed");
+      if (await changed.count()) {
+        const [panel, change] = [await story.locator(".states").boundingBox(), await changed.first().boundingBox()];
+        assert.ok(change.y >= panel.y && change.y + change.height <= panel.y + panel.height, `line ${line}`);
+        scrolled += await story.locator(".states").evaluate((panel) => panel.scrollTop);
+      }
+    }
+    assert.ok(scrolled > 0, "no change lay out of view");
+  }, { viewport: { width: 360, height: 640 } }));
+
+test("the table of faults fits 1280px, and keeps its header in view", async () => {
+  for (const width of [1280, 360]) {
+    await inTab(async (page, open) => {
+      await open("compare.html");
+      const box = page.locator(".scroll:has(.matrix)");
+      assert.ok(width < 1280 || (await box.evaluate((box) => box.scrollWidth <= box.clientWidth)));
+      await page.locator(".matrix tbody tr").last().evaluate((row) => row.scrollIntoView());
+      const head = await page.locator(".matrix thead th").nth(1).boundingBox();
+      assert.ok(head.y >= -1, `the header is at ${head.y} in ${width}px`);
+    }, { viewport: { width, height: 130 } });
+  }
+});
+
+test("compare links each broken cell to its command, and marks what is safe by failing", () =>
+  inTab(async (page, open) => {
+    await open("compare.html");
+    const dangling = (links) => links.filter((link) => !document.getElementById(link.hash.slice(1))).length;
+    assert.equal(await page.locator(".matrix a").evaluateAll(dangling), 0);
+    await page.getByRole("row", { name: "redisson" }).getByRole("link").first().click();
+    assert.match(await page.locator(":target").innerText(), /locklab check first-come --strategy redisson/);
+    await open("starved.html");
+    assert.match(await page.locator(".matrix tbody tr").first().innerText(), /% of requests fail\s+\(✓\)/);
+  }));
+
+test("JUnit's XML is well formed, and a user's text stays text in it", () =>
+  inTab(async (page) => {
+    const names = await page.evaluate((xml) => {
+      const parsed = new DOMParser().parseFromString(xml, "application/xml");
+      return [...parsed.querySelectorAll("parsererror, img, failure")].map((found) => found.parentNode.getAttribute("name"));
+    }, locklab(1, ...HOSTILE, "--format", "junit"));
+    assert.deepEqual(names, ['한-장만<i>"하나"</i>']);
+  }));
 
 test("a story can be read without JavaScript", () =>
   inTab(async (page, open) => {

@@ -129,9 +129,10 @@ impl Cell {
             let mut found = (searches.iter())
                 .filter_map(|(design, report)| Some((*design, report.property(name)?)));
             let inherited = faultless.iter().find(|broken| broken.property == *name);
-            let failing = (found.clone()).find_map(|(design, found)| {
-                Some(Broken::new(design, name, found.seed?, fault.is_some()))
-            });
+            let failing =
+                (found.clone().filter(|(_, found)| found.decides)).find_map(|(design, found)| {
+                    Some(Broken::new(design, name, found.seed?, fault.is_some()))
+                });
             if let Some(failing) = inherited.cloned().or(failing) {
                 broken.push(failing);
             } else if !complete || !found.any(|(_, found)| found.verdict == Verdict::Held) {

@@ -42,15 +42,6 @@ impl Design {
         Ok(designs)
     }
 
-    /// Under those of `faults` that can strike it, and without the settings that it would ignore.
-    pub(crate) fn only_what_applies(&self, faults: Faults) -> Result<Design, Error> {
-        let built = self.assemble(faults)?;
-        let mut design = self.clone();
-        design.given.retain(|key, _| built.consulted.contains(key));
-        design.faults = Ok(Some(built.blueprint.setup.faults));
-        Ok(design)
-    }
-
     /// With a burst, unless it says how requests arrive. Aimed arrivals are no load to measure.
     pub(crate) fn under_stated_load(&self) -> Design {
         let is_set = |key| self.given.contains_key(key) || self.defaults.contains_key(key);

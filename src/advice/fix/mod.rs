@@ -186,11 +186,7 @@ pub struct Weakness {
 impl Weakness {
     /// The deciding properties that a report has as violated.
     pub(crate) fn all_of(report: &Report) -> Vec<Weakness> {
-        let violated = report
-            .properties
-            .iter()
-            .filter(|property| property.decides && property.verdict == Verdict::Violated);
-        violated.map(Weakness::of).collect()
+        report.violations().map(Weakness::of).collect()
     }
 
     fn of(property: &PropertyReport) -> Weakness {

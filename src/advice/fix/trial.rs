@@ -11,22 +11,11 @@ use locklab_sim::{Ending, Fault, Faults, Sampler, Variant};
 use rayon::prelude::*;
 
 use crate::base::Error;
-use crate::check::{Progress, Report, Verdict};
+use crate::check::{Progress, Report, Severity, Verdict};
+pub(super) use crate::design::EXCLUSION;
 use crate::design::scenario::Beside;
 use crate::design::{Built, Design};
 
-/// What any deployment or restart brings. Stalls are not among them, since they may outlast any lease.
-const EVERYDAY: Faults = Faults::of(&[Fault::Drop, Fault::Crash, Fault::Cancel, Fault::Throw]);
-
-/// Those, and all that only holds something up. The rest set a clock wrong, or lose a server's data or a host.
-const WITH_STALLS: Faults = EVERYDAY.union(Faults::of(&[
-    Fault::Delay,
-    Fault::Partition,
-    Fault::Pause,
-    Fault::Slow,
-]));
-
-pub(super) const EXCLUSION: &str = "mutual-exclusion";
 pub(super) const PROGRESS: &str = "progress";
 const DEADLOCK: &str = "no-deadlock";
 
@@ -67,11 +56,11 @@ pub(super) enum Survives {
 impl Survives {
     /// Of a design that these faults break.
     pub fn short_of(faults: Faults) -> Survives {
-        match faults {
-            Faults::NONE => Survives::Nothing,
-            _ if faults.difference(EVERYDAY).is_empty() => Survives::Races,
-            _ if faults.difference(WITH_STALLS).is_empty() => Survives::EverydayFaults,
-            _ => Survives::Stalls,
+        match Severity::of(&Vec::from_iter(faults.iter())) {
+            Severity::NoFault => Survives::Nothing,
+            Severity::Everyday => Survives::Races,
+            Severity::Stall => Survives::EverydayFaults,
+            Severity::Rare => Survives::Stalls,
         }
     }
 }
@@ -239,8 +228,9 @@ impl<'a> Trial<'a> {
 
     fn damage(&self, built: &Built, seeds: Range<u64>) -> Option<Damage> {
         let all = built.blueprint.setup.faults;
-        let mut sets = vec![Faults::NONE, EVERYDAY, WITH_STALLS, all];
-        sets.iter_mut().for_each(|set| *set = set.intersection(all));
+        let mut sets = Severity::ALL
+            .map(|own| own.faults().intersection(all))
+            .to_vec();
         sets.dedup();
         let mut damage = Damage {
             survives: Survives::All,

@@ -47,7 +47,7 @@ impl Default for Tuning<'_> {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Tuned {
-    /// Held if a pair is recommended, and violated if none will do.
+    /// Held if a pair is recommended, and violated if none will do or something breaks whatever the lease.
     pub verdict: Verdict,
     /// The workload or file.
     pub target: String,
@@ -74,6 +74,8 @@ pub struct Tuned {
     pub alternatives: Vec<String>,
     /// How one stall breaks the design's own pair, if it does.
     pub story: Option<Story>,
+    /// The command that finds that violation again.
+    pub command: Option<String>,
 }
 
 /// Why no pair is recommended.

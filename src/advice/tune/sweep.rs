@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::trial::{Aim, Trial};
 use super::{Obstacle, Pair, Tuned, Tuning, grid};
 use crate::base::Error;
+use crate::base::text::shell_line;
 use crate::check::{Report, Sampling, Verdict};
 use crate::design::{Built, Design, Target};
 use crate::story::Story;
@@ -57,9 +58,7 @@ fn with_terms(design: &Design, lease: Duration, wait: Duration) -> Design {
 }
 
 fn broken(report: &Report) -> impl Iterator<Item = &String> {
-    let properties = report.properties.iter();
-    let broken = properties.filter(|found| found.decides && found.verdict == Verdict::Violated);
-    broken.map(|property| &property.name)
+    report.violations().map(|property| &property.name)
 }
 
 impl Design {
@@ -174,11 +173,12 @@ impl<'a> Sweep<'a> {
         let chosen = self.choose(&pairs, hold)?;
         let mut settings = built.settings.clone();
         settings.retain(|key, _| key != "lease" && key != "wait");
+        let (story, command) = self.story(&pairs)?.unzip();
         Ok(Tuned {
             verdict: match chosen {
-                Ok(_) => Verdict::Held,
+                Ok(_) if self.broken_anyway.is_empty() => Verdict::Held,
                 Err(Obstacle::NotComplete) => Verdict::Undecided,
-                Err(_) => Verdict::Violated,
+                _ => Verdict::Violated,
             },
             target: design.name.clone(),
             strategy: design.strategy_name().map(str::to_owned),
@@ -189,7 +189,8 @@ impl<'a> Sweep<'a> {
             obstacle: chosen.as_ref().err().copied(),
             recommended: chosen.ok(),
             alternatives: self.alternatives()?,
-            story: self.story(&pairs)?,
+            story,
+            command,
             broken_anyway: self.broken_anyway,
             pairs,
         })
@@ -333,7 +334,7 @@ impl<'a> Sweep<'a> {
         Ok(kept)
     }
 
-    fn story(&self, pairs: &[Pair]) -> Result<Option<Story>, Error> {
+    fn story(&self, pairs: &[Pair]) -> Result<Option<(Story, String)>, Error> {
         let current = pairs.iter().find(|pair| pair.current);
         let Some((pair, property)) = current.and_then(|pair| Some((pair, pair.breaks.first()?)))
         else {
@@ -345,6 +346,9 @@ impl<'a> Sweep<'a> {
             progress: self.tuning.progress,
             ..Sampling::of(0..self.seeds)
         })?;
-        Ok(report.violation().and_then(|found| found.story.clone()))
+        let command = format!("locklab check {}", shell_line(&design.arguments()));
+        Ok(report
+            .violation()
+            .and_then(|found| Some((found.story.clone()?, command))))
     }
 }

@@ -100,7 +100,11 @@ impl<'a> Search<'a> {
     fn cover_without_waits(&mut self, system: &dyn System) -> Option<Vec<usize>> {
         let (built, setup) = (self.built, system.setup());
         let (judged, mut left_out): (Vec<_>, Vec<_>) = (0..built.properties.len())
-            .filter(|nth| self.tally.counts[*nth].failing == 0)
+            // What has failed only under faults may yet decide without.
+            .filter(|nth| {
+                self.tally.counts[*nth].failing == 0
+                    || built.properties[*nth].decides_without_faults
+            })
             .partition(|nth| !built.properties[*nth].minds_waits);
         let can_decide =
             |nth: &usize| built.decides[*nth] || built.properties[*nth].decides_without_faults;

@@ -29,18 +29,18 @@ use std::time::Duration;
 
 use locklab_models::Plan;
 use locklab_models::flow::Flow;
+use locklab_models::promise::When;
 use locklab_models::servers::database::Dialect;
 use locklab_models::settings;
-use locklab_properties::{DESCRIPTIONS, Role};
+use locklab_properties::DESCRIPTIONS;
+use locklab_sim::{Fault, Faults};
 
 pub(crate) use self::compile::{STEPS_MAX, Strategy};
 use self::flaw::{At, Flaw, at_most};
 pub use self::framework::Framework;
 pub(crate) use self::includes::Beside;
 use self::includes::includes;
-#[cfg(feature = "fix")]
-pub(crate) use self::outline::Access;
-pub(crate) use self::outline::{Outline, Site};
+pub(crate) use self::outline::{Access, Outline, Site};
 pub(super) use self::plan::Planning;
 pub(crate) use self::schema::{SCHEMA, SCHEMA_FILE};
 use self::syntax::{File, Text};
@@ -208,11 +208,52 @@ impl ScenarioFile {
         (self.written.request.iter()).map(|request| plan::count_key(&request.name))
     }
 
-    pub fn tolerates(&self, property: &str) -> bool {
-        self.written
-            .tolerate
+    /// Its name without its folders.
+    pub fn short_name(&self) -> &str {
+        let name = std::path::Path::new(&self.name).file_name();
+        name.and_then(|name| name.to_str()).unwrap_or(&self.name)
+    }
+
+    /// `name` is a property's or a fault's.
+    pub fn tolerates(&self, name: &str) -> bool {
+        (self.written.tolerate.iter()).any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    pub fn tolerated_faults(&self) -> Faults {
+        let all = Fault::ALL.into_iter();
+        all.filter(|fault| self.tolerates(fault.name())).collect()
+    }
+
+    /// The line of the invariant of this name, and what it says.
+    pub fn invariant(&self, name: &str) -> Option<(usize, String)> {
+        let own = self
+            .written
+            .invariant
             .iter()
-            .any(|name| name.eq_ignore_ascii_case(property))
+            .find(|own| *own.name == name)?;
+        let (text, when) = own.expressions().next()?;
+        let when = match when {
+            When::AfterEveryCommit => "After every commit",
+            When::AtRest => "At rest",
+            When::AtTheEnd | When::AtAnUnharmedEnd => "At the end",
+            When::Sometimes => "At some moment",
+        };
+        let unless = if own.without_faults == Some(true) {
+            ", if no fault struck"
+        } else {
+            ""
+        };
+        Some((
+            self.line_of(&text.bytes()),
+            format!("{when}{unless}: {}", text.trim()),
+        ))
+    }
+
+    /// The names of the invariants that a run with faults can break.
+    pub fn invariants_under_faults(&self) -> impl Iterator<Item = &str> {
+        let all = self.written.invariant.iter();
+        all.filter(|own| own.sometimes.is_none() && own.without_faults != Some(true))
+            .map(|own| own.name.as_str())
     }
 
     pub fn has_invariants(&self) -> bool {
@@ -276,18 +317,27 @@ fn check(file: &File) -> Result<(), Flaw> {
     )?;
     check_names(file.method.iter().map(|one| &one.name))?;
     check_names(file.invariant.iter().map(|one| &one.name))?;
-    let hazards = || {
-        DESCRIPTIONS
-            .iter()
-            .filter(|(_, role, ..)| *role == Role::Hazard)
-            .map(|(name, ..)| *name)
+    let tolerable = || {
+        let properties = DESCRIPTIONS.iter().map(|(name, ..)| *name);
+        properties.chain(Fault::ALL.map(Fault::name))
     };
-    if let Some(name) = file
-        .tolerate
-        .iter()
-        .find(|name| !hazards().any(|known| known.eq_ignore_ascii_case(name)))
-    {
-        return Err(name.flaw(Error::unknown("hazard", name, hazards())));
+    for name in &file.tolerate {
+        if file
+            .invariant
+            .iter()
+            .any(|own| own.name.eq_ignore_ascii_case(name))
+        {
+            return Err(name.flaw(
+                "an invariant cannot be tolerated. Tolerate the faults that break it, or delete it",
+            ));
+        }
+        if !tolerable().any(|known| known.eq_ignore_ascii_case(name)) {
+            return Err(name.flaw(Error::unknown(
+                "fault or built-in property",
+                name,
+                tolerable(),
+            )));
+        }
     }
     let all = file.all_steps();
     let locks = || all.iter().filter(|step| step.lock.is_some());

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use locklab_models::clients::Isolation;
 use locklab_models::flow::{Dataflow, SiteId, Store, Variable};
 use locklab_models::servers::mysql::Statement;
 
@@ -39,6 +40,8 @@ pub(crate) struct Site {
     pub is_conditional: bool,
     pub dataflow: Dataflow,
     pub statement: Option<Statement>,
+    /// For a `begin` that starts a transaction: the level that it names, if any.
+    pub isolation: Option<Option<Isolation>>,
     pub access: Access,
     /// Whether it runs a script, or a command whose reply depends on the time.
     pub may_read_clock: bool,

@@ -37,7 +37,7 @@ pub(crate) struct File {
     /// Commands that give Redis its first data.
     #[serde(default)]
     pub redis_setup: Vec<Words>,
-    /// Hazards that must not decide the verdict, such as `no-deadlock`.
+    /// Faults and built-in properties that must not decide the verdict, such as `failover` or `no-deadlock`.
     #[serde(default)]
     pub tolerate: Vec<Text>,
     /// The keys of `--set`, which overrides them.

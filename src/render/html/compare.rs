@@ -17,7 +17,15 @@ pub(super) struct Matrix<'a> {
     assumptions: Values,
     /// Names, each with what happens.
     faults: Vec<(&'static str, &'static str)>,
-    rows: Vec<(&'a str, Vec<Square<'a>>)>,
+    rows: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    strategy: &'a str,
+    /// The percentage of requests that fail under the load, if most do. That may be all that keeps it safe.
+    failing: Option<u32>,
+    squares: Vec<Square<'a>>,
 }
 
 #[derive(Serialize)]
@@ -69,7 +77,11 @@ impl<'a> Matrix<'a> {
                     link(strategy, cell.fault.filter(|_| broken.needs_the_fault))
                 }),
             };
-            (strategy.as_str(), cells.iter().map(square).collect())
+            Row {
+                strategy,
+                failing: None,
+                squares: cells.iter().map(square).collect(),
+            }
         };
         let named = |fault: &Option<Fault>| {
             fault.map_or(("no fault", "Only the usual jitter"), |fault| {
@@ -147,8 +159,20 @@ impl Comparison {
             headings: [(&'static str, &'static str); 15],
             figures: Vec<[String; 15]>,
         }
+        let mut matrix = Matrix::new(&self.safety, |strategy, fault| {
+            let row = self
+                .safety
+                .rows
+                .iter()
+                .position(|row| row.strategy == strategy)?;
+            Some(format!("#{row}-{}", fault.map_or("no-fault", Fault::name)))
+        });
+        for (row, costs) in matrix.rows.iter_mut().zip(&self.costs) {
+            let share = costs.failed / (costs.served + costs.refused + costs.failed);
+            row.failing = (share > 0.5).then(|| (share * 100.0).round() as u32);
+        }
         let page = Page {
-            matrix: Matrix::new(&self.safety, |_, _| None),
+            matrix,
             method: self.cost_method(),
             charts: CHARTS.map(|(title, parts)| chart(title, parts, &self.costs)),
             headings: COST_HEADINGS,

@@ -6,6 +6,7 @@ use toml::{Table, Value};
 use crate::base::Error;
 use crate::base::text::printable;
 use crate::design::Design;
+use crate::story::{Mark, Story};
 
 /// The tables of a file that something starts, in the order of an outline's routines.
 const ROUTINES: [&str; 3] = ["request", "consumer", "job"];
@@ -26,6 +27,10 @@ pub(super) struct Routine {
 
 #[derive(Serialize)]
 struct Row {
+    /// In the file. A branch or a handler has none of its own.
+    line: Option<usize>,
+    /// The part that it plays in the story, if any.
+    mark: Option<Mark>,
     depth: usize,
     verb: String,
     text: String,
@@ -58,6 +63,8 @@ pub(super) fn routines(design: &Design) -> Result<Vec<Routine>, Error> {
         let around = outline.ancestors(id).skip(1);
         let depth = around.filter(|own| outline[*own].is_step).count();
         let row = |depth, verb: &str, text, details| Row {
+            line: site.is_step.then(|| file.line_of(&site.bytes)),
+            mark: None,
             depth,
             verb: verb.to_owned(),
             text,
@@ -91,6 +98,22 @@ pub(super) fn routines(design: &Design) -> Result<Vec<Routine>, Error> {
                 ))
             }
         });
+    }
+    Ok(routines)
+}
+
+/// The same, with the steps marked that a story names.
+pub(super) fn marked(design: &Design, story: Option<&Story>) -> Result<Vec<Routine>, Error> {
+    let mut routines = routines(design)?;
+    let told = story
+        .iter()
+        .flat_map(|story| story.lines.iter().zip(&story.diagram.rows));
+    for row in routines.iter_mut().flat_map(|routine| &mut routine.rows) {
+        let own = told
+            .clone()
+            .filter(|(line, _)| line.is_some() && **line == row.line);
+        let marks = own.map(|(_, told)| told.mark);
+        row.mark = marks.max_by_key(|mark| (*mark == Mark::Cause, *mark == Mark::Fault));
     }
     Ok(routines)
 }

@@ -15,6 +15,8 @@ struct Finding<'a> {
     property: &'a PropertyReport,
     detail: String,
     story: Option<Drawn<'a>>,
+    /// The command that tells that story again.
+    again: Option<String>,
 }
 
 /// How the requests of one kind ended.
@@ -34,7 +36,7 @@ impl Report {
     }
 }
 
-impl Presented<'_> {
+impl<'a> Presented<'a> {
     /// As [`Report::html`], with the commands.
     pub fn html(&self, design: &Design) -> Result<String, Error> {
         #[derive(Serialize)]
@@ -43,8 +45,8 @@ impl Presented<'_> {
             subject: String,
             answer: Vec<String>,
             next: Option<&'a str>,
-            again: Option<&'a str>,
-            heading: String,
+            checked: String,
+            causes: Vec<(String, Option<String>)>,
             findings: Vec<Finding<'a>>,
             aside: Option<String>,
             searched: Option<String>,
@@ -55,7 +57,12 @@ impl Presented<'_> {
             faults: Vec<(&'a str, &'a str)>,
         }
         let report = self.report;
-        let finding = |property| Finding {
+        let told = report.told();
+        let finding = |property: &'a PropertyReport| Finding {
+            again: match told.is_some_and(|told| told.name == property.name) {
+                true => self.again.map(str::to_owned),
+                false => (self.teller)(property, None),
+            },
             property,
             detail: report.detail(property),
             story: Drawn::of(property, design),
@@ -73,15 +80,15 @@ impl Presented<'_> {
             subject: report.subject(),
             answer: report.answer(),
             next: self.next,
-            again: self.again,
-            heading: report.heading(),
+            checked: report.checked(),
+            causes: self.other_causes(),
             findings: properties.into_iter().flatten().map(finding).collect(),
             aside: report.aside(),
             searched: report.searched(),
             assumed: report.assumed(),
             kinds: kinds.collect(),
             caveat: report.caveat(),
-            routines: flow::routines(design)?,
+            routines: flow::marked(design, told.and_then(|told| told.story.as_ref()))?,
             faults: faults.map(|fault| (fault.name(), fault.about())).collect(),
         };
         render("report.html", page)
@@ -96,6 +103,7 @@ impl Replay {
             replay: &'a Replay,
             scenario: &'a crate::check::Scenario,
             story: Drawn<'a>,
+            routines: Vec<Routine>,
         }
         let story = Drawn::new(&self.story, Some((saved, design)));
         render(
@@ -104,6 +112,8 @@ impl Replay {
                 replay: self,
                 scenario: &saved.scenario,
                 story,
+                // A saved scenario may no longer build.
+                routines: flow::marked(design, Some(&self.story)).unwrap_or_default(),
             },
         )
     }

@@ -28,6 +28,9 @@ struct Row<'a> {
     time: String,
     actor: &'a str,
     text: String,
+    /// As `order.toml:35`, and that line.
+    source: Option<String>,
+    line: Option<usize>,
     mark: Mark,
     lanes: &'a [usize],
     to: &'a [usize],
@@ -93,6 +96,8 @@ impl<'a> Drawn<'a> {
                 time: row.time.to_string(),
                 actor: &row.actor,
                 text: printable(&row.text),
+                source: story.source(nth),
+                line: story.lines.get(nth).copied().flatten(),
                 mark: row.mark,
                 lanes: &row.lanes,
                 to: &row.to,
@@ -155,23 +160,22 @@ fn lock_state(diagram: &Diagram, row: usize) -> Snapshot {
     };
     let mut lines = Vec::new();
     for key in locks().map(|bar| &bar.key).collect::<BTreeSet<_>>() {
-        let who = |stance, several: &str| {
+        let who = |stance| {
             let bars = diagram.after(row, stance).filter(|bar| bar.key == *key);
             let names: BTreeSet<_> = bars
                 .filter_map(|bar| Some(&diagram.lanes.get(bar.lane)?.name))
                 .collect();
             match names.len() {
                 0 => "nobody".to_owned(),
-                1 => listed(names),
-                _ => format!("{several}{}", listed(names)),
+                _ => listed(names),
             }
         };
         lines.push(StateLine::new(
             key,
-            format!("believed to be held by {}", who(Stance::Believes, "")),
+            format!("believed to be held by {}", who(Stance::Believes)),
         ));
         if locks().any(|bar| bar.stance == Stance::Holds && bar.key == *key) {
-            let holder = who(Stance::Holds, "one connection or thread, for both ");
+            let holder = who(Stance::Holds);
             lines.push(StateLine::new(key, format!("really held by {holder}")));
         }
     }

@@ -36,6 +36,8 @@ fn count(count: u64) -> (f64, String) {
     (count as f64, count.to_string())
 }
 
+const NOTHING: &str = "✓ nothing";
+
 const MAPS: [(&str, &str, Measure); 5] = [
     (
         "What one stall breaks",
@@ -44,7 +46,7 @@ const MAPS: [(&str, &str, Measure); 5] = [
             let names = Some(pair.breaks.join(", ")).filter(|names| !names.is_empty());
             (
                 pair.breaks.len() as f64,
-                names.map_or("✓ nothing".to_owned(), |names| format!("✘ {names}")),
+                names.map_or(NOTHING.to_owned(), |names| format!("✘ {names}")),
             )
         },
     ),
@@ -124,11 +126,12 @@ impl Tuned {
             let (size, text) = measure(pair);
             // Finding nothing means nothing in runs that were not all made.
             let is_known = pair.complete || size > 0.0;
+            let is_still_broken = text == NOTHING && !self.broken_anyway.is_empty();
             Spot {
-                text: if is_known {
-                    text
-                } else {
-                    "? undecided".to_owned()
+                text: match is_known {
+                    true if is_still_broken => "nothing more".to_owned(),
+                    true => text,
+                    false => "? undecided".to_owned(),
                 },
                 heat: is_known.then(|| (size / worst * 100.0).ceil()),
                 current: pair.current,

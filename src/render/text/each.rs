@@ -3,26 +3,26 @@
 use std::fmt;
 
 use crate::base::text::{columns, counted, listed, printable};
-use crate::check::{Each, EachRow, Verdict};
-use crate::render::answer::needs;
+use crate::check::{Each, EachRow, Report, Verdict};
+use crate::render::causes::likeliest;
 
 /// A reason is cut here. The row's command gives all of it.
 const DETAIL_MAX: usize = 100;
 
-impl EachRow {
-    fn detail(&self) -> String {
-        let report = &self.report;
-        let detail = match (report.violation(), report.unconfirmed.first()) {
-            (Some(broken), _) => format!("{}, {}", broken.name, needs(broken)),
+impl Report {
+    /// The gist, for a row of a table.
+    pub(super) fn gist(&self) -> String {
+        let detail = match (self.violation(), self.unconfirmed.first()) {
+            (Some(broken), _) => format!("{}, {}", broken.name, likeliest(broken)),
             (None, Some(point)) => format!("line {}: {}", point.line, point.text),
-            (None, None) if report.verdict == Verdict::Held => {
-                let faults = if report.faults.is_empty() { "no " } else { "" };
-                format!("{}, {faults}faults", counted(report.requests, "request"))
+            (None, None) if self.verdict == Verdict::Held => {
+                let faults = if self.faults.is_empty() { "no " } else { "" };
+                format!("{}, {faults}faults", counted(self.requests, "request"))
             }
             (None, None) => {
-                let deciding = report.worst_first(true);
+                let deciding = self.worst_first(true);
                 let own = deciding.first().and_then(|first| first.reason.as_ref());
-                let reason = report.problems.first().or(report.reason.as_ref()).or(own);
+                let reason = self.problems.first().or(self.reason.as_ref()).or(own);
                 reason.cloned().unwrap_or_default()
             }
         };
@@ -61,7 +61,7 @@ impl fmt::Display for Each {
         )?;
         let lines = columns(self.rows.iter().map(|row| {
             let verdict = row.report.verdict.to_string();
-            [row.kinds.join(" against "), verdict, row.detail()]
+            [row.kinds.join(" against "), verdict, row.report.gist()]
         }));
         for (line, row) in lines.iter().zip(&self.rows) {
             writeln!(f, "{line}")?;

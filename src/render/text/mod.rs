@@ -9,8 +9,14 @@ mod import;
 mod lesson;
 mod replay;
 mod report;
+#[cfg(feature = "cli")]
+mod summary;
 mod tune;
 
 pub(super) use compare::COST_HEADINGS;
 #[cfg(feature = "html")]
 pub(crate) use report::Presented;
+#[cfg(feature = "cli")]
+pub(crate) use report::Teller;
+#[cfg(feature = "cli")]
+pub(crate) use summary::{Checked, Summary};

@@ -1,9 +1,12 @@
-//! A report for a person: the answer, the verdicts, how the requests ended, and the story.
+//! A report for a person: the answer, the story and the other causes, and on request all that held.
 
 use std::fmt;
 
-use crate::base::text::{columns, printable};
-use crate::check::{Report, Verdict};
+use locklab_sim::Fault;
+
+use crate::base::text::{columns, listed, printable};
+use crate::check::{PropertyReport, Report, Verdict};
+use crate::render::causes::under;
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -15,6 +18,9 @@ impl fmt::Display for Verdict {
     }
 }
 
+/// Gives the command that tells a property's story: the one that the report has, or else one under these faults.
+pub(crate) type Teller<'a> = dyn Fn(&PropertyReport, Option<&[Fault]>) -> Option<String> + 'a;
+
 /// A report with what only the command line can add.
 #[derive(Clone, Copy)]
 pub(crate) struct Presented<'a> {
@@ -23,6 +29,10 @@ pub(crate) struct Presented<'a> {
     pub next: Option<&'a str>,
     /// The command that shows the story again.
     pub again: Option<&'a str>,
+    /// The commands for its other stories.
+    pub teller: &'a Teller<'a>,
+    /// Whether to add a row for each deciding property, all that held assumes, and how the requests ended.
+    pub is_verbose: bool,
     /// Whether the properties that decide nothing have a row each.
     pub lists_hazards: bool,
     /// Whether each step has a row, with the runs that got to it.
@@ -35,9 +45,59 @@ impl<'a> Presented<'a> {
             report,
             next: None,
             again: None,
+            teller: &|_, _| None,
+            is_verbose: false,
             lists_hazards: false,
             lists_steps: false,
         }
+    }
+
+    /// Each other cause as a sentence, with the command that tells its story.
+    pub(in crate::render) fn other_causes(&self) -> Vec<(String, Option<String>)> {
+        let causes = self.report.other_causes().into_iter().map(|cause| {
+            let names = listed(cause.properties.iter().map(|property| &property.name));
+            let command = (self.teller)(cause.properties[0], Some(&cause.sets[0]));
+            (format!("{names}, {}", under(&cause.sets)), command)
+        });
+        causes.collect()
+    }
+
+    /// All that there is to say of one violation. The whole report is that of the one which it tells.
+    pub(in crate::render) fn account_of(&self, property: &PropertyReport) -> String {
+        if self
+            .report
+            .told()
+            .is_some_and(|told| told.name == property.name)
+        {
+            return self.to_string();
+        }
+        let told = match &property.story {
+            Some(story) => story.to_string(),
+            None => printable(property.breach.as_deref().unwrap_or_default()) + "\n",
+        };
+        let again = (self.teller)(property, None).map(|again| format!("Again: {again}\n"));
+        told + &again.unwrap_or_default()
+    }
+
+    /// What the answer has not said of why the search is not complete, or a property has no verdict or no story.
+    fn doubts(&self) -> Vec<String> {
+        let (report, answer) = (self.report, self.report.answer().concat());
+        let problems = report
+            .problems
+            .iter()
+            .filter(|problem| !answer.contains(*problem));
+        let mut doubts =
+            Vec::from_iter(problems.map(|problem| format!("Not complete: {problem}.")));
+        if report.problems.is_empty() && report.unconfirmed.is_empty() {
+            for property in report.deciding(report.verdict) {
+                let reason = property
+                    .reason
+                    .as_ref()
+                    .filter(|reason| !answer.contains(*reason));
+                doubts.extend(reason.map(|reason| format!("{}: {reason}.", property.name)));
+            }
+        }
+        doubts
     }
 
     fn write_answer(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -49,6 +109,10 @@ impl<'a> Presented<'a> {
         for sentence in self.report.answer() {
             writeln!(f, "{}", printable(&sentence))?;
         }
+        writeln!(f, "{}", printable(&self.report.checked()))?;
+        for line in self.report.searched().into_iter().chain(self.doubts()) {
+            writeln!(f, "{}", printable(&line))?;
+        }
         match self.next {
             Some(next) => writeln!(f, "Next: {next}"),
             None => Ok(()),
@@ -57,7 +121,7 @@ impl<'a> Presented<'a> {
 
     fn write_verdicts(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let report = self.report;
-        writeln!(f, "\n{}", printable(&report.heading()))?;
+        writeln!(f)?;
         let mut properties = report.worst_first(true);
         let deciding = properties.len();
         if self.lists_hazards {
@@ -76,13 +140,10 @@ impl<'a> Presented<'a> {
         if let Some(aside) = report.aside().filter(|_| !self.lists_hazards) {
             writeln!(f, "{}. See --hazards.", printable(&aside))?;
         }
-        for line in report.searched().into_iter().chain(report.assumed()) {
-            writeln!(f, "{}", printable(&line))?;
+        match report.assumed() {
+            Some(assumed) => writeln!(f, "{}", printable(&assumed)),
+            None => Ok(()),
         }
-        for problem in &report.problems {
-            writeln!(f, "Not complete: {}.", printable(problem))?;
-        }
-        Ok(())
     }
 
     fn write_outcomes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -150,23 +211,36 @@ impl<'a> Presented<'a> {
 impl fmt::Display for Presented<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_answer(f)?;
-        self.write_verdicts(f)?;
-        self.write_outcomes(f)?;
+        if self.is_verbose || self.lists_hazards {
+            self.write_verdicts(f)?;
+        }
+        if self.is_verbose {
+            self.write_outcomes(f)?;
+        }
         if self.lists_steps {
             self.write_coverage(f)?;
         }
         self.write_story(f)?;
-        match self.again {
-            Some(again) => writeln!(f, "Again: {again}"),
-            None => Ok(()),
+        if let Some(again) = self.again {
+            writeln!(f, "Again: {again}")?;
         }
+        let causes = self.other_causes();
+        if !causes.is_empty() {
+            writeln!(f, "\nOther causes, from the most ordinary:")?;
+        }
+        for (cause, command) in causes {
+            let command = command.map(|command| format!(": {command}"));
+            writeln!(f, "  {}{}", printable(&cause), command.unwrap_or_default())?;
+        }
+        Ok(())
     }
 }
 
-/// With `{:#}`, each property that decides nothing has a row too.
+/// `{:#}` gives it as `--verbose --hazards` does.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let presented = Presented {
+            is_verbose: f.alternate(),
             lists_hazards: f.alternate(),
             ..Presented::plain(self)
         };

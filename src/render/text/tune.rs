@@ -64,18 +64,18 @@ impl Pair {
 impl Tuned {
     /// What to use, or why nothing will do.
     pub(crate) fn write_conclusion(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(pair) = &self.recommended {
-            self.write_recommendation(f, pair)?;
-        }
-        if let Some(obstacle) = self.obstacle {
-            self.write_obstacle(f, obstacle)?;
-        }
         if !self.broken_anyway.is_empty() {
             let names = printable(&self.broken_anyway.join(", "));
             writeln!(
                 f,
                 "Broken whatever the lease: {names}. `locklab check` tells how."
             )?;
+        }
+        if let Some(pair) = &self.recommended {
+            self.write_recommendation(f, pair)?;
+        }
+        if let Some(obstacle) = self.obstacle {
+            self.write_obstacle(f, obstacle)?;
         }
         if matches!(
             self.obstacle,
@@ -189,6 +189,9 @@ impl fmt::Display for Tuned {
                 "How lease {lease} and wait {wait} can fail: {}\n{story}",
                 story.size()
             )?;
+            if let Some(command) = &self.command {
+                writeln!(f, "Again: {command}\n")?;
+            }
         }
         self.write_conclusion(f)
     }

@@ -5,7 +5,22 @@ use locklab_properties::Focus;
 
 use super::{Line, Mark, Trace, phrase};
 use crate::story::stale::{StaleRead, StaleReads};
-use crate::story::trace::TraceEvent;
+use crate::story::trace::{Kind, TraceEvent};
+
+/// Opens the remark on a stale read.
+pub(in crate::story) const STALE_READ: &str = "[stale read:";
+
+/// The last write that was silently dropped, as a clause.
+pub(super) fn dropped_write(trace: Trace<'_>, lines: &[Line]) -> Option<String> {
+    lines.iter().rev().find_map(|line| match trace.event(line) {
+        TraceEvent {
+            kind: Kind::Dropped(_, text),
+            by: Some(by),
+            ..
+        } => Some(format!("{by} {text}")),
+        _ => None,
+    })
+}
 
 /// Returns the first of those reads as a clause, if there is any.
 pub(super) fn mark(
@@ -50,7 +65,7 @@ pub(super) fn mark(
             (None, 1) => format!(", which makes it {}", stale.fresh),
             (None, _) => format!(", which make it {}", stale.fresh),
         };
-        lines[reading].text += &format!(" [stale read: it misses {missed}{effect}]");
+        lines[reading].text += &format!(" {STALE_READ} it misses {missed}{effect}]");
         lines[reading].mark = Mark::Cause;
         let article = if stale.writes.len() == 1 { "the" } else { "a" };
         for writing in writings {

@@ -15,6 +15,7 @@ use locklab_properties::Focus;
 use locklab_sim::{CallRole, NodeId, Setup};
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::cause::STALE_READ;
 use super::exchange::Exchange;
 use super::lock_state::Interval;
 use super::stale::StaleReads;
@@ -27,7 +28,7 @@ pub(crate) enum Mark {
     Fault,
     /// A server let go of something unasked.
     Loss,
-    /// A stale read, or the write that it missed.
+    /// A stale read, the write that it missed, or a write that was dropped.
     Cause,
     /// It sums up requests that only set the scene.
     Scene,
@@ -147,7 +148,8 @@ pub(super) fn lines(trace: Trace<'_>, stale_reads: &StaleReads) -> (Vec<Line>, O
     let lines = prune::drop_asides(trace, lines);
     let lines = repeats::fold(trace, lines);
     let mut lines = prune::abridge_work(trace, lines);
-    let cause = cause::mark(trace, stale_reads, &mut lines);
+    let cause =
+        cause::mark(trace, stale_reads, &mut lines).or_else(|| cause::dropped_write(trace, &lines));
     let lines = joins::join_neighbours(trace, lines);
     let untold = first.checked_sub(1).map(|last| Line {
         place: last,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use locklab_models::custody::Change;
 use locklab_models::flow::Origin;
 use locklab_models::notes::{Hazard, Outcome, Phase, Works};
-use locklab_sim::{CallResult, CallRole, ConnId, InjectedFault, RequestId};
+use locklab_sim::{CallResult, CallRole, ConnId, InjectedFault, RequestId, Wait};
 
 use super::{Line, Mark, Trace};
 use crate::base::text::listed;
@@ -39,6 +39,7 @@ pub(super) fn all(trace: Trace<'_>, first: usize) -> Vec<Line> {
             mark: match event.kind {
                 Kind::Struck(..) => Mark::Fault,
                 Kind::Custody(_) => Mark::Loss,
+                Kind::Dropped(..) => Mark::Cause,
                 _ => Mark::Plain,
             },
             peers,
@@ -113,12 +114,25 @@ fn sentence(trace: Trace<'_>, nth: usize) -> Option<String> {
         Kind::Hazard(hazard) => hazard.to_string(),
         Kind::PoolWait(borrowers) => pool_wait(event.by, borrowers),
         Kind::Works(length) => Works(*length).to_string(),
-        Kind::Said(text) | Kind::Incident(text) => text.clone(),
+        Kind::Deadlocked(waiter, wait) => deadlocked(*waiter, wait),
+        Kind::Said(text) | Kind::Incident(text) | Kind::Dropped(_, text) => text.clone(),
         Kind::Struck(strike, end, inside) => {
             words::struck(*strike, end.map(|end| end - event.at), inside, trace.setup)
         }
         Kind::Healed(strike, _) => words::healed(*strike)?.to_owned(),
     })
+}
+
+fn deadlocked(waiter: Option<RequestId>, wait: &Wait) -> String {
+    let name = |by: Option<RequestId>| by.map_or("background work".to_owned(), |by| by.to_string());
+    let (waiter, blocker, wanted) = (name(waiter), name(wait.blocker_request), &wait.wanted);
+    match &wait.held {
+        Some(held) if held == wanted => {
+            format!("deadlock: {waiter} waits for {wanted}, which {blocker} has")
+        }
+        Some(held) => format!("deadlock: {waiter} waits for {wanted}, and {blocker} has {held}"),
+        None => format!("deadlock: {waiter} waits for {wanted}, behind {blocker} in the queue"),
+    }
 }
 
 fn ending(outcome: &Outcome) -> String {
@@ -169,7 +183,11 @@ fn construct(trace: Trace<'_>, nth: usize, call: &Exchange) -> Option<String> {
         format!(" -> {reply}")
     };
     Some(match call.construct.as_ref()? {
-        Construct::Script(about) => format!("runs {about} -> {reply}"),
+        // A lock's own script is explained by the line that tells who has the lock.
+        Construct::Script(about) => match (&call.inside, trace.events[nth].operation) {
+            (Some(inside), None) => format!("runs {about} -> {reply} [in it: {inside}]"),
+            _ => format!("runs {about} -> {reply}"),
+        },
         Construct::Publish(record) => format!("publishes a message to {record}{refusal}"),
         Construct::Acknowledge => format!("acknowledges the message{refusal}"),
         Construct::Effect(about) => {

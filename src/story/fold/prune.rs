@@ -1,4 +1,4 @@
-//! Leaves out what plays no part in the broken property.
+//! Leaves out what plays no part in the broken property. Whatever changes who holds a lock stays.
 
 use std::collections::BTreeSet;
 
@@ -11,10 +11,10 @@ use locklab_sim::CallRole::{
 
 use locklab_sim::RequestId;
 
-use super::{Line, MOMENT, Trace};
+use super::{Line, Trace};
 use crate::base::text::listed;
 use crate::story::exchange::Exchange;
-use crate::story::trace::{Introduced, Kind, Operation, TraceEvent};
+use crate::story::trace::{Introduced, Kind, TraceEvent};
 
 pub(super) fn drop_asides(trace: Trace<'_>, mut lines: Vec<Line>) -> Vec<Line> {
     let places: Vec<_> = lines.iter().map(|line| line.place).collect();
@@ -69,28 +69,10 @@ fn matters(trace: Trace<'_>, line: &Line, places: &[usize]) -> bool {
             !places.contains(asked) || !call.is_done() || later().next().is_some()
         }
         Kind::Pushed(..) => focus == Focus::Wakeups,
-        Kind::Locking(locking, _) => match locking.phase {
-            Phase::Asleep => !matches!(focus, Focus::Data | Focus::Locks),
-            Phase::Releasing if focus == Focus::Data => {
-                let is_work = |next: &TraceEvent| {
-                    !matches!(next.operation, Some(Operation::Release(_)))
-                        && next.exchange().is_some_and(|call| !is_cleanup(call))
-                };
-                let is_unfinished = line.label.is_empty() && later().next().is_some();
-                // Without its release, a holder would seem to keep its lock for all that time.
-                let is_long_before_the_end = trace
-                    .events
-                    .last()
-                    .is_some_and(|last| last.at - event.at >= MOMENT);
-                let is_missed =
-                    is_long_before_the_end || is_wanted_after(trace, &locking.key, line.place);
-                later().any(is_work) || is_unfinished || frees(trace, line) && is_missed
-            }
-            _ => true,
-        },
-        Kind::Custody(change) if change.from.is_some() => {
-            focus != Focus::Data || is_wanted_after(trace, &change.custody.name, line.place)
+        Kind::Locking(locking, _) if locking.phase == Phase::Asleep => {
+            !matches!(focus, Focus::Data | Focus::Locks)
         }
+        Kind::Dropped(..) => matches!(focus, Focus::Data | Focus::Anything),
         Kind::Answered(Outcome::Succeeded, queued) => {
             *queued || matches!(focus, Focus::Anything | Focus::Waits)
         }
@@ -112,25 +94,6 @@ fn matters(trace: Trace<'_>, line: &Line, places: &[usize]) -> bool {
 
 fn is_cleanup(call: &Exchange) -> bool {
     matches!(call.role, Commit | Rollback | Housekeeping)
-}
-
-/// Whether anybody is after a lock, by its key or its entry's name, later than `place`.
-fn is_wanted_after(trace: Trace<'_>, name: &str, place: usize) -> bool {
-    trace.events[place + 1..].iter().any(|event| {
-        let Some(Operation::Acquire(began)) = event.operation else {
-            return false;
-        };
-        let asked = trace.events[began]
-            .locking()
-            .expect("an acquire begins by asking");
-        asked.key == name || matches!(&asked.phase, Phase::Wanted { entry, .. } if entry == name)
-    })
-}
-
-/// Whether a release did anything: it freed an entry, or it wrote to the database.
-fn frees(trace: Trace<'_>, line: &Line) -> bool {
-    let mut told = line.tells.iter().map(|nth| &trace.events[*nth]);
-    told.any(|event| event.custody().is_some() || event.exchange().is_some_and(Exchange::is_sql))
 }
 
 /// In a story about locks, a stretch of SQL that met no obstacle is named and not quoted.

@@ -52,9 +52,15 @@ fn a_load_test_passes_both_pairs_and_one_pause_overfills_a_room_at_the_shorter()
         "{story}"
     );
 
+    let page = tuned.html().unwrap();
     let recommended = tuned.recommended.unwrap();
     assert_eq!((recommended.lease, recommended.wait), (ms(3000), ms(5000)));
     assert_eq!(tuned.broken_anyway, ["uniqueness"]);
+    assert_eq!(tuned.verdict, locklab::Verdict::Violated);
+    assert!(
+        page.contains("conclusion violated\">Broken whatever the lease")
+            && !page.contains("✓ nothing")
+    );
 }
 
 #[test]

@@ -130,6 +130,6 @@ fn a_failing_assertion_prints_the_story_and_the_line_that_reruns_it() {
         "{command}"
     );
     let again = output_with(seed);
-    assert!(again.contains("in 1 of 1 seed"), "{again}");
+    assert!(again.contains(&format!("(from seed {seed})")), "{again}");
     assert_eq!(story_of(&again), story_of(&first));
 }

@@ -18,6 +18,7 @@ mod replay;
 mod reshaped_flows;
 mod respelt_flows;
 mod scenes;
+mod tolerating;
 mod unconfirmed;
 mod undecided;
 mod verdicts;

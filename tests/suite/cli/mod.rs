@@ -1,5 +1,6 @@
 //! The command line.
 
+mod ci;
 mod commands;
 mod script;
 mod writing;

@@ -78,9 +78,54 @@ fn a_fix_is_drawn_before_and_after_with_the_moved_steps_marked() {
     assert!(bars(after).contains(&("commit".to_owned(), 1, 1)), "{page}");
     for version in [before, after] {
         assert_eq!(
-            version.matches("<li class=\"changed\">").count(),
+            version.matches("<li class=\"changed\"").count(),
             2,
             "{page}"
         );
     }
+}
+
+#[test]
+fn a_page_marks_the_lines_of_its_story_and_says_what_each_invariant_is() {
+    let page = |name: &str| {
+        let design = Design::new(&format!("examples/coupon-lock-{name}.toml"))
+            .faults("none")
+            .seeds(200);
+        design.check().unwrap().html(&design).unwrap()
+    };
+    let (broken, text) = (
+        page("inside"),
+        include_str!("../../../examples/coupon-lock-inside.toml"),
+    );
+    let read = text
+        .lines()
+        .position(|line| line.contains("SELECT issued, quota"))
+        .unwrap()
+        + 1;
+    assert!(broken.contains(&format!(">coupon-lock-inside.toml:{read}<")));
+    assert!(broken.contains(&format!("<li class=\"told cause\" data-line=\"{read}\"")));
+    let held = page("outside");
+    assert!(
+        held.contains("After every commit: (SELECT COUNT(*) FROM claim)")
+            && !held.contains("<li class=\"told")
+    );
+}
+
+#[test]
+fn catch_blocks_keep_the_order_of_the_file() {
+    let text = r#"
+        setup = ["CREATE TABLE t (id INT PRIMARY KEY)"]
+        [[request]]
+        name = "save"
+        count = 2
+        steps = [
+          { try = [{ sql = "INSERT INTO t VALUES (1)" }], catch = { duplicate-key = [], any = [], deadlock = [] } },
+        ]"#;
+    let design = Design::scenario("save.toml", text).faults("none").seeds(20);
+    let page = design.check().unwrap().html(&design).unwrap();
+    let kinds = page
+        .split("<b>catch</b> <code>")
+        .skip(1)
+        .map(|rest| rest.split_once('<').unwrap().0);
+    assert_eq!(Vec::from_iter(kinds), ["duplicate-key", "any", "deadlock"]);
 }

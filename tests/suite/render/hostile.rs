@@ -70,8 +70,34 @@ fn in_mermaid_and_its_markdown_fence() {
 }
 
 #[test]
+fn in_junit_xml() {
+    let xml = check("--format junit").0.stdout;
+    for markup in ["<img", "<script", "<!--", "<i>", "쿠폰'&", "\u{1b}"] {
+        assert!(!xml.contains(markup), "{markup} in {xml}");
+    }
+    assert!(
+        xml.contains("name=\"한-장만&lt;i&gt;&quot;하나&quot;"),
+        "{xml}"
+    );
+}
+
+#[test]
+fn in_an_annotation() {
+    let printed = check("--format github").0.stdout;
+    let lines: Vec<_> = printed.lines().collect();
+    assert!(
+        lines.len() == 2 && lines[0].starts_with("::error file=쿠폰'&.toml,line="),
+        "{printed}"
+    );
+    assert!(
+        lines[0].contains("%25%25{init") && !lines[0].contains(char::is_control),
+        "{printed}"
+    );
+}
+
+#[test]
 fn at_a_terminal_where_columns_still_line_up() {
-    let (ran, _) = check("");
+    let (ran, _) = check("--verbose");
     assert!(!ran.stdout.contains(|c: char| c.is_control() && c != '\n'));
     let column = |line: &str| {
         ["  VIOLATED  ", "  held  "]

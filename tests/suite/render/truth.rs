@@ -51,6 +51,7 @@ pub fn assert_truthful(page: &str) -> usize {
         assert_eq!(said.len(), states.len());
         // For each key: its last holder, and the last step after which it had the lock.
         let mut holders: BTreeMap<&str, (&str, usize)> = BTreeMap::new();
+        let mut before = BTreeMap::new();
         for (step, state) in states.iter().enumerate() {
             let panels = within(state, "<h4>", "</div>");
             let locks = panels.iter().filter(|panel| panel.starts_with("locks<"));
@@ -67,6 +68,14 @@ pub fn assert_truthful(page: &str) -> usize {
                 };
                 let context = || format!("step {} of\n{}\n{state}", step + 1, said.join("\n"));
                 assert_eq!(holder != "nobody", is_kept(key, &panels), "{}", context());
+                if before
+                    .insert(key, holder)
+                    .is_some_and(|last| ![holder, "nobody", "others"].contains(&last))
+                {
+                    let is_told =
+                        said[step].contains(key) || said[step].contains("<em class=\"tag\">fault");
+                    assert!(is_told, "nothing tells of {}", context());
+                }
                 let is_shared = holder.contains(" and ");
                 assert!(
                     !is_shared || story.contains("still holds it for"),
@@ -121,6 +130,31 @@ fn under_every_fault_that_takes_a_lock_away() {
             assert!(assert_truthful(&page) >= 3, "{strategy} under {fault}");
         }
     }
+}
+
+#[test]
+fn in_a_story_about_data_whose_last_release_plays_no_part() {
+    let design = Design::new("examples/coupon-lock-inside.toml")
+        .faults("none")
+        .seeds(200);
+    assert!(assert_truthful(&design.check().unwrap().html(&design).unwrap()) >= 8);
+}
+
+#[test]
+fn two_monitors_are_two_holders() {
+    let design = Design::new("first-come")
+        .strategy("monitor")
+        .faults("none")
+        .set("requests", 2);
+    let design = design.property("mutual-exclusion").seeds(100);
+    assert!(
+        design
+            .check()
+            .unwrap()
+            .html(&design)
+            .unwrap()
+            .contains("really held by A and B<")
+    );
 }
 
 /// `LOCKLAB_SITE` names the folder that `locklab report` wrote.

@@ -3,6 +3,7 @@
 mod causes;
 mod constructs;
 mod folding;
+mod own_bugs;
 mod telling;
 
 use locklab::{Design, Sampling, Story};

@@ -154,6 +154,9 @@ impl<'a> Compiler<'a, '_> {
             propagation,
         );
         begin.isolation = self.optional(&written.isolation, Isolation::parse)?;
+        if self.site().transaction.is_none() || propagation == Propagation::RequiresNew {
+            self.site().isolation = Some(begin.isolation);
+        }
         self.plan.use_transactions()?;
         if begin.isolation.is_none() {
             self.plan.isolation()?;

@@ -33,6 +33,9 @@ function stepper(story) {
   const states = all(story, ".state");
   const [counter] = all(story, "output");
   const [controls] = all(story, ".controls");
+  const [panel] = all(story, ".states");
+  // The flow is marked for the page's first story.
+  const written = story === document.querySelector(".story") ? all(document, ".flow .told") : [];
   let current = 0;
 
   /** @param {number} wanted */
@@ -41,6 +44,18 @@ function stepper(story) {
     steps.forEach((step, nth) => (step.ariaCurrent = nth === current ? "step" : null));
     states.forEach((state, nth) => (state.hidden = nth !== current));
     counter.textContent = `After step ${current + 1} of ${steps.length}`;
+    const line = steps[current]?.dataset.line;
+    written.forEach((step) => step.classList.toggle("current", step.dataset.line === line));
+    revealChange();
+  }
+
+  // Only the panel scrolls. `scrollIntoView` would move the page too.
+  function revealChange() {
+    const change = states[current]?.querySelector(".changed")?.getBoundingClientRect();
+    const box = panel.getBoundingClientRect();
+    if (change && (change.top < box.top || change.bottom > box.bottom)) {
+      panel.scrollTop += change.top - box.top - Math.max(0, (box.height - change.height) / 3);
+    }
   }
 
   /** @param {number} by */
@@ -70,22 +85,23 @@ let touched;
 const steppers = all(document, ".story").map(stepper);
 
 /**
- * How much of the window's height a story fills. It is negative by its distance if it is out of view.
+ * How much of the window's height a story's steps fill. It is negative by its distance if it is out of view.
  * @param {Stepper} stepper
  */
 function shownHeight({ story }) {
-  const { top, bottom } = story.getBoundingClientRect();
+  const { top, bottom } = all(story, ".stage")[0].getBoundingClientRect();
   return Math.min(bottom, innerHeight) - Math.max(top, 0);
 }
 
 /**
- * The story in view. The one last touched stays so until the reader scrolls away.
+ * The story in view, if any. The one last touched stays so until the reader scrolls away.
  * @returns {Stepper | undefined}
  */
 function inView() {
   const open = steppers.filter(({ story }) => !story.closest("details:not([open])"));
   const kept = open.find(({ story }) => story === touched?.story && Math.abs(scrollY - touched.scrollY) < 100);
-  return kept ?? open.sort((a, b) => shownHeight(b) - shownHeight(a))[0];
+  const shown = open.filter((stepper) => shownHeight(stepper) > 0);
+  return kept ?? shown.sort((a, b) => shownHeight(b) - shownHeight(a))[0];
 }
 
 function offerControls() {
