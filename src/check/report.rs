@@ -9,7 +9,7 @@ use locklab_sim::Fault;
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use crate::check::{Counterexample, Severity, StepCoverage, Tolerated, Unconfirmed};
+use crate::check::{Counterexample, Severity, StepCoverage, Tolerated, Unconfirmed, rarity};
 use crate::story::Story;
 
 /// The three answers. They are ordered so that the worst of several is their maximum.
@@ -123,6 +123,14 @@ impl PropertyReport {
     pub(crate) fn severity(&self) -> Option<Severity> {
         self.needs.iter().map(|set| Severity::of(set)).min()
     }
+
+    /// The least is told first. Within a severity a file's own invariants lead, the most easily broken first.
+    pub(crate) fn precedence(&self) -> impl Ord + use<> {
+        let easiest = self
+            .line
+            .and(self.needs.iter().map(|set| rarity(set)).min());
+        (self.severity(), self.line.is_none(), easiest)
+    }
 }
 
 /// How the requests of one kind ended, as totals over runs.
@@ -223,7 +231,8 @@ impl Report {
 
     /// The violated deciding property that is told and saved: the first of those with the most ordinary cause.
     pub fn violation(&self) -> Option<&PropertyReport> {
-        self.violations().min_by_key(|property| property.severity())
+        self.violations()
+            .min_by_key(|property| property.precedence())
     }
 
     /// The deciding properties that are violated.

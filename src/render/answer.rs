@@ -87,7 +87,7 @@ impl Report {
     pub(super) fn worst_first(&self, decides: bool) -> Vec<&PropertyReport> {
         let mut properties: Vec<_> = self.properties.iter().collect();
         properties.retain(|property| property.decides == decides);
-        properties.sort_by_key(|property| (Reverse(property.verdict), property.severity()));
+        properties.sort_by_key(|property| (Reverse(property.verdict), property.precedence()));
         properties
     }
 

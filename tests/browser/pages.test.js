@@ -185,7 +185,13 @@ test("the table of faults fits 1280px, and keeps its header in view", async () =
       await open("compare.html");
       const box = page.locator(".scroll:has(.matrix)");
       assert.ok(width < 1280 || (await box.evaluate((box) => box.scrollWidth <= box.clientWidth)));
-      await page.locator(".matrix tbody tr").last().evaluate((row) => row.scrollIntoView());
+      // A narrow window scrolls the table in its box, and a wide one with the page.
+      const scrolled = await box.evaluate((box) => {
+        box.scrollIntoView();
+        (box.scrollHeight > box.clientHeight ? box : window).scrollBy(0, 40);
+        return box.querySelector("table").getBoundingClientRect().top;
+      });
+      assert.ok(scrolled < -10, `the table has not scrolled in ${width}px`);
       const head = await page.locator(".matrix thead th").nth(1).boundingBox();
       assert.ok(head.y >= -1, `the header is at ${head.y} in ${width}px`);
     }, { viewport: { width, height: 130 } });
