@@ -34,6 +34,9 @@ pub mod live;
 
 mod advice;
 
+#[cfg(feature = "race")]
+pub mod race;
+
 pub mod lessons;
 
 mod render;
@@ -53,11 +56,14 @@ pub use advice::tune::{self, Tuned, Tuning};
 pub use base::Error;
 pub use check::{
     Counterexample, Covered, Each, EachRow, Exploration, Exploring, KindOutcomes, Madsim, Progress,
-    PropertyReport, Replay, Report, Sampling, Scenario, Tolerated, Unconfirmed, Verdict,
+    PropertyReport, Raced, RacedSize, Replay, Report, Sampling, Scenario, Tolerated, Unconfirmed,
+    Verdict,
 };
 pub use design::scenario::Framework;
 pub use design::{Built, Design, Engine, Reruns, Simulator, catalogue};
 pub use live::script;
+#[cfg(feature = "race")]
+pub use race::Race;
 pub use story::{Step, Story};
 
 /// proptest strategies for designs, settings and fault mixes, and an assertion over them.

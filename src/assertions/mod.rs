@@ -2,6 +2,8 @@
 
 #[cfg(feature = "generate")]
 pub(crate) mod generated;
+#[cfg(feature = "race")]
+mod race;
 mod regressions;
 mod rerun;
 

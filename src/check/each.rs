@@ -44,7 +44,7 @@ pub struct EachRow {
 impl EachRow {
     /// Whether it breaks with no fault.
     pub fn is_a_race(&self) -> bool {
-        self.report.verdict == Verdict::Violated && self.report.faults.is_empty()
+        (self.report.violation()).is_some_and(|broken| broken.needs.iter().any(Vec::is_empty))
     }
 }
 

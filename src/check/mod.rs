@@ -34,7 +34,9 @@ pub use coverage::StepCoverage;
 pub use each::{Each, EachRow};
 pub use explore::Exploring;
 pub use madsim::Madsim;
-pub use report::{Covered, Exploration, KindOutcomes, PropertyReport, Report, Verdict};
+pub use report::{
+    Covered, Exploration, KindOutcomes, PropertyReport, Raced, RacedSize, Report, Verdict,
+};
 #[cfg(feature = "fix")]
 pub(crate) use risk::{NO_RUN_REACHES, NOTHING_BREAKS_IT};
 pub use sample::Sampling;

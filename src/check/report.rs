@@ -24,6 +24,26 @@ pub enum Verdict {
     Violated,
 }
 
+impl Verdict {
+    /// Only what has not broken, and is in no doubt, has held.
+    pub(crate) fn of(is_broken: bool, is_in_doubt: bool) -> Verdict {
+        match (is_broken, is_in_doubt) {
+            (true, _) => Verdict::Violated,
+            (false, true) => Verdict::Undecided,
+            (false, false) => Verdict::Held,
+        }
+    }
+
+    /// The worst of those that decide.
+    pub(crate) fn of_all(properties: &[PropertyReport]) -> Verdict {
+        let deciding = properties.iter().filter(|property| property.decides);
+        deciding
+            .map(|property| property.verdict)
+            .max()
+            .unwrap_or(Verdict::Undecided)
+    }
+}
+
 /// The result of a search. `Display` gives it as the command line does.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -70,6 +90,9 @@ pub struct Report {
     /// What an exhaustive search covered; none for sampling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exploration: Option<Exploration>,
+    /// What a race of the real application covered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raced: Option<Raced>,
     /// Why the search is not complete: a budget, a panic, a model that does not repeat.
     pub problems: Vec<String>,
     /// The seed at which a model panicked, did not repeat or did not end.
@@ -150,6 +173,15 @@ pub struct KindOutcomes {
 }
 
 impl KindOutcomes {
+    pub(crate) fn add(&mut self, outcome: OutcomeKind, count: u64) {
+        *match outcome {
+            OutcomeKind::Succeeded => &mut self.succeeded,
+            OutcomeKind::Refused => &mut self.refused,
+            OutcomeKind::Failed => &mut self.failed,
+            OutcomeKind::Unknown => &mut self.unknown,
+        } += count;
+    }
+
     pub(super) fn by_name(
         outcomes: &Outcomes,
         names: &[SmolStr],
@@ -160,12 +192,7 @@ impl KindOutcomes {
                 .kind
                 .map_or("async work", |kind| &names[usize::from(kind)]);
             let own = all.entry(name.to_owned()).or_default();
-            *match end.counts_as() {
-                OutcomeKind::Succeeded => &mut own.succeeded,
-                OutcomeKind::Refused => &mut own.refused,
-                OutcomeKind::Failed => &mut own.failed,
-                OutcomeKind::Unknown => &mut own.unknown,
-            } += count;
+            own.add(end.counts_as(), count);
             let reason = match &end.outcome {
                 Some(Outcome::Succeeded) => continue,
                 Some(Outcome::Refused(refusal)) => refusal.to_string(),
@@ -207,6 +234,28 @@ pub struct Covered {
     pub racers: u32,
     /// How many have come one by one before them.
     pub after: u32,
+}
+
+/// The bounds of a race of the real application.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Raced {
+    /// The sizes whose schedules were all run. It is empty unless the verdict is held.
+    pub covered: Vec<RacedSize>,
+    /// The columns, keys and parts of replies that differ from run to run by themselves, and were compared loosely.
+    pub loose: Vec<String>,
+}
+
+/// The schedules of so many requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RacedSize {
+    /// How many race.
+    pub racers: u32,
+    /// How many have come before them, or have been made up for.
+    pub after: u64,
+    /// How often, at most, one is stopped although it could go on.
+    pub preemptions: u32,
 }
 
 impl Report {

@@ -253,11 +253,7 @@ impl Tally {
             line: invariant.as_ref().map(|(line, _)| *line),
             about: (invariant.map(|(_, says)| says))
                 .or(described.map(|(_, _, breach, ..)| format!("Broken if: {breach}"))),
-            verdict: match (count.failing, &reason) {
-                (1.., _) => Verdict::Violated,
-                (0, Some(_)) => Verdict::Undecided,
-                (0, None) => Verdict::Held,
-            },
+            verdict: Verdict::of(count.failing > 0, reason.is_some()),
             decides: built.decides[nth] || faultless.is_some(),
             hazard: property.role == Role::Hazard,
             failing_runs: count.failing,
@@ -397,11 +393,7 @@ impl Tally {
             }
         }
         let unharmed_by_two_holders = self.weigh_exclusion(built, &mut properties);
-        let deciding = properties.iter().filter(|property| property.decides);
-        let mut verdict = deciding
-            .map(|property| property.verdict)
-            .max()
-            .unwrap_or(Verdict::Undecided);
+        let mut verdict = Verdict::of_all(&properties);
         let reason = design
             .unchecked(built)
             .filter(|_| verdict != Verdict::Violated);
@@ -453,6 +445,7 @@ impl Tally {
             messages: self.messages,
             outcomes: KindOutcomes::by_name(outcomes, &built.blueprint.kinds),
             exploration: None,
+            raced: None,
             problems: self.problems,
             problem_seed: self.problem_seed,
             properties,

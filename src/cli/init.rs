@@ -25,8 +25,14 @@ const SCHEMA_COPY: FileKind = FileKind {
 #[derive(Args)]
 pub(super) struct Arguments {
     /// Where to write it; a file that exists is never overwritten
-    #[arg(default_value = "scenario.toml")]
+    #[arg(
+        default_value = "scenario.toml",
+        default_value_if("race", "true", "race.toml")
+    )]
     file: PathBuf,
+    /// Write a race file, for `locklab race`
+    #[arg(long, conflicts_with_all = ["from", "set"])]
+    race: bool,
     /// Start from this workload of `locklab list`, in place of the commented starter
     #[arg(long, value_name = "WORKLOAD")]
     from: Option<String>,
@@ -38,6 +44,17 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
+    let file = shell_line(&[arguments.file.display().to_string()]);
+    if arguments.race {
+        files::write_new(
+            &arguments.file,
+            &crate::race::STARTER.replace("THIS_FILE", &file),
+        )?;
+        output::print(&format!(
+            "Wrote {file}. Fill it in, and then: locklab race {file} -- YOUR COMMAND\n"
+        ))?;
+        return Ok(Verdict::Held);
+    }
     let text = match &arguments.from {
         Some(workload) => {
             let design = Design::of_the_catalogue(workload)
@@ -58,7 +75,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         &format!("#:schema ./{SCHEMA_FILE}\n{text}"),
     )?;
     SCHEMA_COPY.write(&schema, SCHEMA)?;
-    let file = shell_line(&[arguments.file.display().to_string()]);
     output::print(&format!(
         "Wrote {file}, and {SCHEMA_FILE} for your editor. Next: locklab check {file}\n"
     ))?;

@@ -13,6 +13,7 @@ mod list;
 mod next;
 mod options;
 mod output;
+mod race;
 mod replay;
 mod report;
 mod script;
@@ -49,6 +50,8 @@ enum Command {
     Explore(explore::Arguments),
     /// Search for the smallest change that mends a scenario file, and verify it
     Fix(fix::Arguments),
+    /// Start your real application behind a proxy, and search the orders of its statements
+    Race(race::Arguments),
     /// Run a saved counterexample again
     Replay(replay::Arguments),
     /// Put strategies side by side: which faults break what, and what each costs
@@ -75,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::List(arguments) => list::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Explore(arguments) => explore::run(&arguments),
+        Command::Race(arguments) => race::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Script(arguments) => script::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments),

@@ -114,15 +114,19 @@ impl DesignOptions {
 }
 
 impl SettingOptions {
-    pub fn apply(&self, design: Design) -> Result<Design, Error> {
-        self.set
-            .iter()
-            .try_fold(design, |design, setting| match setting.split_once('=') {
-                Some((key, value)) => Ok(design.set(key, value)),
-                None => Err(Error::new(format!(
+    pub fn pairs(&self) -> Result<Vec<(&str, &str)>, Error> {
+        let pairs = self.set.iter().map(|setting| {
+            (setting.split_once('=')).ok_or_else(|| {
+                Error::new(format!(
                     "--set takes KEY=VALUE, as lease=3s, not {setting:?}"
-                ))),
+                ))
             })
+        });
+        pairs.collect()
+    }
+
+    pub fn apply(&self, design: Design) -> Result<Design, Error> {
+        Ok((self.pairs()?.into_iter()).fold(design, |design, (key, value)| design.set(key, value)))
     }
 }
 
@@ -163,6 +167,10 @@ impl ReportOptions {
 }
 
 impl PageOptions {
+    pub fn path(&self) -> Option<&PathBuf> {
+        self.html.as_ref()
+    }
+
     /// Refuses a file that is the user's, before any time is spent on a search.
     pub fn check(&self) -> Result<(), Error> {
         self.html.as_ref().map_or(Ok(()), |path| PAGE.check(path))

@@ -14,7 +14,7 @@ use super::options::{Format, ReportOptions};
 use crate::base::Error;
 use crate::check::{Progress, Report, Verdict};
 use crate::design::Design;
-use crate::render::{Checked, Summary, github, junit};
+use crate::render::{Checked, Presented, Summary, github, junit};
 use crate::story::Story;
 
 /// Prints text. Colour is dropped for a pipe and under `NO_COLOR`, and a closed pipe is no error.
@@ -154,6 +154,15 @@ pub(super) fn show_all(format: Format, all: &[Checked<'_>]) -> Result<(), Error>
     }
 }
 
+pub(super) fn present(format: Format, presented: Presented<'_>) -> Result<(), Error> {
+    let report = presented.report;
+    let story = report.told().and_then(|violation| violation.story.as_ref());
+    match format {
+        Format::Junit | Format::Github => show_all(format, &[(&report.target, Ok(presented))]),
+        _ => show(format, report, &presented.to_string(), story),
+    }
+}
+
 /// Prints a report, and writes its files.
 pub(super) fn deliver(
     design: &Design,
@@ -163,13 +172,7 @@ pub(super) fn deliver(
 ) -> Result<Verdict, Error> {
     let commands = Commands::new(design, report, search);
     let presented = commands.present(options);
-    let story = report.told().and_then(|violation| violation.story.as_ref());
-    match options.show.format() {
-        format @ (Format::Junit | Format::Github) => {
-            show_all(format, &[(&design.name, Ok(presented))])?
-        }
-        format => show(format, report, &presented.to_string(), story)?,
-    }
+    present(options.show.format(), presented)?;
     if let Some(path) = &options.save {
         match report
             .violation()

@@ -6,10 +6,12 @@ use clap::Args;
 
 use super::options::{Format, ShowOptions};
 use super::output;
+use super::race::ApplicationOptions;
 use super::servers::Venue;
 use crate::base::Error;
 use crate::base::text::printable;
 use crate::check::{Counterexample, Verdict};
+use crate::race::SavedRace;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -19,11 +21,29 @@ pub(super) struct Arguments {
     venue: Venue,
     #[command(flatten)]
     show: ShowOptions,
+    /// For a saved race: use this race file in the place of the one that was saved, as after a change of schema
+    #[arg(long, value_name = "FILE")]
+    race_file: Option<PathBuf>,
+    #[command(flatten)]
+    application: ApplicationOptions,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
     arguments.show.page.check()?;
-    let Arguments { file, venue, show } = arguments;
+    let Arguments {
+        file,
+        venue,
+        show,
+        race_file,
+        application,
+    } = arguments;
+    if let Some(saved) = SavedRace::load(file)? {
+        return application.replay(&saved, race_file.as_ref(), &venue.servers, show);
+    } else if race_file.is_some() || !application.command.is_empty() {
+        return Err(Error::new(
+            "only a file that `locklab race` has saved is replayed on an application",
+        ));
+    }
     let saved = Counterexample::load(file)?;
     let replay = venue.replay(&saved)?;
     output::show(

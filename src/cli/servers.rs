@@ -6,16 +6,17 @@ use crate::base::Error;
 use crate::check::{Counterexample, Replay};
 use crate::design::Engine;
 use crate::live::script::{Case, Line};
+use crate::live::{Kind, Live};
 
 #[derive(Args)]
 pub(super) struct ServerOptions {
-    /// The MySQL for --engine live: mysql://USER:PASSWORD@HOST:PORT [env: LOCKLAB_MYSQL]
+    /// The MySQL for `race` and --engine live: mysql://USER:PASSWORD@HOST:PORT [env: LOCKLAB_MYSQL]
     #[arg(long, value_name = "URL")]
     mysql: Option<String>,
-    /// The PostgreSQL for --engine live: postgresql://USER:PASSWORD@HOST:PORT/DATABASE [env: LOCKLAB_POSTGRESQL]
+    /// The PostgreSQL for `race` and --engine live: postgresql://USER:PASSWORD@HOST:PORT/DATABASE [env: LOCKLAB_POSTGRESQL]
     #[arg(long, value_name = "URL")]
     postgresql: Option<String>,
-    /// The Redis for --engine live: redis://[USER:PASSWORD@]HOST:PORT[/DB] [env: LOCKLAB_REDIS]
+    /// The Redis for `race` and --engine live: redis://[USER:PASSWORD@]HOST:PORT[/DB] [env: LOCKLAB_REDIS]
     #[arg(long, value_name = "URL")]
     redis: Option<String>,
 }
@@ -23,18 +24,26 @@ pub(super) struct ServerOptions {
 impl ServerOptions {
     /// Whoever names a server must not take the models' answer for that server's.
     pub fn refuse_if_named(&self) -> Result<(), Error> {
-        match self.mysql.is_some() || self.postgresql.is_some() || self.redis.is_some() {
+        match self.named().next().is_some() {
             true => Err(Error::new(
                 "--postgresql, --mysql and --redis need --engine live",
             )),
             false => Ok(()),
         }
     }
-}
 
-#[cfg(feature = "live")]
-impl ServerOptions {
-    fn live(&self) -> Result<crate::live::Live, Error> {
+    /// Those that an option names.
+    pub fn named(&self) -> impl Iterator<Item = (Kind, &str)> {
+        let all = [
+            (Kind::Mysql, &self.mysql),
+            (Kind::Postgresql, &self.postgresql),
+            (Kind::Redis, &self.redis),
+        ];
+        all.into_iter()
+            .filter_map(|(kind, url)| Some((kind, url.as_deref()?)))
+    }
+
+    fn live(&self) -> Result<Live, Error> {
         let url = |given: &Option<String>, variable| {
             given
                 .clone()
@@ -44,7 +53,7 @@ impl ServerOptions {
             url(&self.mysql, "LOCKLAB_MYSQL"),
             url(&self.redis, "LOCKLAB_REDIS"),
         );
-        let mut live = crate::live::Live::new(mysql.as_deref(), redis.as_deref())?;
+        let mut live = Live::new(mysql.as_deref(), redis.as_deref())?;
         if let Some(url) = url(&self.postgresql, "LOCKLAB_POSTGRESQL") {
             live = live.with_postgresql(&url)?;
         }
@@ -64,27 +73,6 @@ impl ServerOptions {
     }
 }
 
-#[cfg(not(feature = "live"))]
-impl ServerOptions {
-    fn not_built<T>() -> Result<T, Error> {
-        Err(Error::new(
-            "this build has no live engine: install locklab with `--features live`",
-        ))
-    }
-
-    pub fn engine(&self) -> Result<Box<dyn Engine>, Error> {
-        Self::not_built()
-    }
-
-    fn play(&self, _: &Case) -> Result<Vec<Line>, Error> {
-        Self::not_built()
-    }
-
-    fn replay(&self, _: &Counterexample) -> Result<Replay, Error> {
-        Self::not_built()
-    }
-}
-
 #[derive(Clone, Copy, ValueEnum)]
 enum Place {
     /// locklab's models
@@ -100,7 +88,7 @@ pub(super) struct Venue {
     #[arg(long, value_enum, default_value_t = Place::Sim)]
     engine: Place,
     #[command(flatten)]
-    servers: ServerOptions,
+    pub servers: ServerOptions,
 }
 
 impl Venue {

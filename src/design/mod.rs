@@ -94,6 +94,35 @@ impl std::fmt::Debug for Design {
     }
 }
 
+/// The faults that `--faults` names. `None` stands for all that apply.
+pub(crate) fn faults_named(names: &str) -> Result<Option<Faults>, Error> {
+    let kind = |name: &str| {
+        let known = Fault::ALL
+            .into_iter()
+            .find(|kind| kind.name() == name.trim());
+        known.ok_or_else(|| match name.trim() {
+            "none" | "all" => Error::new(format!("{name:?} cannot be listed with other faults")),
+            name => Error::unknown(
+                "fault",
+                name,
+                Fault::ALL
+                    .map(Fault::name)
+                    .into_iter()
+                    .chain(["none", "all"]),
+            ),
+        })
+    };
+    match names.trim() {
+        "all" => Ok(None),
+        "none" => Ok(Some(Faults::NONE)),
+        names => names
+            .split(',')
+            .map(kind)
+            .collect::<Result<_, _>>()
+            .map(Some),
+    }
+}
+
 impl Design {
     /// A workload of the catalogue, with no lock, or the path of a scenario file. All faults strike.
     pub fn new(target: &str) -> Design {
@@ -198,33 +227,7 @@ impl Design {
 
     /// `"none"`, `"all"` (the default), or names with commas between.
     pub fn faults(mut self, names: &str) -> Design {
-        let kind = |name: &str| {
-            let known = Fault::ALL
-                .into_iter()
-                .find(|kind| kind.name() == name.trim());
-            known.ok_or_else(|| match name.trim() {
-                "none" | "all" => {
-                    Error::new(format!("{name:?} cannot be listed with other faults"))
-                }
-                name => Error::unknown(
-                    "fault",
-                    name,
-                    Fault::ALL
-                        .map(Fault::name)
-                        .into_iter()
-                        .chain(["none", "all"]),
-                ),
-            })
-        };
-        self.faults = match names.trim() {
-            "all" => Ok(None),
-            "none" => Ok(Some(Faults::NONE)),
-            names => names
-                .split(',')
-                .map(kind)
-                .collect::<Result<_, _>>()
-                .map(Some),
-        };
+        self.faults = faults_named(names);
         self
     }
 

@@ -219,6 +219,9 @@ impl Report {
         let (subject, held) = (self.subject(), names(&self.deciding(Verdict::Held)));
         let mut sentences = vec![match self.exploration {
             Some(_) => format!("{subject} keeps {held} in every schedule within the bounds below."),
+            None if self.raced.is_some() => {
+                format!("{subject} kept {held} in each schedule within the bounds below.")
+            }
             None => format!(
                 "{subject} kept {held} in {}. That is evidence, and no proof.",
                 counted(self.runs, "seed")
@@ -242,7 +245,14 @@ impl Report {
 
     /// What a property's verdict rests on.
     pub(super) fn detail(&self, property: &PropertyReport) -> String {
-        let runs = counted(self.runs, "seed");
+        let runs = counted(
+            self.runs,
+            if self.raced.is_some() {
+                "schedule"
+            } else {
+                "seed"
+            },
+        );
         match (property.verdict, &self.exploration) {
             (Verdict::Held, Some(_)) => "in every schedule within the bounds".to_owned(),
             (Verdict::Held, None) => {
@@ -302,7 +312,7 @@ impl Report {
 
     /// A warning against reading the counts of failing seeds as odds, if there are any.
     pub(super) fn caveat(&self) -> Option<&'static str> {
-        let is_aimed = self.exploration.is_none() && self.engine != "live" && self.runs > 1;
+        let is_aimed = self.exploration.is_none() && !self.is_on_real_servers() && self.runs > 1;
         (is_aimed && self.violation().is_some()).then_some(
             "Faults and arrivals are aimed at weak spots, so these shares are no odds for production.",
         )

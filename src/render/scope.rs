@@ -4,7 +4,7 @@ use locklab_models::settings;
 use locklab_sim::Fault;
 
 use crate::base::text::{assignments, counted, listed};
-use crate::check::{Exploration, Report, Verdict};
+use crate::check::{Exploration, Raced, Report, Verdict};
 
 /// A long list of faults is counted, and not spelt out.
 const FAULTS_NAMED: usize = 4;
@@ -62,7 +62,35 @@ impl Exploration {
     }
 }
 
+impl Raced {
+    /// As `2 requests with up to 2 preemptions, and 2 after 4 others with 1`.
+    fn limits(&self) -> Option<String> {
+        let sizes = self.covered.iter().enumerate().map(|(nth, size)| {
+            let after =
+                (size.after > 0).then(|| format!(" after {}", counted(size.after, "other")));
+            match nth {
+                0 => format!(
+                    "every order of {} requests with up to {}",
+                    size.racers,
+                    counted(size.preemptions, "preemption")
+                ),
+                _ => format!(
+                    "of {}{} with up to {}",
+                    size.racers,
+                    after.unwrap_or_default(),
+                    size.preemptions
+                ),
+            }
+        });
+        (!self.covered.is_empty()).then(|| listed(sizes))
+    }
+}
+
 impl Report {
+    pub(super) fn is_on_real_servers(&self) -> bool {
+        self.engine == "live" || self.raced.is_some()
+    }
+
     fn load(&self) -> String {
         match self.requests {
             0 => "background work only".to_owned(),
@@ -80,8 +108,28 @@ impl Report {
         }
     }
 
-    /// The work of an exhaustive search.
+    /// The work of an exhaustive search, or of a race.
     pub(super) fn searched(&self) -> Option<String> {
+        if let Some(raced) = &self.raced {
+            let faults = if self.faults.is_empty() {
+                ""
+            } else {
+                "; each fault alone, in the first of two requests"
+            };
+            let limits = raced.limits().map(|limits| format!(": {limits}{faults}"));
+            let loose = (!raced.loose.is_empty()).then(|| {
+                format!(
+                    " Compared loosely, as ids or times: {}.",
+                    listed(&raced.loose)
+                )
+            });
+            let schedules = counted(self.runs, "schedule");
+            return Some(format!(
+                "Searched: {schedules}{}.{}",
+                limits.unwrap_or_default(),
+                loose.unwrap_or_default()
+            ));
+        }
         let search = self.exploration.as_ref()?;
         Some(format!(
             "Searched: {}, then {} and {}, with at most {} in each schedule; {}.",
@@ -142,7 +190,7 @@ impl Report {
         });
         match setting(settings::LONGEST_DELAY.name) {
             Some(longest) => parts.push(format!("no delay over {longest}")),
-            None if with_defaults && self.engine != "live" => {
+            None if with_defaults && !self.is_on_real_servers() => {
                 parts.push("delays past every deadline".to_owned())
             }
             None => {}
@@ -154,6 +202,7 @@ impl Report {
     pub(super) fn checked(&self) -> String {
         match self.engine {
             "sim" => format!("Checked: {}.", self.scope(false)),
+            _ if self.raced.is_some() => format!("Raced: {}.", self.scope(false)),
             other => format!("Checked on {other}: {}.", self.scope(false)),
         }
     }

@@ -265,7 +265,7 @@ impl Diagram {
     }
 
     /// The rows as lines of text, in columns.
-    pub(super) fn steps(&self) -> Vec<String> {
+    pub fn steps(&self) -> Vec<String> {
         let width = self.rows.last().map_or(0, |row| row.time.to_string().len());
         let time = |row: &Row| format!("{:>width$}", row.time.to_string());
         columns((self.rows.iter()).map(|row| [time(row), row.actor.clone(), row.text.clone()]))

@@ -23,12 +23,12 @@ use std::fmt;
 use locklab_sim::{Fault, Time};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::diagram::{Diagram, Row};
-pub(crate) use self::fold::Mark;
+pub(crate) use self::diagram::{Bar, Diagram, Lane, Row};
+pub(crate) use self::fold::{Mark, STALE_READ};
 pub(crate) use self::lock_state::Stance;
 pub(crate) use self::narrator::Narrator;
 #[cfg(feature = "html")]
-pub(crate) use self::{diagram::Bar, diagram::Lane, snapshot::Snapshot};
+pub(crate) use self::snapshot::Snapshot;
 use crate::base::text::{counted, printable};
 
 /// How a property was broken.
@@ -90,7 +90,7 @@ impl Story {
         };
         let stale = self.diagram.rows.iter().zip(&self.lines);
         let stale = stale
-            .filter(|(row, _)| row.text.contains(fold::STALE_READ))
+            .filter(|(row, _)| row.text.contains(STALE_READ))
             .find_map(|(_, line)| *line);
         stale.or([Mark::Cause, Mark::Fault, Mark::Plain]
             .into_iter()

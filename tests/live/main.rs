@@ -16,7 +16,7 @@ mod mysql_locks;
 mod mysql_plans;
 mod mysql_races;
 mod postgresql_designs;
-#[cfg(feature = "redis-rs")]
+mod race;
 mod real_code;
 mod safety;
 

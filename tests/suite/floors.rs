@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// From the bottom up.
-const FLOORS: [&str; 12] = [
+const FLOORS: [&str; 13] = [
     "base",
     "design",
     "real_code",
@@ -12,6 +12,7 @@ const FLOORS: [&str; 12] = [
     "check",
     "live",
     "advice",
+    "race",
     "lessons",
     "render",
     "assertions",

@@ -7,7 +7,7 @@ use std::path::Path;
 use locklab_models::servers::mysql::Statement;
 
 use super::flaw::Flaw;
-use super::syntax::File;
+use super::syntax::{File, Text};
 use crate::base::files;
 
 /// Where the files that a scenario names are.
@@ -29,20 +29,24 @@ pub(super) fn includes(file: &File, beside: Beside<'_>) -> Result<BTreeMap<Strin
     let steps = file.all_steps().into_iter();
     let scripts = steps.filter_map(|step| Some((step.lua_file.as_ref()?, Kind::Lua)));
     let setup = file.setup_file.iter().map(|name| (name, Kind::Sql));
-    let mut texts = BTreeMap::new();
-    for (name, kind) in setup.chain(scripts) {
-        let text = match beside {
-            Beside::Folder(folder) => read(folder, name, kind),
-            Beside::Texts(texts) => texts.get(&**name).cloned().ok_or_else(|| {
-                "only a scenario that is opened by its path can name another file".to_owned()
-            }),
-        };
-        texts.insert(
-            (**name).clone(),
-            text.map_err(|complaint| name.flaw(complaint))?,
-        );
-    }
-    Ok(texts)
+    let texts = (setup.chain(scripts))
+        .map(|(name, kind)| Ok((name.to_string(), text_of(name, kind, beside)?)));
+    texts.collect()
+}
+
+#[cfg(feature = "race")]
+pub(crate) fn setup_text(name: &Text, beside: Beside<'_>) -> Result<String, Flaw> {
+    text_of(name, Kind::Sql, beside)
+}
+
+fn text_of(name: &Text, kind: Kind, beside: Beside<'_>) -> Result<String, Flaw> {
+    let text = match beside {
+        Beside::Folder(folder) => read(folder, name, kind),
+        Beside::Texts(texts) => texts.get(&**name).cloned().ok_or_else(|| {
+            "only a scenario that is opened by its path can name another file".to_owned()
+        }),
+    };
+    text.map_err(|complaint| name.flaw(complaint))
 }
 
 fn read(folder: &Path, name: &str, kind: Kind) -> Result<String, String> {

@@ -19,7 +19,7 @@ mod read;
 pub(super) mod rewrite;
 mod schema;
 mod symmetry;
-pub(super) mod syntax;
+pub(crate) mod syntax;
 mod traits;
 mod unconfirmed;
 
@@ -36,7 +36,8 @@ use locklab_properties::DESCRIPTIONS;
 use locklab_sim::{Fault, Faults};
 
 pub(crate) use self::compile::{STEPS_MAX, Strategy};
-use self::flaw::{At, Flaw, at_most};
+use self::flaw::at_most;
+pub(crate) use self::flaw::{At, Flaw};
 pub use self::framework::Framework;
 pub(crate) use self::includes::Beside;
 use self::includes::includes;
@@ -45,6 +46,8 @@ pub(super) use self::plan::Planning;
 pub(crate) use self::schema::{SCHEMA, SCHEMA_FILE};
 use self::syntax::{File, Text};
 pub(crate) use self::unconfirmed::{Doubt, Point};
+#[cfg(feature = "race")]
+pub(crate) use self::{includes::setup_text, read::parse_toml};
 use crate::base::Error;
 
 /// What `locklab init` writes.

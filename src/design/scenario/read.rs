@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
@@ -10,22 +10,27 @@ use super::flaw::Flaw;
 use super::syntax::File;
 
 /// The keys of these tables are the user's own names.
-const NAMED_BY_THE_USER: [&str; 5] = ["with", "set", "params", "process", "catch"];
+const NAMED_BY_THE_USER: [&str; 9] = [
+    "with", "set", "params", "process", "catch", "env", "headers", "form", "keep",
+];
 
 impl File {
     pub fn parse(text: &str) -> Result<File, Flaw> {
-        let mut table = DeTable::parse(text).map_err(|error| flaw_of(&error, text))?;
-        lower_keys(table.get_mut(), false)?;
-        File::deserialize(Deserializer::from(table)).map_err(|error| flaw_of(&error, text))
+        parse_toml(text)
     }
+}
+
+/// Reads a file whose keys may have any letter case.
+pub(crate) fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, Flaw> {
+    let mut table = DeTable::parse(text).map_err(|error| flaw_of(&error, text))?;
+    lower_keys(table.get_mut(), false)?;
+    T::deserialize(Deserializer::from(table)).map_err(|error| flaw_of(&error, text))
 }
 
 /// The text as plain TOML, with its keys in lower case.
 #[cfg(any(feature = "fix", feature = "html"))]
 pub(super) fn as_table(text: &str) -> Option<toml::Table> {
-    let mut table = DeTable::parse(text).ok()?;
-    lower_keys(table.get_mut(), false).ok()?;
-    toml::Table::deserialize(Deserializer::from(table)).ok()
+    parse_toml(text).ok()
 }
 
 /// Where each entry under a key at the top stands: each `[[request]]`, say, or each setting.
@@ -61,10 +66,11 @@ fn lower_keys(table: &mut DeTable<'_>, are_names: bool) -> Result<(), Flaw> {
                 .split_at(key.get_ref().find('.').unwrap_or(key.get_ref().len()));
             *key.get_mut() = (own.to_lowercase() + name).into();
         }
-        lower_within(
-            &mut value,
-            !are_names && NAMED_BY_THE_USER.contains(&&**key.get_ref()),
-        )?;
+        // The body of an HTTP call is the user's throughout.
+        if are_names || key.get_ref() != "json" {
+            let has_names = !are_names && NAMED_BY_THE_USER.contains(&&**key.get_ref());
+            lower_within(&mut value, has_names)?;
+        }
         let bytes = key.span();
         if table.insert(key, value).is_some() {
             return Err(Flaw::new(

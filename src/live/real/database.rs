@@ -26,7 +26,7 @@ const GIVE_UP: Duration = Duration::from_secs(20);
 
 /// Row locks and named locks have separate deadlock detectors, so their waiters get separate names.
 /// A waiter's thread is read from its table lock: a row lock that was moved names the mover's.
-const WAITS: &str = "
+pub(crate) const WAITS: &str = "
     SELECT t.thread_id, CONCAT('trx ', requesting_engine_transaction_id),
            CONCAT('trx ', blocking_engine_transaction_id)
     FROM performance_schema.data_lock_waits
@@ -51,7 +51,7 @@ const WANTED_LOCKS: &str = "
     WHERE object_type = 'USER LEVEL LOCK' AND w.lock_status = 'PENDING' AND h.lock_status = 'GRANTED'";
 
 /// The waiting thread, and the two ends of its edge in the graph of waits.
-type Wait = (u64, String, String);
+pub(crate) type Wait = (u64, String, String);
 
 /// A database of its own on a real MySQL, dropped with this value. Sessions are numbered by the
 /// caller, and open at their first statement.
@@ -419,7 +419,7 @@ fn waiters(waits: &BTreeSet<Wait>) -> BTreeSet<u64> {
 }
 
 /// Drops edges that lead to one who does not wait, until only cycles can be left.
-fn has_cycle(waits: &BTreeSet<Wait>) -> bool {
+pub(crate) fn has_cycle(waits: &BTreeSet<Wait>) -> bool {
     let mut edges: Vec<_> = waits.iter().collect();
     loop {
         let waiters: BTreeSet<_> = edges.iter().map(|(_, waiter, _)| waiter).collect();

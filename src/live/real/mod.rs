@@ -5,14 +5,14 @@
 
 mod commits;
 mod confine;
-mod database;
+pub(crate) mod database;
 mod engine;
 mod expiries;
 mod keys;
-mod mysql;
+pub(crate) mod mysql;
 mod packing;
-mod postgresql;
-mod redis;
+pub(crate) mod postgresql;
+pub(crate) mod redis;
 mod redis_node;
 mod replay;
 mod servers;
@@ -35,7 +35,7 @@ pub use keys::Keys;
 pub use postgresql::PostgresqlDatabase;
 
 /// A server that takes longer to connect, or over a trivial command, counts as unreachable.
-const PROMPT: Duration = Duration::from_secs(5);
+pub(crate) const PROMPT: Duration = Duration::from_secs(5);
 /// How long an interrupt can go unnoticed.
 const TICK: Duration = Duration::from_millis(50);
 
@@ -51,7 +51,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn how_to_name(self) -> &'static str {
+    pub(crate) fn how_to_name(self) -> &'static str {
         match self {
             Kind::Mysql => "--mysql or LOCKLAB_MYSQL takes mysql://USER:PASSWORD@HOST:PORT",
             Kind::Postgresql => {
@@ -102,7 +102,7 @@ pub enum Error {
 }
 
 impl Error {
-    fn at(self, host: &str, port: u16) -> Error {
+    pub(crate) fn at(self, host: &str, port: u16) -> Error {
         match self {
             Error::Server(kind, why) => Error::Unreachable(kind, format!("{host}:{port}"), why),
             other => other,
@@ -181,14 +181,14 @@ impl Live {
 }
 
 /// A name that no other run has, on any machine.
-fn fresh_name() -> String {
+pub(crate) fn fresh_name() -> String {
     format!(
         "locklab_{:016x}",
         RandomState::new().hash_one(std::process::id())
     )
 }
 
-async fn within<T>(
+pub(crate) async fn within<T>(
     limit: Duration,
     kind: Kind,
     work: impl Future<Output = Result<T, Error>>,

@@ -16,13 +16,23 @@ const SESSION: &str = "SET NAMES utf8mb4 COLLATE utf8mb4_0900_ai_ci, autocommit 
 
 /// Where a MySQL is. It has no `Debug`, because it holds the password.
 #[derive(Clone)]
-pub(super) struct Address(Opts);
+pub(crate) struct Address(Opts);
 
 impl Address {
     pub fn parse(url: &str) -> Result<Address, Error> {
         Opts::from_url(url)
             .map(Address)
             .or(Err(Error::BadUrl(Kind::Mysql)))
+    }
+
+    /// The same server, under another account.
+    pub fn with_login(&self, user: &str, password: &str) -> Address {
+        let options = OptsBuilder::from_opts(self.0.clone()).user(Some(user));
+        Address(options.pass(Some(password)).into())
+    }
+
+    pub fn host_and_port(&self) -> (String, u16) {
+        (self.0.ip_or_hostname().to_owned(), self.0.tcp_port())
     }
 
     /// A database that the URL names is never entered.
@@ -37,7 +47,7 @@ impl Address {
     }
 }
 
-pub(super) fn broken(error: mysql_async::Error) -> Error {
+pub(crate) fn broken(error: mysql_async::Error) -> Error {
     // The outer layers only repeat the innermost.
     let mut cause: &dyn std::error::Error = &error;
     while let Some(inner) = cause.source() {

@@ -27,7 +27,7 @@ const OPTIONS: &str = "-c TimeZone=UTC -c DateStyle=ISO -c IntervalStyle=postgre
 
 /// Where a PostgreSQL is. It has no `Debug`, because it holds the password.
 #[derive(Clone)]
-pub(super) struct Address(Config);
+pub(crate) struct Address(Config);
 
 impl Address {
     pub fn parse(url: &str) -> Result<Address, Error> {
@@ -38,28 +38,36 @@ impl Address {
         config.map(Address).ok_or(Error::BadUrl(KIND))
     }
 
+    /// The same server, under another account.
+    pub fn with_login(&self, user: &str, password: &str) -> Address {
+        Address(self.0.clone().user(user).password(password).clone())
+    }
+
+    pub fn host_and_port(&self) -> (String, u16) {
+        let host = match &self.0.get_hosts()[0] {
+            tokio_postgres::config::Host::Tcp(name) => name.clone(),
+            #[cfg(unix)]
+            tokio_postgres::config::Host::Unix(path) => path.display().to_string(),
+        };
+        (host, self.0.get_ports().first().copied().unwrap_or(5432))
+    }
+
     /// The database that the URL names is entered only to create and drop another.
-    async fn connect(&self, database: Option<&str>) -> Result<Client, Error> {
+    pub async fn connect(&self, database: Option<&str>) -> Result<Client, Error> {
         let mut config = self.0.clone();
         config.options(OPTIONS).application_name("locklab");
         if let Some(database) = database {
             config.dbname(database);
         }
         let opened = promptly(KIND, async { config.connect(NoTls).await.map_err(broken) }).await;
-        let (client, connection) = opened.map_err(|error| {
-            let host = match &config.get_hosts()[0] {
-                tokio_postgres::config::Host::Tcp(name) => name.clone(),
-                #[cfg(unix)]
-                tokio_postgres::config::Host::Unix(path) => path.display().to_string(),
-            };
-            error.at(&host, config.get_ports().first().copied().unwrap_or(5432))
-        })?;
+        let (host, port) = self.host_and_port();
+        let (client, connection) = opened.map_err(|error| error.at(&host, port))?;
         tokio::spawn(connection);
         Ok(client)
     }
 }
 
-fn broken(error: tokio_postgres::Error) -> Error {
+pub(crate) fn broken(error: tokio_postgres::Error) -> Error {
     let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
     Error::Server(KIND, cause)
 }

@@ -18,10 +18,10 @@ use super::{Error, Kind, promptly};
 
 /// Where a Redis is. It has no `Debug`, because it holds the password.
 #[derive(Clone)]
-pub(super) struct Address {
-    host: String,
-    port: u16,
-    login: RedisConnectionInfo,
+pub(crate) struct Address {
+    pub host: String,
+    pub port: u16,
+    pub login: RedisConnectionInfo,
 }
 
 impl Address {

@@ -39,6 +39,11 @@ impl Report {
 impl<'a> Presented<'a> {
     /// As [`Report::html`], with the commands.
     pub fn html(&self, design: &Design) -> Result<String, Error> {
+        self.page(Some(design))
+    }
+
+    /// A race has no design, so its page shows no flow and no states.
+    pub fn page(&self, design: Option<&Design>) -> Result<String, Error> {
         #[derive(Serialize)]
         struct Page<'a> {
             report: &'a Report,
@@ -65,7 +70,10 @@ impl<'a> Presented<'a> {
             },
             property,
             detail: report.detail(property),
-            story: Drawn::of(property, design),
+            story: match design {
+                Some(design) => Drawn::of(property, design),
+                None => property.story.as_ref().map(|story| Drawn::new(story, None)),
+            },
         };
         let properties = [true, false].map(|decides| report.worst_first(decides));
         let kinds = report.outcomes.iter().map(|(name, ends)| Kind {
@@ -88,7 +96,10 @@ impl<'a> Presented<'a> {
             assumed: report.assumed(),
             kinds: kinds.collect(),
             caveat: report.caveat(),
-            routines: flow::marked(design, told.and_then(|told| told.story.as_ref()))?,
+            routines: match design {
+                Some(design) => flow::marked(design, told.and_then(|told| told.story.as_ref()))?,
+                None => Vec::new(),
+            },
             faults: faults.map(|fault| (fault.name(), fault.about())).collect(),
         };
         render("report.html", page)
@@ -96,6 +107,29 @@ impl<'a> Presented<'a> {
 }
 
 impl Replay {
+    /// The page of a saved race of this file.
+    #[cfg(feature = "cli")]
+    pub(crate) fn page(&self, target: &str) -> Result<String, Error> {
+        #[derive(Serialize)]
+        struct Page<'a> {
+            replay: &'a Replay,
+            scenario: serde_json::Value,
+            story: Drawn<'a>,
+            routines: [Routine; 0],
+        }
+        let scenario = serde_json::json!({ "target": target, "strategy": null, "settings": {} });
+        let story = Drawn::new(&self.story, None);
+        render(
+            "replay.html",
+            Page {
+                replay: self,
+                scenario,
+                story,
+                routines: [],
+            },
+        )
+    }
+
     /// One self-contained page. `saved` is the counterexample that was replayed.
     pub fn html(&self, saved: &Counterexample, design: &Design) -> Result<String, Error> {
         #[derive(Serialize)]

@@ -6,10 +6,10 @@ use crate::check::Replay;
 impl std::fmt::Display for Replay {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (property, verdict, story) = (printable(&self.property), self.verdict, &self.story);
-        let place = if self.engine == "sim" {
-            "today's models"
-        } else {
-            "the real servers"
+        let place = match self.engine {
+            "sim" => "today's models",
+            "race" => "the application",
+            _ => "the real servers",
         };
         let (source, ending) = match &self.divergence {
             None => ("", format!("every step went as saved on {place}")),

@@ -8,7 +8,7 @@ use crate::story::stale::{StaleRead, StaleReads};
 use crate::story::trace::{Kind, TraceEvent};
 
 /// Opens the remark on a stale read.
-pub(in crate::story) const STALE_READ: &str = "[stale read:";
+pub(crate) const STALE_READ: &str = "[stale read:";
 
 /// The last write that was silently dropped, as a clause.
 pub(super) fn dropped_write(trace: Trace<'_>, lines: &[Line]) -> Option<String> {

@@ -15,7 +15,7 @@ use locklab_properties::Focus;
 use locklab_sim::{CallRole, NodeId, Setup};
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::cause::STALE_READ;
+pub(crate) use self::cause::STALE_READ;
 use super::exchange::Exchange;
 use super::lock_state::Interval;
 use super::stale::StaleReads;

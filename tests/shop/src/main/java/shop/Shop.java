@@ -9,7 +9,7 @@ import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.context.annotation.Bean;
 
-/** Three services, each racy and mended, whose logs test `locklab import`. */
+/** Three services, each racy and mended, on which `locklab import` and `locklab race` are tested. */
 @SpringBootApplication
 public class Shop {
     public static void main(String[] arguments) {
@@ -17,11 +17,11 @@ public class Shop {
     }
 
     @Bean(destroyMethod = "shutdown")
-    RedissonClient redisson(@Value("${LOCKLAB_REDIS}") URI redis) {
+    RedissonClient redisson(@Value("${shop.redis:${LOCKLAB_REDIS}}") URI redis) {
         Config config = new Config();
         config.useSingleServer()
                 .setAddress("redis://" + redis.getHost() + ":" + redis.getPort())
-                .setPassword(redis.getUserInfo().substring(1))
+                .setPassword(redis.getUserInfo() == null ? null : redis.getUserInfo().substring(1))
                 .setConnectionMinimumIdleSize(2);
         return Redisson.create(config);
     }
