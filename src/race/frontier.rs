@@ -14,23 +14,37 @@ pub(super) const PREEMPTIONS_MAX: usize = 2;
 
 pub(super) type Plan = Vec<Move>;
 
+/// What must be so for a plan to differ from the others.
+#[derive(Clone)]
+enum Need {
+    Nothing,
+    /// Somebody writes what this reads.
+    Writer(Arc<Call>),
+    SharedConnection,
+}
+
 #[derive(Default)]
 pub(super) struct Frontier {
     pub plans: [VecDeque<Plan>; PREEMPTIONS_MAX + 1],
-    /// Those that preempt before a read of what nobody has been seen to write, with that read.
-    needless: Vec<(usize, Plan, Arc<Call>)>,
+    /// Those that are of no use for all that is known so far, each with its preemptions.
+    needless: Vec<(usize, Plan, Need)>,
     /// The runs with no preemption, into which faults are put.
     plain: Vec<Run>,
     has_overlap: bool,
 }
 
 impl Harness<'_> {
-    fn is_contended(&self, read: &Call) -> bool {
-        let mut tables = self.stores.catalog.tables.iter();
-        self.habits
-            .all_calls()
-            .any(|own| own.role == Role::Write && (own.overlaps(read) || read.names.is_empty()))
-            || tables.any(|table| table.is_indirect && read.names.contains(&table.name))
+    fn meets(&self, need: &Need) -> bool {
+        let (mut calls, mut tables) = (self.habits.all_calls(), self.stores.catalog.tables.iter());
+        match need {
+            Need::Nothing => true,
+            Need::SharedConnection => self.habits.shares_a_connection,
+            Need::Writer(read) => {
+                calls.any(|own| {
+                    own.role == Role::Write && (own.overlaps(read) || read.names.is_empty())
+                }) || tables.any(|table| table.is_indirect && read.names.contains(&table.name))
+            }
+        }
     }
 
     /// Whether two requests differ in nothing but, if `roughly`, their numbers.
@@ -81,7 +95,7 @@ impl Frontier {
     pub fn next(&mut self, harness: &Harness<'_>, most: usize, seed: u64) -> Option<(usize, Plan)> {
         for (level, plan, _) in self
             .needless
-            .extract_if(.., |(.., read)| harness.is_contended(read))
+            .extract_if(.., |(.., need)| harness.meets(need))
         {
             self.plans[level].push_back(plan);
         }
@@ -118,10 +132,7 @@ impl Frontier {
                 .filter(|next| next.taken.racer == point.taken.racer);
             let servers = [exchange, next.and_then(|next| exchange_at(run, next))]
                 .map(|own| own.map(|own| own.call.server()));
-            if servers == [Some(Server::Database), Some(Server::Redis)]
-                && harness.habits.shares_a_connection
-                && level < PREEMPTIONS_MAX
-            {
+            if servers == [Some(Server::Database), Some(Server::Redis)] && level < PREEMPTIONS_MAX {
                 self.add(
                     harness,
                     lineup,
@@ -134,7 +145,7 @@ impl Frontier {
                             ..point.taken.clone()
                         },
                     ),
-                    None,
+                    Need::SharedConnection,
                 );
             }
             // To stop before a call that no rival can feel is the same as to stop after it. MySQL's first read
@@ -151,7 +162,13 @@ impl Frontier {
                 others.clear();
             }
             for other in others {
-                self.add(harness, lineup, cost, branch(run, at, other), read.cloned());
+                self.add(
+                    harness,
+                    lineup,
+                    cost,
+                    branch(run, at, other),
+                    read.cloned().map_or(Need::Nothing, Need::Writer),
+                );
             }
         }
         self.has_overlap |= run.has_overlap;
@@ -167,7 +184,7 @@ impl Frontier {
         lineup: &Lineup,
         level: usize,
         plan: Plan,
-        read: Option<Arc<Call>>,
+        need: Need,
     ) {
         let (racers, roughly) = (&lineup.racers, level > 1 || lineup.racers.len() > 2);
         let starts = Vec::from_iter(
@@ -181,10 +198,10 @@ impl Frontier {
                     && harness.are_alike(racers[*racer], racers[other], roughly)
             })
         });
-        match read {
+        match harness.meets(&need) {
             _ if jumps_the_queue => {}
-            Some(read) if !harness.is_contended(&read) => self.needless.push((level, plan, read)),
-            _ => self.plans[level].push_back(plan),
+            true => self.plans[level].push_back(plan),
+            false => self.needless.push((level, plan, need)),
         }
     }
 

@@ -17,7 +17,7 @@ public class Shop {
     }
 
     @Bean(destroyMethod = "shutdown")
-    RedissonClient redisson(@Value("${shop.redis:${LOCKLAB_REDIS}}") URI redis) {
+    RedissonClient redisson(@Value("${shop.redis:${LOCKLAB_REDIS:}}") URI redis) {
         Config config = new Config();
         config.useSingleServer()
                 .setAddress("redis://" + redis.getHost() + ":" + redis.getPort())
