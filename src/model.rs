@@ -1,5 +1,5 @@
 //! For writing a lock, a workload, a server or a checker of your own. The built-in ones use nothing
-//! else. `docs/extending.md` is the guide, and `examples/own_lock.rs` a whole lock.
+//! else. `docs/reference/extending.md` is the guide, and `examples/own_lock.rs` a whole lock.
 //!
 //! ```
 //! use locklab::model::redis::{Reply, command};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use locklab_sim::Note;
 
-/// A model notes one whenever it applies, and the report names it. `docs/fidelity.md` has the details.
+/// A model notes one whenever it applies, and the report names it. `docs/reference/fidelity.md` has the details.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Approximation {
     /// A locking statement had several plans, among which exact counts of rows chose.

@@ -194,7 +194,7 @@ impl Design {
 
 const NOT_DETERMINISTIC: &str = "a model is not deterministic. Look for real time, outside randomness, \
     the order of a HashMap, or state in a static or in the lock itself. For real code, see \
-    \"What locklab cannot control\" in docs/rust.md";
+    \"What locklab cannot control\" in docs/reference/rust.md";
 
 impl Sampling<'_> {
     /// Adds all seeds to `tally`. Returns the stories that had to be told on the way.

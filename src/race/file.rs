@@ -1,4 +1,4 @@
-//! A race file that has been read and checked. `docs/race.md` is the reference.
+//! A race file that has been read and checked. `docs/reference/race.md` is the reference.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

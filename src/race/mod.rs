@@ -1,4 +1,4 @@
-//! Races the real application. `docs/race.md` describes it for users.
+//! Races the real application. `docs/reference/race.md` describes it for users.
 //!
 //! The `harness` starts the application, with the `proxy` between it and its `stores`. The `runner` lets the calls
 //! of a few requests through in one order. The `search` takes orders from a `frontier`, and has the `judge` compare

@@ -102,7 +102,7 @@ impl Workload for Bridge {
         host.spawn(async move {
             if let Err(Problem(problem)) = driver.run().await {
                 let problem = format!(
-                    "your code cannot be judged: {problem}. See \"What locklab cannot control\" in docs/rust.md"
+                    "your code cannot be judged: {problem}. See \"What locklab cannot control\" in docs/reference/rust.md"
                 );
                 // The search makes this its reason for being undecided. Nothing is printed here.
                 std::panic::resume_unwind(Box::new(problem));

@@ -21,7 +21,7 @@
 //! design.faults("slow").assert_breaks("mutual-exclusion");
 //! ```
 //!
-//! `docs/rust.md` has the rest, and names what locklab cannot control.
+//! `docs/reference/rust.md` has the rest, and names what locklab cannot control.
 
 mod driver;
 mod dry_run;

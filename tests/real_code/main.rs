@@ -63,5 +63,5 @@ fn assert_undecided(design: Design, reason: &str) {
     let problems = report.problems.concat();
     assert_eq!(report.verdict, Verdict::Undecided, "{report}");
     assert!(problems.contains(reason), "{report}");
-    assert!(problems.contains("docs/rust.md"), "{report}");
+    assert!(problems.contains("docs/reference/rust.md"), "{report}");
 }

@@ -11,7 +11,7 @@
     <maven.compiler.release>17</maven.compiler.release>
   </properties>
 
-  <!-- The versions that the models follow. docs/fidelity.md names them too. -->
+  <!-- The versions that the models follow. docs/reference/fidelity.md names them too. -->
   <dependencies>
     <dependency>
       <groupId>org.redisson</groupId>

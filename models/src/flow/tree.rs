@@ -1,4 +1,4 @@
-//! A flow, with every name resolved. `docs/scenario-files.md` says what each step means.
+//! A flow, with every name resolved. `docs/reference/scenario-files.md` says what each step means.
 
 use std::ops::Range;
 use std::sync::Arc;

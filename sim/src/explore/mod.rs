@@ -1,5 +1,5 @@
 //! Depth-first search over all choices, with state caching and dynamic partial-order reduction. Each
-//! schedule goes on from a copy of a state on the path of the last. `docs/reduction.md` names the
+//! schedule goes on from a copy of a state on the path of the last. `docs/internals/reduction.md` names the
 //! algorithm and argues that it is sound.
 
 mod access;

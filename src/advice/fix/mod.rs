@@ -1,4 +1,4 @@
-//! Searches for the plainest change that mends a scenario file. `docs/fix.md` describes it for users.
+//! Searches for the plainest change that mends a scenario file. `docs/reference/fix.md` describes it for users.
 //!
 //! The `rewrites` look at the compiled flow's `sites`, and propose edits of the file's text, a `draft`. The
 //! `search` loads each result as a `candidate`, puts it to a `trial`, and compares it with the `service` as it

@@ -1,4 +1,4 @@
-//! Writes a scenario file from an application's logs. `docs/import.md` describes it for users.
+//! Writes a scenario file from an application's logs. `docs/reference/import.md` describes it for users.
 //!
 //! Logs are read (`logs`), sorted by connection (`sessions`), parted into shapes and values
 //! (`timeline`), joined with Redis's (`redis`, `merge`) and cut into `requests`. The models `play` those,

@@ -1,5 +1,5 @@
 //! Which lease and which wait: each pair is run under the stated load, with its holder stalled and
-//! crashed on purpose. `docs/tune.md` has the method.
+//! crashed on purpose. `docs/reference/tune.md` has the method.
 
 mod grid;
 mod sweep;

@@ -1,4 +1,4 @@
-//! Scenario files: a flow, in TOML. `docs/scenario-files.md` is the reference.
+//! Scenario files: a flow, in TOML. `docs/reference/scenario-files.md` is the reference.
 //!
 //! The text is read into its [`syntax`] once. For each set of settings, [`plan`] then has it compiled
 //! to the tree that the interpreter in `locklab_models::flow` runs. The built-in workloads are such

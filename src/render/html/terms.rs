@@ -6,7 +6,7 @@ use locklab_properties::DESCRIPTIONS;
 
 use crate::design::catalogue::{LOCKS, WORKLOADS};
 
-const GLOSSARY: &str = include_str!("../../../docs/glossary.md");
+const GLOSSARY: &str = include_str!("../../../docs/reference/glossary.md");
 
 /// The rows of the glossary's tables.
 fn glossary() -> impl Iterator<Item = (&'static str, String)> {

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-const TUTORIAL: &str = "docs/tutorial-race.md";
+const TUTORIAL: &str = "docs/guide/6-running-application.md";
 
 /// Times, and ids that a counter gives, differ from run to run.
 fn without_digits(line: &str) -> String {

@@ -61,5 +61,5 @@ fn the_readme() {
 
 #[test]
 fn the_tutorial() {
-    follow("docs/tutorial-spring.md", "");
+    follow("docs/guide/4-from-a-log.md", "");
 }

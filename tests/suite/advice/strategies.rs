@@ -1,10 +1,10 @@
-//! Keeps `docs/strategies.md` true.
+//! Keeps `docs/reference/strategies.md` true.
 
 use locklab::catalogue::WORKLOADS;
 use locklab::compare::SafetyTable;
 use locklab::{Comparing, Design};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/strategies.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/strategies.md");
 const MARKER: &str = "<!-- The rest is generated. -->\n";
 
 fn table(workload: &str, comparing: &Comparing<'_>) -> SafetyTable {

@@ -1,4 +1,4 @@
-//! The cases of `tests/cases/clients`, and their recordings. `docs/fidelity.md` has the format.
+//! The cases of `tests/cases/clients`, and their recordings. `docs/reference/fidelity.md` has the format.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,4 @@
-//! MySQL 8.4 with InnoDB, taking SQL text. `docs/sql.md` lists the subset and the locking rules.
+//! MySQL 8.4 with InnoDB, taking SQL text. `docs/reference/sql.md` lists the subset and the locking rules.
 //!
 //! A statement is parsed once (`sql`), bound once to each schema (`plan`), and run (`exec`) on
 //! indexes, row versions and a lock table (`innodb`). `server` adds sessions, time and races.

@@ -1,4 +1,4 @@
-//! PostgreSQL 18, taking SQL text. `docs/postgresql.md` lists the subset and the rules.
+//! PostgreSQL 18, taking SQL text. `docs/reference/postgresql.md` lists the subset and the rules.
 //!
 //! A statement is bound to the `schema` (`plan`), and run (`exec`) on row versions (`storage`) under
 //! row locks (`rows`), other `locks` and the checks of `serializable`. `server` adds time and races.

@@ -231,7 +231,7 @@ mod tests {
             for stack in Framework::ALL {
                 assert!(advice::in_stack(&[name], stack).ends_with('.'), "{name}");
             }
-            let manual = include_str!("../../../../docs/fix.md");
+            let manual = include_str!("../../../../docs/reference/fix.md");
             assert!(manual.contains(&format!("`{name}`")), "{name}");
         }
     }

@@ -14,7 +14,7 @@ import org.redisson.api.RPermitExpirableSemaphore;
 import org.redisson.api.RSemaphore;
 import org.springframework.integration.redis.util.RedisLockRegistry;
 
-/** The catalogue's locks, each used as docs/models.md says. */
+/** The catalogue's locks, each used as docs/reference/models.md says. */
 final class Locks {
   interface Unlock {
     void run() throws Exception;
