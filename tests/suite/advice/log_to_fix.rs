@@ -1,10 +1,10 @@
-//! The commands that the README and the tutorial show, from a log to a fix, give the output shown.
+//! The commands that the guide shows, from a log to a fix, give the output shown.
 
 use std::path::Path;
 
 use crate::binary::{locklab_in, read};
 
-/// Fewer seeds are run here than the pages show, and a story may have other letters and values.
+/// Fewer seeds are run here than the page shows, and a story may have other letters and values.
 fn outline(line: &str) -> String {
     let words = line
         .split_whitespace()
@@ -14,20 +14,20 @@ fn outline(line: &str) -> String {
     kept.collect::<Vec<_>>().join(" ")
 }
 
-fn follow(page: &str, logs: &str) {
+#[test]
+fn the_tutorial() {
     let (root, folder) = (
         Path::new(env!("CARGO_MANIFEST_DIR")),
         tempfile::tempdir().unwrap(),
     );
-    std::fs::create_dir_all(folder.path().join(logs)).unwrap();
     for name in ["wallet.log", "dump.sql"] {
         std::fs::copy(
             root.join("examples/logs").join(name),
-            folder.path().join(logs).join(name),
+            folder.path().join(name),
         )
         .unwrap();
     }
-    let page = read(root, page);
+    let page = read(root, "docs/guide/4-from-a-log.md");
     let blocks = page
         .split("```console\n")
         .skip(1)
@@ -52,14 +52,4 @@ fn follow(page: &str, logs: &str) {
         locklab_in(folder.path(), "check fixed.toml --seeds 200").code,
         0
     );
-}
-
-#[test]
-fn the_readme() {
-    follow("README.md", "examples/logs");
-}
-
-#[test]
-fn the_tutorial() {
-    follow("docs/guide/4-from-a-log.md", "");
 }

@@ -354,7 +354,7 @@ fn a_story_is_not_shrunk_to_too_few_requests_for_its_invariant() {
 
 #[test]
 fn the_example_in_the_manual_breaks_as_it_says() {
-    let page = include_str!("../../../docs/reference/scenario-files.md");
+    let page = include_str!("../../../docs/guide/2-scenario-file.md");
     let example = page
         .split("```")
         .find_map(|block| block.strip_prefix("toml"))

@@ -3,6 +3,7 @@
 mod answer;
 mod flows;
 mod hostile;
+mod manual;
 mod pages;
 mod readme;
 mod site;
