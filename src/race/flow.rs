@@ -1,5 +1,5 @@
 //! Writes what the application does as a scenario file: its requests are served one by one, and `import` gets
-//! their log. Each request is a connection of its own there, with its name in a comment.
+//! their log. It is also told where each request begins, and its name.
 
 use std::fmt::Write;
 use std::time::{Duration, UNIX_EPOCH};
@@ -10,7 +10,7 @@ use locklab_models::servers::database::Dialect;
 use super::call::{Call, Content};
 use super::harness::{Harness, Scene};
 use super::schedule::{Member, Run};
-use crate::advice::import::{Imported, Importing};
+use crate::advice::import::{Imported, Importing, KnownRequest};
 use crate::base::Error;
 
 /// Of each kind, so many are served, or fewer if one is refused.
@@ -20,18 +20,24 @@ const SAMPLES: u32 = 12;
 struct Log {
     text: String,
     sessions: usize,
+    requests: Vec<KnownRequest>,
 }
 
 impl Log {
     /// In the form of MySQL's general log, which `import` reads for either database.
     fn add(&mut self, name: &str, run: &Run) {
-        let name = name.replace(
-            |letter: char| !letter.is_alphanumeric() && letter != '.',
-            "-",
-        );
+        let start = run
+            .began
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_micros() as i64;
+        self.requests.push(KnownRequest {
+            name: name.to_owned(),
+            start,
+        });
         let (first, mut open, mut last) = (self.sessions + 1, Vec::new(), Duration::ZERO);
         let mut line = |at: Duration, session: usize, what: &str| {
-            let time = humantime::format_rfc3339_micros((run.began + at).max(UNIX_EPOCH));
+            let time = humantime::format_rfc3339_micros(run.began + at);
             writeln!(self.text, "{time}\t{session} {what}").expect("a String takes all text");
             self.sessions = self.sessions.max(session);
         };
@@ -67,7 +73,7 @@ impl Log {
             if exchange.opens && !texts.iter().chain(&own).any(begins) {
                 texts.push("BEGIN".to_owned());
             }
-            texts.extend(own.iter().map(|text| format!("/*route='{name}'*/ {text}")));
+            texts.extend(own);
             last = run.trace[nth].at;
             texts
                 .iter()
@@ -154,6 +160,6 @@ impl Harness<'_> {
             isolation: Some(usual_level.to_owned()),
             progress: self.progress,
         };
-        importing.import()
+        importing.import_known(&log.requests)
     }
 }

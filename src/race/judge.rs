@@ -313,22 +313,17 @@ impl Judge {
         Ok(found.into_iter().min_by_key(|stale| stale.read))
     }
 
-    fn fitting(
-        &mut self,
-        court: &mut Court<'_>,
-        run: &Run,
-        refused: &[Racer],
-    ) -> Result<Option<Vec<Racer>>, Error> {
+    fn fits(&mut self, court: &mut Court<'_>, run: &Run, refused: &[Racer]) -> Result<bool, Error> {
         for order in Judge::candidates(run, refused) {
             if self
                 .differences(court, run, &order, refused)?
                 .concat()
                 .is_empty()
             {
-                return Ok(Some(order));
+                return Ok(true);
             }
         }
-        Ok(None)
+        Ok(false)
     }
 
     /// A success that wrote nothing, in words that no order has, may be a refusal that the file does not know.
@@ -356,7 +351,7 @@ impl Judge {
             if !is_known
                 && writes_alone
                 && run.last_write(racer).is_none()
-                && self.fitting(court, run, &[racer])?.is_some()
+                && self.fits(court, run, &[racer])?
             {
                 return Ok(Some(format!(
                     "a request that lost a race wrote nothing, and {response}. If that is a refusal, say so with `refused_when`"
@@ -368,18 +363,29 @@ impl Judge {
 
     fn compare(&mut self, court: &mut Court<'_>, run: &Run) -> Result<Judgement, Error> {
         let mut judgement = Judgement::default();
-        let fitting = self.fitting(court, run, &[])?;
-        let order = fitting
-            .clone()
-            .unwrap_or_else(|| Judge::candidates(run, &[]).remove(0));
-        judgement.stale = self.stale_read(court, run, &order)?;
-        if fitting.is_some() {
+        let (orders, mut fits) = (Judge::candidates(run, &[]), false);
+        for order in &orders {
+            if self
+                .differences(court, run, order, &[])?
+                .concat()
+                .is_empty()
+            {
+                // A read is stale only if no order that fits would have given it.
+                let Some(stale) = self.stale_read(court, run, order)? else {
+                    return Ok(Judgement::default());
+                };
+                (judgement.stale, fits) = (judgement.stale.or(Some(stale)), true);
+            }
+        }
+        if fits {
             return Ok(judgement);
         }
+        let order = &orders[0];
+        judgement.stale = self.stale_read(court, run, order)?;
         judgement.doubt = self.unknown_refusal(court, run)?;
         if judgement.doubt.is_none() {
             let [own, theirs] = self
-                .differences(court, run, &order, &[])?
+                .differences(court, run, order, &[])?
                 .map(|side| side.into_iter().next().unwrap_or_default());
             let serving = match order.is_empty() {
                 true => "Serving none".to_owned(),

@@ -1,10 +1,11 @@
 //! Finds the limits that two or three requests do not reach, by serving many one by one.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use locklab_models::promise::OutcomeKind;
 
-use super::call::{Call, shape_of_key};
+use super::call::{Call, Role, shape_of_key};
 use super::data::Data;
 use super::harness::{Harness, Scene};
 use super::schedule::{Lineup, Member, Run, Stage};
@@ -41,7 +42,28 @@ fn has_grown(harness: &Harness<'_>, before: &Data, after: &Data, read: &Call) ->
     }) || size(before) != size(after)
 }
 
+/// The tables, and the shapes of the keys, that differ.
+fn changed(harness: &Harness<'_>, before: &Data, after: &Data) -> Vec<String> {
+    let tables = harness.stores.catalog.tables.iter().enumerate();
+    let tables = tables.filter(|(nth, _)| before.tables[*nth] != after.tables[*nth]);
+    let keys = before.keys.keys().chain(after.keys.keys());
+    let keys = keys.filter(|key| before.keys.get(key) != after.keys.get(key));
+    (tables.map(|(_, table)| table.name.clone()))
+        .chain(keys.map(|key| shape_of_key(&key.name)))
+        .collect()
+}
+
 impl Harness<'_> {
+    /// Whether the last thing that a lone request learnt was by this read, or by a lock or a write on its data.
+    fn is_stopped_by(&self, run: &Run, read: &Call) -> bool {
+        let mut calls = run.exchanges(0).map(|(_, own)| &own.call);
+        let last =
+            calls.rfind(|call| !call.ends_a_transaction() && !self.habits.is_on_a_lease(call));
+        last.is_some_and(|call| {
+            call.shape == read.shape || call.role >= Role::Lock && call.overlaps(read)
+        })
+    }
+
     /// A lone request in a scene. `None` if its calls of `before` fail there.
     pub fn serve(
         &mut self,
@@ -55,7 +77,7 @@ impl Harness<'_> {
     }
 
     /// `stale` are the reads of this kind that a race has left stale, with no harm so far.
-    pub fn limits(&mut self, first: Member, stale: &[Arc<Call>]) -> Result<Limits, Error> {
+    pub fn limits(&mut self, first: Member, mut stale: Vec<Arc<Call>>) -> Result<Limits, Error> {
         let (count, mut limits) = (self.file.kinds[first.kind].count.max(1), Limits::default());
         // The set-up may have users for only so many requests as the file sends.
         let mut wraps = false;
@@ -70,7 +92,7 @@ impl Harness<'_> {
         };
         let (mut scene, mut earlier) = (Scene::of(self.origin.clone()), Vec::new());
         let (mut at_first, mut last): (Option<Run>, Option<(Stage, Run)>) = (None, None);
-        let mut most = FEW;
+        let (mut most, mut moved) = (FEW, BTreeSet::new());
         while earlier.len() < most {
             let (nth, mut next) = (earlier.len(), scene.clone());
             let served = self.serve(&mut next, member(nth, wraps))?;
@@ -97,16 +119,24 @@ impl Harness<'_> {
                     racers,
                 });
             }
-            let Some((stage, run)) = served.filter(|(_, run)| run.last_write(0).is_some()) else {
-                // One that is turned away for having come before has not reached the limit that all share.
-                if !wraps {
-                    return Ok(limits);
-                }
-                break;
+            let goes_on = |run: &Run| {
+                run.last_write(0).is_some()
+                    && (!has_changed || run.outcome(0) == Some(OutcomeKind::Succeeded))
             };
-            if has_changed && run.outcome(0) != Some(OutcomeKind::Succeeded) && !wraps {
-                return Ok(limits);
-            }
+            let (stage, run) = match served {
+                Some((stage, run)) if goes_on(&run) => (stage, run),
+                other => {
+                    // One that is turned away for having come before has not reached the limit that all share.
+                    stale.retain(|read| {
+                        wraps
+                            || !other
+                                .as_ref()
+                                .is_some_and(|(_, run)| self.is_stopped_by(run, read))
+                    });
+                    break;
+                }
+            };
+            moved.extend(changed(self, &stage.data, &run.data));
             if stale
                 .iter()
                 .any(|read| has_grown(self, &stage.data, &run.data, read))
@@ -122,10 +152,11 @@ impl Harness<'_> {
             return Ok(limits);
         };
         let has_stopped = earlier.len() < most;
-        if let Some(read) = stale
-            .iter()
-            .find(|read| has_stopped || has_grown(self, &stage.data, &run.data, read))
-        {
+        if let Some(read) = stale.iter().find(|read| {
+            has_stopped
+                || read.names.is_disjoint(&moved)
+                || has_grown(self, &stage.data, &run.data, read)
+        }) {
             limits.doubt = Some(format!(
                 "a request can write after its {} has gone stale, and {} requests reach no limit that it may check. Lower that \
                  limit in the set-up. If there is none, add `tolerate = [\"no-unused-stale-read\"]`",

@@ -235,7 +235,7 @@ impl<'a, 'b> Search<'a, 'b> {
 
     fn near_limits(&mut self) -> Result<(), Error> {
         let file = self.court.harness.file;
-        for &(kind, _) in self.kinds.iter().filter(|(_, most)| *most > 1) {
+        for &(kind, most) in self.kinds {
             let draws = self
                 .stale
                 .iter()
@@ -259,7 +259,7 @@ impl<'a, 'b> Search<'a, 'b> {
                         n: file.kinds[kind].first,
                         draw,
                     },
-                    &stale,
+                    stale,
                 )?;
                 limits.doubt.into_iter().for_each(|doubt| self.doubt(doubt));
                 for lineup in limits.lineups {
@@ -272,7 +272,7 @@ impl<'a, 'b> Search<'a, 'b> {
                         n: file.kinds[*other].first,
                         draw: 0,
                     }));
-                    for second in (!self.is_mixed)
+                    for second in (!self.is_mixed && most > 1)
                         .then_some(lineup.racers[1])
                         .into_iter()
                         .chain(rivals)

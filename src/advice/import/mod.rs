@@ -57,6 +57,7 @@ use crate::check::{Progress, Sampling};
 use crate::design::scenario::{REQUEST_KINDS_MAX, STEPS_MAX};
 
 pub use logs::Format;
+pub(crate) use requests::KnownRequest;
 
 /// What to import.
 #[derive(Clone)]
@@ -149,9 +150,21 @@ impl Importing<'_> {
     /// # Ok::<(), locklab::Error>(())
     /// ```
     pub fn import(&self) -> Result<Imported, Error> {
+        self.import_known(&[])
+    }
+
+    /// As [`Importing::import`]. If the requests are known, each kind's begin from the schema's rows.
+    pub(crate) fn import_known(&self, known: &[KnownRequest]) -> Result<Imported, Error> {
         let mut recording = Recording::read(self)?;
+        if !known.is_empty() {
+            recording.requests = requests::within(known, recording.requests);
+        }
         let invented = missing::add_missing_rows(&mut recording.schema, &recording.requests);
-        play::play(&recording.schema, &mut recording.requests);
+        for part in (recording.requests)
+            .chunk_by_mut(|one, other| known.is_empty() || one.method() == other.method())
+        {
+            play::play(&recording.schema, part);
+        }
         kinds::drop_idle_reads(&mut recording.requests);
         let mut kinds = kinds::kinds(&recording.requests, recording.watched);
         names::give(&mut kinds);

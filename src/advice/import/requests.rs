@@ -24,6 +24,15 @@ pub(super) struct Request {
     pub ops: Vec<Op>,
     /// Its place among the timelines, if it has its connection from a pool.
     pooled: Option<usize>,
+    /// That of its kind, if that is known.
+    name: Option<String>,
+}
+
+/// A request that is known to have run alone, as no log can tell.
+pub(crate) struct KnownRequest {
+    pub name: String,
+    /// When it began, in microseconds since 1970.
+    pub start: i64,
 }
 
 impl Request {
@@ -52,7 +61,7 @@ impl Request {
             }
             _ => op.call()?.method.as_deref(),
         });
-        methods.next()
+        self.name.as_deref().or_else(|| methods.next())
     }
 
     pub fn is_rolled_back(&self) -> bool {
@@ -353,6 +362,7 @@ pub(super) fn requests(
                 }
                 _ => requests.push(Request {
                     ops: unit.ops.to_vec(),
+                    name: None,
                     pooled: Some(place).filter(|_| !timeline.is_whole_connection),
                 }),
             }
@@ -385,5 +395,28 @@ pub(super) fn requests(
             );
         }
     }
+    requests
+}
+
+/// Joins all that was done from the start of each known request to that of the next.
+pub(super) fn within(known: &[KnownRequest], guessed: Vec<Request>) -> Vec<Request> {
+    let empty = |own: &KnownRequest| Request {
+        ops: Vec::new(),
+        pooled: None,
+        name: Some(own.name.clone()),
+    };
+    let mut requests = Vec::from_iter(known.iter().map(empty));
+    for part in guessed {
+        if let Some(nth) = known
+            .partition_point(|own| own.start <= part.at().time)
+            .checked_sub(1)
+        {
+            let ops = &mut requests[nth].ops;
+            // A transaction may have begun inside another.
+            let place = ops.partition_point(|op| op.at <= part.at());
+            ops.splice(place..place, part.ops);
+        }
+    }
+    requests.retain(|request| !request.ops.is_empty());
     requests
 }

@@ -72,6 +72,13 @@ fn spring_with_jpa_and_redisson_on_mysql() {
         ("course-mended", Held, "of 2 after 4 others"),
     ];
     judge(&mut session, &kinds);
+    let mixed = session
+        .search_only(&["course-racy", "course-mended"])
+        .unwrap();
+    assert_eq!(
+        mixed.verdict, Violated,
+        "only the last seat shows it: {mixed}"
+    );
     let flow = session.flow().unwrap();
     let design = locklab::Design::scenario("flow", &flow.text).faults("none");
     let each = design.check_each(&locklab::Sampling::of(0..300)).unwrap();
