@@ -10,9 +10,9 @@ use locklab_properties::{NO_RACE_ERROR, ONE_AT_A_TIME};
 use super::call::{Reply, Role};
 use super::harness::Harness;
 use super::invariant::NO_DEADLOCK;
-use super::likeness::{Likeness, Record};
+use super::likeness::{Likeness, Record, does_not_repeat};
 use super::schedule::{Racer, Run, Stage, What, letter};
-use super::story::short;
+use super::wording::short;
 use crate::base::Error;
 
 /// Two runs must lie so far apart to show a clock that counts seconds.
@@ -145,7 +145,7 @@ impl Judge {
             let learnt = court.learn(&self.stage, first, &again);
             doubt = doubt.or(again.doubt.clone()).or(learnt
                 .err()
-                .map(|what| super::self_check::does_not_repeat("a one-by-one order", &what)));
+                .map(|what| does_not_repeat("a one-by-one order", &what)));
             (*first, *is_repeated) = (Rc::new(again), true);
         }
         Ok(doubt)

@@ -86,6 +86,14 @@ fn add(name: &str, text: &str, fields: &mut Vec<(String, String)>) {
     );
 }
 
+/// The doubt that comes of a difference which is no id and no time.
+pub(super) fn does_not_repeat(who: &str, what: &str) -> String {
+    format!(
+        "{who} does not repeat on the same data: {what}. Either the application keeps state that outlives a reset, such \
+         as a cache: turn that off. Or the value is random: name it in `ignore`"
+    )
+}
+
 /// A field's name as reports show it and `ignore` takes it: without its kind of request and its word's number.
 fn plain_name(field: &str) -> &str {
     let name = field.split_once(": ").map_or(field, |(_, rest)| rest);

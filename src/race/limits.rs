@@ -9,7 +9,7 @@ use super::call::{Call, Role, shape_of_key};
 use super::data::Data;
 use super::harness::{Harness, Scene};
 use super::schedule::{Lineup, Member, Run, Stage};
-use super::story::short;
+use super::wording::short;
 use crate::base::Error;
 
 /// So many requests are served, and with a stale read to account for, so many.

@@ -31,6 +31,7 @@ mod stores;
 mod story;
 mod syntax;
 mod terms;
+mod wording;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::judge::{Court, Judge};
 use super::schedule::{Lineup, Move};
 use super::search::Finding;
-use super::story::short;
+use super::wording::short;
 use crate::base::Error;
 use crate::base::files::{self, FileKind};
 use crate::check::{Replay, Verdict};

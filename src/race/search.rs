@@ -12,8 +12,8 @@ use super::call::{Call, Role};
 use super::frontier::{Frontier, PREEMPTIONS_MAX, Plan};
 use super::judge::{Breach, Court, Judge, StaleRead};
 use super::schedule::{Exchange, Lineup, Member, Move, Run, Stage};
-use super::story::short;
 use super::terms::Terms;
+use super::wording::short;
 use crate::base::Error;
 
 /// A lineup's schedules with two preemptions are run if there are no more than this.

@@ -6,8 +6,9 @@ use locklab_models::promise::OutcomeKind;
 
 use super::call::{Role, Server};
 use super::judge::{Court, TICK};
+use super::likeness::does_not_repeat;
 use super::schedule::{Member, Run, Stage, What};
-use super::story::short;
+use super::wording::short;
 use crate::base::Error;
 use crate::base::text::printable;
 
@@ -15,13 +16,6 @@ use crate::base::text::printable;
 const TRIES: usize = 5;
 /// How long to listen after a response, beyond what lone requests were seen to need.
 const LINGER: Duration = Duration::from_millis(20);
-
-pub(super) fn does_not_repeat(who: &str, what: &str) -> String {
-    format!(
-        "{who} does not repeat on the same data: {what}. Either the application keeps state that outlives a reset, such \
-         as a cache: turn that off. Or the value is random: name it in `ignore`"
-    )
-}
 
 /// The longest that a lone request was silent between two calls after its response.
 fn late_gap(run: &Run) -> Duration {

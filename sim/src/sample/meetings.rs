@@ -41,7 +41,9 @@ pub(super) fn sorted(mut callers: Vec<(Caller, Keys)>) -> Vec<Vec<Meeting>> {
         let shared = own
             .iter()
             .filter_map(|(key, places)| Some((places, others.get(key)?)));
-        let how = shared.map(short_hash).fold(0, u64::wrapping_add);
+        let mut shared = Vec::from_iter(shared);
+        shared.sort_unstable();
+        let how = short_hash(shared);
         let sort = sorts.entry((one.kind, other.kind, how)).or_default();
         sort.push([*one, *other]);
     }

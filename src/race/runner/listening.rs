@@ -9,7 +9,7 @@ use crate::race::habits::{Burst, Habit};
 use crate::race::process::is_traffic_under_way;
 use crate::race::proxy::{Arrival, Event};
 use crate::race::schedule::{Racer, What};
-use crate::race::story::short;
+use crate::race::wording::short;
 
 const POLL: Duration = Duration::from_millis(1);
 /// An application that is idle for so long has sent all that it sends side by side.

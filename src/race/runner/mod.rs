@@ -456,7 +456,7 @@ impl<'a, 'b> Runner<'a, 'b> {
         );
         let last = self.run.exchanges(racer).next_back();
         let after = last.map_or("it was sent".to_owned(), |(_, own)| {
-            super::story::short(&own.call)
+            super::wording::short(&own.call)
         });
         let name = &self.harness.file.kinds[self.stage.lineup.racers[racer].kind].name;
         self.run.doubt = Some(format!(
