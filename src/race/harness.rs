@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use locklab_models::promise::OutcomeKind;
-
 use super::application::{Application, DATABASE_NAMES, REDIS_NAMES};
 use super::data::Data;
 use super::file::RaceFile;
@@ -94,6 +92,11 @@ impl<'a> Harness<'a> {
         for (name, script) in &file.includes {
             harness.set_up(script).map_err(|error| error.after(name))?;
         }
+        harness
+            .stores
+            .database
+            .iter_mut()
+            .try_for_each(|database| database.end_set_up())?;
         for instance in harness.application.instances() {
             harness.start_instance(instance)?;
         }
@@ -200,8 +203,8 @@ impl<'a> Harness<'a> {
                 self.application.address(Instance(0)),
                 Some(self.file.timeout),
             );
-            let learnt = match kind.outcome(&response) {
-                OutcomeKind::Succeeded => caller.learn(http, &response),
+            let learnt = match response.status {
+                Some(..400) => caller.learn(http, &response),
                 _ => Err(format!("it {response}")),
             };
             learnt.map_err(|why| {

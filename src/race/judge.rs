@@ -14,6 +14,7 @@ use super::likeness::{Likeness, Record, does_not_repeat};
 use super::schedule::{Racer, Run, Stage, What, letter};
 use super::wording::short;
 use crate::base::Error;
+use crate::base::text::listed;
 
 /// Two runs must lie so far apart to show a clock that counts seconds.
 pub(super) const TICK: Duration = Duration::from_millis(1100);
@@ -191,11 +192,9 @@ impl Judge {
             .partition(|racer| run.outcome(*racer) == Some(OutcomeKind::Succeeded));
         let records = [[run, &reference], [&reference, run]]
             .map(|runs| court.records(&self.stage, runs, &served, run.fault().is_none()));
-        let unmatched = court
+        let mut differences = court
             .likeness
             .unmatched([&records[0], &records[1]], apart(run, &reference));
-        let mut differences =
-            unmatched.map(|records| Vec::from_iter(records.iter().map(|own| own.shown.clone())));
         let told = |run: &Run, racer: Racer| {
             (run.ends[racer].as_ref()).map_or(String::new(), |(_, own)| {
                 Record::of_response(racer, "", own).shown
@@ -384,9 +383,50 @@ impl Judge {
         judgement.stale = self.stale_read(court, run, order)?;
         judgement.doubt = self.unknown_refusal(court, run)?;
         if judgement.doubt.is_none() {
-            let [own, theirs] = self
-                .differences(court, run, order, &[])?
-                .map(|side| side.into_iter().next().unwrap_or_default());
+            // The table that was read stale is likelier to show the harm than one that counts or logs.
+            let read = judgement
+                .stale
+                .as_ref()
+                .and_then(|stale| run.trace[stale.read].call());
+            let is_telling = |shown: &&String| {
+                read.is_some_and(|read| {
+                    read.names
+                        .iter()
+                        .any(|name| shown.starts_with(&format!("{name} (")))
+                })
+            };
+            let [mut own, mut theirs] = (self.differences(court, run, order, &[])?).map(|side| {
+                side.iter()
+                    .find(is_telling)
+                    .or(side.first())
+                    .cloned()
+                    .unwrap_or_default()
+            });
+            let served = Vec::from_iter(
+                order
+                    .iter()
+                    .filter(|racer| run.outcome(**racer) == Some(OutcomeKind::Succeeded)),
+            );
+            let loser = |order: &Vec<Racer>| {
+                let reference = &self.references[order].0;
+                let racer = served
+                    .iter()
+                    .find(|racer| reference.outcome(***racer) != Some(OutcomeKind::Succeeded))?;
+                Some(Record::of_response(**racer, "", &reference.ends[**racer].as_ref()?.1).shown)
+            };
+            if let Some(refusal) =
+                loser(order).filter(|_| orders.iter().all(|order| loser(order).is_some()))
+            {
+                let mut served = served.clone();
+                served.sort();
+                (own, theirs) = (
+                    format!(
+                        "success for {}",
+                        listed(served.iter().map(|racer| letter(**racer)))
+                    ),
+                    refusal,
+                );
+            }
             let serving = match order.is_empty() {
                 true => "Serving none".to_owned(),
                 false => format!(

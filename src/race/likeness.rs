@@ -11,8 +11,13 @@ use super::call::shape_of_key;
 use super::data::{Catalog, Data, Row, text_of, without};
 use super::http::{Response, plain};
 use super::schedule::{Exchange, Racer, letter};
+use super::wording::cut;
 
 const NULL: &str = "NULL";
+/// Ends the name of the field that stands for a key's TTL.
+const TTL: &str = ".TTL";
+/// In seconds since 1970.
+const SOME_MOMENT: f64 = 1.5e9;
 /// A number with fewer digits is a quantity, unless it is a new row's id.
 const ID_DIGITS_MIN: usize = 10;
 
@@ -58,9 +63,20 @@ fn time_in(text: &str) -> Option<f64> {
 fn add_json(name: &str, value: &Value, fields: &mut Vec<(String, String)>) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| add_json(name, item, fields)),
-        Value::Object(members) => members
-            .iter()
-            .for_each(|(key, own)| add_json(&format!("{name}.{key}"), own, fields)),
+        Value::Object(members) => {
+            // A key may be an id too, and then says nothing of the order.
+            let mut members = Vec::from_iter(
+                members
+                    .iter()
+                    .map(|(key, own)| (shape_of_key(key.as_bytes()), key, own)),
+            );
+            members.sort_by_cached_key(|(shape, _, own)| (shape.clone(), own.to_string()));
+            for (shape, key, own) in members {
+                fields
+                    .extend((shape != *key).then(|| (format!("{name}.{shape}.key"), key.clone())));
+                add_json(&format!("{name}.{shape}"), own, fields);
+            }
+        }
         Value::Null => fields.push((name.to_owned(), NULL.to_owned())),
         other => add(name, &plain(other), fields),
     }
@@ -140,7 +156,7 @@ impl Record {
                 let shown = (0..row.len())
                     .filter(is_shown)
                     .take(6)
-                    .map(|at| format!("{} = {}", table.columns[at], cell(&row[at])));
+                    .map(|at| format!("{} = {}", table.columns[at], cut(&cell(&row[at]), 30)));
                 let shown = format!("{} ({})", table.name, Vec::from_iter(shown).join(", "));
                 let mut record = Record::new(format!("{} {key:?}", table.name), shown);
                 for (column, value) in table.columns.iter().zip(row) {
@@ -164,7 +180,8 @@ impl Record {
         for (key, value) in &own.keys {
             let twin = other.keys.get(key);
             let is_same = twin.is_some_and(|twin| {
-                twin.items == value.items && twin.ttl.is_some() == value.ttl.is_some()
+                twin.items == value.items
+                    && twin.ttl.map(|ms| ms / 1000) == value.ttl.map(|ms| ms / 1000)
             });
             if is_same || !minds_ttl_keys && value.ttl.is_some() && twin.is_none() {
                 continue;
@@ -175,13 +192,11 @@ impl Record {
                     .trim()
                     .to_owned()
             });
-            let expires = if value.ttl.is_some() {
-                ", with a TTL"
-            } else {
-                ""
-            };
+            let expires = (value.ttl).map_or(String::new(), |ms| {
+                format!(", with a TTL of {} s", ms.div_ceil(1000))
+            });
             let subject = format!(
-                "{} {}{expires}",
+                "{} {}",
                 key.db,
                 if start.keys.contains_key(key) {
                     &name
@@ -197,6 +212,13 @@ impl Record {
                 ),
             );
             record.fields.push((format!("{shape}.key"), name));
+            // As a moment, so that it is compared as times are.
+            let end = value
+                .ttl
+                .map(|ms| format!("{:.3}", SOME_MOMENT + ms as f64 / 1e3));
+            record
+                .fields
+                .extend(end.map(|end| (format!("{shape}{TTL}"), end)));
             for (field, own) in &value.items {
                 if !field.is_empty() {
                     add(
@@ -298,7 +320,12 @@ impl Likeness {
             .iter()
             .filter(|(name, _)| !self.is_ignored(name))
         {
-            let is_loose = match self.loose.get(name).filter(|_| value != NULL) {
+            let is_loose = match self
+                .loose
+                .get(name)
+                .or(name.ends_with(TTL).then_some(&Looseness::Time))
+                .filter(|_| value != NULL)
+            {
                 Some(Looseness::Time) => time_in(value).inspect(|time| times.push(*time)).is_some(),
                 other => other.is_some(),
             };
@@ -312,7 +339,7 @@ impl Likeness {
         &self,
         [own, other]: [&'a [Record]; 2],
         apart: Duration,
-    ) -> [Vec<&'a Record>; 2] {
+    ) -> [Vec<String>; 2] {
         let mut left = BTreeMap::<_, Vec<_>>::new();
         for (record, (key, times)) in other
             .iter()
@@ -337,13 +364,17 @@ impl Likeness {
                 .map(|nth| twins.remove(nth))
                 .is_none()
         };
-        let extra = Vec::from_iter(own.iter().filter(lacks_a_twin));
+        let extra = Vec::from_iter(
+            own.iter()
+                .filter(lacks_a_twin)
+                .map(|record| record.shown.clone()),
+        );
         if !extra.is_empty() || left.values().any(|twins| !twins.is_empty()) {
             return [
                 extra,
                 left.into_values()
                     .flatten()
-                    .map(|(_, record)| record)
+                    .map(|(_, record)| record.shown.clone())
                     .collect(),
             ];
         }
@@ -360,22 +391,31 @@ impl Likeness {
                 }
             }
             holders.retain(|value, _| value.len() >= ID_DIGITS_MIN || value.parse::<u64>().is_ok());
-            Vec::from_iter(
-                holders
-                    .into_values()
-                    .filter(|all| all.len() > 1)
-                    .flatten()
-                    .map(|nth| &records[nth]),
-            )
+            holders.values().map(|all| all.len() - 1).sum::<usize>()
         };
         let ids = self
             .loose
             .iter()
             .filter(|(name, own)| **own == Looseness::Any && !self.is_ignored(name));
-        let mut shared = ids.map(|(name, _)| [sharing(own, name), sharing(other, name)]);
-        shared
-            .find(|[own, other]| own.len() != other.len())
-            .unwrap_or_default()
+        let mut shared = ids.map(|(name, _)| {
+            (
+                plain_name(name),
+                sharing(own, name).cmp(&sharing(other, name)),
+            )
+        });
+        let Some((name, order)) = shared.find(|(_, order)| order.is_ne()) else {
+            return Default::default();
+        };
+        let [same, apart] = [
+            format!("one {name} for two"),
+            format!("another {name} for each"),
+        ]
+        .map(|text| vec![text]);
+        if order.is_gt() {
+            [same, apart]
+        } else {
+            [apart, same]
+        }
     }
 
     /// Takes in two runs that should be equal. It fails, with what differs, if that is no id, time or token.
@@ -442,7 +482,7 @@ impl Likeness {
             *known = if *known < found { found } else { *known };
         }
         match self.unmatched(runs, apart).concat().first() {
-            Some(record) => Err(format!("only one time is there {}", record.shown)),
+            Some(shown) => Err(format!("only one of two runs ends with {shown}")),
             None => Ok(()),
         }
     }

@@ -505,7 +505,7 @@ impl<'a, 'b> Search<'a, 'b> {
                 short(call)
             )
         }));
-        if habits.shares_a_connection {
+        if habits.shares_a_connection && file.instances == 1 {
             self.searched.caveats.push(
                 "the requests share a connection to Redis, which keeps their commands in order. Set `instances = 2` if you run more than one".to_owned(),
             );

@@ -51,23 +51,17 @@ impl Court<'_> {
 
     /// Stops an application that may be at work on its usual database.
     fn require_the_proxy(&self, stage: &Stage, first: &Run) -> Result<(), Error> {
-        let harness = &self.harness;
-        let (calls, has_reached) = {
-            let hub = harness.proxy.hub.lock();
-            (hub.calls, hub.reached.contains(&Server::Database))
-        };
-        let keeps_data_in_redis = first.data.keys.iter().any(|(key, value)| {
-            stage
-                .data
-                .keys
-                .get(key)
-                .is_none_or(|old| old.items != value.items)
-        });
-        let skips_the_database =
-            harness.stores.database.is_some() && !has_reached && !keeps_data_in_redis;
-        let is_elsewhere = first.outcome(0) != Some(OutcomeKind::Refused)
-            && (calls == 0 || first.exchanges(0).next().is_none());
-        if !skips_the_database && (has_reached || !is_elsewhere) {
+        let (harness, habits) = (&self.harness, &self.harness.habits);
+        let has_reached = harness.proxy.hub.lock().reached.contains(&Server::Database);
+        let keeps_data = (habits.all_calls())
+            .any(|call| call.role == Role::Write && !habits.is_on_a_lease(call));
+        let has_talked = habits.all_calls().next().is_some() || first.needed_background.is_some();
+        // One that is turned away has done no harm, wherever it has been.
+        let is_refused =
+            first.outcome(0) == Some(OutcomeKind::Refused) && first.exchanges(0).next().is_none();
+        if is_refused
+            || has_talked && (harness.stores.database.is_none() || has_reached || keeps_data)
+        {
             return Ok(());
         }
         let (name, complaint) = (
@@ -103,19 +97,10 @@ impl Court<'_> {
         let Some((outcome, response)) = &first.ends[0] else {
             return Ok(first.doubt);
         };
-        if first.exchanges(0).next().is_none() && self.harness.habits.background.is_empty() {
-            let why = format!(
+        if first.exchanges(0).next().is_none() && first.needed_background.is_none() {
+            return Ok(Some(format!(
                 "{name} {response}, and touches no table or key. See that its path, its method and its login are right"
-            );
-            // One that is served may be served from elsewhere.
-            return if *outcome == OutcomeKind::Refused {
-                Ok(Some(why))
-            } else {
-                Err(Error::new(format!(
-                    "{}. It may be using its usual database and not locklab's proxy, so nothing more was sent",
-                    printable(&why)
-                )))
-            };
+            )));
         }
         if matches!(outcome, OutcomeKind::Failed | OutcomeKind::Unknown) {
             let error = first

@@ -13,6 +13,9 @@ use super::wording::{abridged, cut, shown, verb};
 use crate::base::text::{counted, listed};
 use crate::story::{Bar, Diagram, Lane, Mark, Row, STALE_READ, Stance, Story};
 
+/// A run with more entries is told only as far as it touches what was read stale.
+const LONG: usize = 30;
+
 struct Teller<'a, 'b> {
     harness: &'a Harness<'b>,
     finding: &'a Finding,
@@ -142,12 +145,18 @@ impl Teller<'_, '_> {
             (trace.iter().filter_map(|entry| entry.exchange()))
                 .any(|other| other.call.role >= Role::Lock && other.call.overlaps(own))
         };
+        let read = stale.and_then(|stale| trace[stale.read].call());
+        let is_beside_the_point = trace.len() > LONG
+            && read.is_some_and(|read| {
+                !call.names.is_empty() && !call.overlaps(read) && reply.error.is_none()
+            });
         if self.harness.habits.is_on_a_lease(call) && reply.error.is_none() {
             return self.tell_locking(nth, call);
-        } else if call.role == Role::Read && !is_written(call)
+        } else if is_beside_the_point
+            || call.role == Role::Read && !is_written(call)
             || call.ends_a_transaction() && !had_locks
         {
-            self.left_out += usize::from(call.role == Role::Read);
+            self.left_out += usize::from(!call.ends_a_transaction());
             return;
         }
         let own = stale.filter(|stale| stale.read == nth);
@@ -350,12 +359,8 @@ impl Finding {
                     "{reader} acts on a stale read: its {read} misses {writer}'s {write}"
                 ))
             });
-        let left_out = (teller.left_out > 0).then(|| {
-            format!(
-                "without {} of what no request writes",
-                counted(teller.left_out, "read")
-            )
-        });
+        let left_out = (teller.left_out > 0)
+            .then(|| format!("without {} on other data", counted(teller.left_out, "call")));
         let (opening, lanes) = (teller.opening(), lanes.collect());
         let diagram = Diagram {
             lanes,

@@ -25,10 +25,10 @@ fn parted(text: &str) -> Option<(&str, &str)> {
     Some(rest.split_at(rest.to_ascii_lowercase().find(" from ")?))
 }
 
-/// A call without the quotes around its names, its casts, and a long list of columns.
+/// A call without the quotes around its names, its casts, long qualifiers and a long list of columns.
 pub(super) fn abridged(call: &Call) -> String {
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i)('[^']*')|["`]|::\w+( with(?:out)? time zone)?"#)
+        Regex::new(r#"(?i)('[^']*')|"?\w{12,}"?\.|["`]|::\w+( with(?:out)? time zone)?"#)
             .expect("the pattern is valid")
     });
     let text = match call.server() {

@@ -218,7 +218,10 @@ impl Runner<'_, '_> {
             } else {
                 Duration::ZERO
             }
-        } else if self.is_done(racer) && habit.visits == 0 {
+        } else if self.is_done(racer)
+            && (habit.visits == 0
+                || !habit.next.is_empty() && self.requests[racer].place.has_responded)
+        {
             let linger = self
                 .harness
                 .habits
@@ -252,6 +255,7 @@ impl Runner<'_, '_> {
         };
         let (start, mut idle, mut gap, mut freed) =
             (Instant::now(), Duration::ZERO, Duration::ZERO, None);
+        let mut heard = start;
         loop {
             let before = burst(self);
             if idle >= self.patience(racer, &habit, before)
@@ -274,10 +278,12 @@ impl Runner<'_, '_> {
                     Some((call, at)) if idle < at + 5 * GLANCE => {
                         self.run.needed_background = Some(call)
                     }
+                    // A sleep is as long as the clock says, however little of it a busy machine has shown.
+                    _ if burst(self) != before && idle > GLANCE => gap = gap.max(heard.elapsed()),
                     _ if burst(self) != before => gap = gap.max(idle),
                     _ => {}
                 }
-                idle = Duration::ZERO;
+                (idle, heard) = (Duration::ZERO, Instant::now());
             }
         }
         let (burst, is_silent) = (burst(self), self.is_idle(racer) && !self.is_done(racer));

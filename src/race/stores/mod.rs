@@ -47,6 +47,9 @@ pub(super) trait Database {
     /// Runs a statement of the user's set-up, with only the application's rights.
     fn set_up(&mut self, statement: &str) -> Result<(), live::Error>;
 
+    /// Ends what a set-up has left open, and forgets what it has SET, such as a dump's `search_path`.
+    fn end_set_up(&mut self) -> Result<(), live::Error>;
+
     /// Runs a SELECT of the user's on committed data, where it cannot write.
     fn peek(&mut self, sql: &str) -> Result<Vec<Row>, live::Error>;
 
@@ -175,6 +178,7 @@ impl Stores {
     /// Learns which tables there are, and reads them all.
     pub fn survey(&mut self) -> Result<Data, Error> {
         if let Some(database) = &mut self.database {
+            database.end_set_up()?;
             self.catalog = Arc::new(database.catalog()?);
         }
         let names = self.catalog.tables.iter().map(|table| table.name.clone());

@@ -154,10 +154,13 @@ impl Database for Mysql {
         Ok(results.into_iter().next().unwrap_or_default())
     }
 
-    fn catalog(&mut self) -> Result<Catalog, Error> {
-        // What the set-up has SET or left open must not bear on what this connection reads later.
+    fn end_set_up(&mut self) -> Result<(), Error> {
         self.as_user("COMMIT; UNLOCK TABLES")?;
         self.user = None;
+        Ok(())
+    }
+
+    fn catalog(&mut self) -> Result<Catalog, Error> {
         let found = self.manage(CATALOG)?;
         self.triggers.clear();
         for row in &found[3] {

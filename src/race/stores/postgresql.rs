@@ -147,10 +147,13 @@ impl Database for Postgresql {
         Ok(results.into_iter().next().unwrap_or_default())
     }
 
-    fn catalog(&mut self) -> Result<Catalog, Error> {
-        // What the set-up has SET or left open must not bear on what this connection reads later.
+    fn end_set_up(&mut self) -> Result<(), Error> {
         self.set_up("COMMIT")?;
         self.user = None;
+        Ok(())
+    }
+
+    fn catalog(&mut self) -> Result<Catalog, Error> {
         let found = self.manage(&format!(
             "SELECT replace(t.oid::regclass::text, '\"', ''), t.oid::regclass,
                     (EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal) OR t.relhasrules OR t.relispartition

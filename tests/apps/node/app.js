@@ -66,6 +66,10 @@ const routes = {
     await redis.set("stock:1", item.stock);
     return 200;
   },
+  "/boost": async () => {
+    await redis.set("boost", 1, "EX", (await redis.ttl("boost")) + 600);
+    return 200;
+  },
   "/reach-out": async () => {
     await pool.query(`UPDATE ${process.env.OTHER_DATABASE}.wallet SET balance = 0`);
     return 200;

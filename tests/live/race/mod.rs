@@ -204,7 +204,9 @@ fn node_with_prepared_statements_and_one_redis_connection() {
         ("voucher", Violated, "the key vouchers = 4"),
         ("voucher-atomic", Held, "share a connection"),
         ("visit", Held, ""),
-        ("restock", Violated, "stock:1"),
+        ("restock", Violated, "2 requests, 0 faults"),
+        ("boost", Violated, "with a TTL of 1200 s"),
+        ("nothing", Undecided, "touches no table or key"),
     ];
     judge(&mut node().faults("none").start().unwrap(), &kinds);
 }
