@@ -161,7 +161,7 @@ impl Application {
                     .as_ref()
                     .map(|path| (path, http::get(address, path, Duration::from_secs(10))));
                 match answer {
-                    Some((path, answer)) if !answer.status.is_some_and(|status| status < 400) => {
+                    Some((path, answer)) if answer.status.is_none_or(|status| status >= 400) => {
                         last = format!("{path} {answer}");
                     }
                     _ => {

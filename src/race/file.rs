@@ -148,7 +148,7 @@ fn call_of(written: &At<syntax::Call>) -> Result<Http, Flaw> {
 }
 
 fn draws_of(request: &syntax::Request) -> Result<Vec<BTreeMap<String, Value>>, Flaw> {
-    let mut groups = Vec::from_iter(request.together.iter().map(|group| Vec::from_iter(group)));
+    let mut groups = Vec::from_iter(request.together.iter().map(Vec::from_iter));
     let is_alone = |name: &&Text| {
         !request
             .together

@@ -33,6 +33,9 @@ pub(super) struct Record {
     pub shown: String,
 }
 
+/// What two records must agree in to the letter: a subject, and fields.
+type Exact<'a> = (&'a str, Vec<(&'a str, &'a str)>);
+
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Looseness {
     /// Equal if no further apart than the runs are.
@@ -310,10 +313,7 @@ impl Likeness {
     }
 
     /// Its subject with its exact fields, and its times. `None` if all of it is ignored.
-    fn essence<'a>(
-        &self,
-        record: &'a Record,
-    ) -> Option<((&'a str, Vec<(&'a str, &'a str)>), Vec<f64>)> {
+    fn essence<'a>(&self, record: &'a Record) -> Option<(Exact<'a>, Vec<f64>)> {
         let (mut exact, mut times) = (Vec::new(), Vec::new());
         for (name, value) in record
             .fields

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use super::call::Role;
 use super::harness::Harness;
 use super::judge::Court;
 use super::likeness::Likeness;
@@ -220,8 +221,15 @@ impl<'a> Session<'a> {
     /// As `race --each`: a verdict for each kind against itself, and for each pair that touches the same data.
     pub fn each(&mut self) -> Result<Each, Error> {
         let (file, kinds, mut rows) = (self.court.harness.file, self.kinds.clone(), Vec::new());
+        let mut is_sound = Vec::new();
         for kind in &kinds {
-            rows.push(self.row(&[(*kind, file.kinds[*kind].count.max(2))])?);
+            let row = self.row(&[(*kind, file.kinds[*kind].count.max(2))])?;
+            // One that only reads can race only another.
+            let calls = || self.court.harness.habits.calls_of(*kind);
+            let only_reads =
+                self.checked[kind].is_none() && calls().all(|call| call.role != Role::Write);
+            is_sound.push(only_reads || row.report.verdict == Verdict::Held);
+            rows.extend((!only_reads || kinds.len() == 1).then_some(row));
         }
         for (one, other) in
             (0..kinds.len()).flat_map(|other| (0..other).map(move |one| (one, other)))
@@ -229,10 +237,7 @@ impl<'a> Session<'a> {
             let pair = [kinds[one], kinds[other]];
             if self.court.meet(pair[0], pair[1]) && self.self_check(pair)?.is_none() {
                 // What one of them breaks by itself is in its own row already.
-                let count = if [one, other]
-                    .iter()
-                    .all(|nth| rows[*nth].report.verdict == Verdict::Held)
-                {
+                let count = if is_sound[one] && is_sound[other] {
                     2
                 } else {
                     1
@@ -243,7 +248,7 @@ impl<'a> Session<'a> {
         rows.sort_by_key(|row| Reverse((row.report.verdict, row.is_a_race())));
         let worst = rows
             .first()
-            .ok_or(Error::new("no kind of request arrives"))?;
+            .ok_or(Error::new("no request writes anything"))?;
         Ok(Each {
             verdict: worst.report.verdict,
             target: file.name.clone(),

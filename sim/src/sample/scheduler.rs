@@ -25,6 +25,8 @@ use crate::time::{Span, Time, micros};
 
 /// A long delay may span this many steps of periodic work: as a rule, and in one run of 32.
 const IDLE_STEPS_MAX: [u64; 2] = [300_000, 1_000];
+/// Clients reconnect throughout an outage, which would use up a run's steps. Other delays cross later deadlines.
+const OUTAGE_MAX: Duration = Duration::from_secs(3600);
 
 pub(super) struct Scheduler<'k, 'a> {
     pub kernel: &'k mut Kernel<'a>,
@@ -332,7 +334,11 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             if !is_aimed || !is_pending || !self.swarm.seldom(rng, Decision::LastsLonger) {
                 return 0;
             }
-            kernel.pending(self.survey).draw(rng)
+            let more = kernel.pending(self.survey).draw(rng);
+            match fault.map(|fault| fault.strike) {
+                Some(InjectedFault::Server(..)) => more.min(micros(OUTAGE_MAX)),
+                _ => more,
+            }
         });
         let at = now + Duration::from_micros(more);
         match step {

@@ -80,7 +80,8 @@ pub(super) struct Stores {
 
 fn secret() -> Result<String, Error> {
     let half = || getrandom::u64().map_err(Error::new);
-    Ok(format!("{:016x}{:016x}", half()?, half()?))
+    // A server may ask for letters of both cases, and a sign.
+    Ok(format!("Pw_{:016x}{:016x}", half()?, half()?))
 }
 
 fn texts(row: &Row) -> Vec<String> {

@@ -187,3 +187,23 @@ fn no_report_or_file_has_a_password() {
         assert!(text.contains("stock") && !text.contains(password) && !text.contains("mysql://"));
     }
 }
+
+#[test]
+#[ignore = ".ci/race runs it"]
+fn servers_that_are_not_named_come_from_the_path_and_end_with_the_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = race(&["--only", "order", "--faults", "none"], &NODE);
+    command
+        .env_remove("LOCKLAB_MYSQL")
+        .env_remove("LOCKLAB_REDIS")
+        .env("TMPDIR", folder.path());
+    let said = all_of(&command.env("PATH", folder.path()).output().unwrap());
+    assert!(said.contains("is not on PATH. Install"), "{said}");
+    let programs = format!("{}bin", mysql("SELECT @@basedir")[0]);
+    let output = command
+        .env("PATH", format!("{}:{programs}", url("PATH")))
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1), "{}", all_of(&output));
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
+}

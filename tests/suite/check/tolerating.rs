@@ -168,3 +168,9 @@ fn every_mended_example_holds() {
         Design::new(&path).seeds(300).assert_holds();
     }
 }
+
+#[test]
+fn a_wait_of_weeks_does_not_draw_an_outage_out_past_the_step_budget() {
+    let design = Design::new("tests/data/stories/safe-data-under-a-lease.toml");
+    design.faults("restart").seeds(2500).assert_holds();
+}
