@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::options::{Format, SettingOptions, ShowOptions};
+use super::options::{SettingOptions, ShowOptions};
 use super::output;
 use super::servers::ServerOptions;
 use crate::base::text::shell_line;
 use crate::base::{Error, files};
-use crate::check::{Report, Verdict};
-use crate::race::{Race, SAVED_RACE, SavedRace, Session};
+use crate::check::{Each, Report, Verdict};
+use crate::race::{Race, SAVED_RACE, SavedRace, Session, shown_command};
 use crate::render::Presented;
 
 #[derive(Args)]
@@ -67,6 +67,13 @@ pub(super) struct ApplicationOptions {
     pub command: Vec<String>,
 }
 
+/// It is printed once the application and the progress bar are gone.
+enum Found {
+    Each(Each),
+    /// With its violation, and the command that finds it again.
+    One(Box<(Report, Option<SavedRace>)>, String),
+}
+
 impl ApplicationOptions {
     /// Starts the application, asks something of it with a progress bar, and cleans up.
     fn ask<T>(
@@ -101,6 +108,7 @@ impl ApplicationOptions {
         file: Option<&PathBuf>,
         servers: &ServerOptions,
         show: &ShowOptions,
+        again: &str,
     ) -> Result<Verdict, Error> {
         let race = Race::of_saved(saved, file.map(PathBuf::as_path));
         let replay = self.ask(race, servers, |session| session.replay(saved))?;
@@ -110,7 +118,9 @@ impl ApplicationOptions {
             &replay.to_string(),
             Some(&replay.story),
         )?;
-        show.page.write(|| replay.page(&saved.target))?;
+        let again = format!("{again} -- {}", shown_command(&self.command));
+        show.page
+            .write(|| replay.page(&saved.target, None, Some(&again)))?;
         Ok(replay.verdict)
     }
 }
@@ -153,7 +163,7 @@ impl Arguments {
             (Verdict::Violated, None, Some(saved)) => Some(format!(
                 "{} -- {}",
                 line("replay", saved),
-                shell_line(&self.application.command)
+                shown_command(&self.application.command)
             )),
             (Verdict::Violated, None, None) => Some(
                 "add --save FILE to replay it, or --out FILE to have `locklab fix` mend it"
@@ -163,10 +173,16 @@ impl Arguments {
         }
     }
 
-    fn deliver(&self, report: &Report, saved: Option<SavedRace>) -> Result<(), Error> {
+    fn deliver(
+        &self,
+        report: &Report,
+        saved: Option<&SavedRace>,
+        again: &str,
+    ) -> Result<(), Error> {
         let next = self.next(report);
         let presented = Presented {
             next: next.as_deref(),
+            again: saved.map(|_| again),
             is_verbose: self.verbose,
             lists_hazards: self.hazards,
             ..Presented::plain(report)
@@ -203,21 +219,23 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         .application
         .ask(race, &arguments.servers, |session| {
             let found = match arguments.each {
-                true => Ok(session.each()?),
-                false => Err((session.search()?, session.violation().cloned())),
+                true => Found::Each(session.each()?),
+                false => Found::One(
+                    Box::new((session.search()?, session.violation().cloned())),
+                    session.command_line(),
+                ),
             };
             Ok((found, arguments.out.as_ref().map(|_| session.flow())))
         })?;
     let verdict = match found {
-        Ok(each) => {
-            let format = if arguments.show.format() == Format::Json {
-                Format::Json
-            } else {
-                Format::Text
-            };
-            output::show(format, &each, &each.to_string(), None).map(|()| each.verdict)?
+        Found::Each(each) => {
+            output::show(arguments.show.format(), &each, &each.to_string(), None)?;
+            each.verdict
         }
-        Err((report, saved)) => arguments.deliver(&report, saved).map(|()| report.verdict)?,
+        Found::One(found, again) => {
+            arguments.deliver(&found.0, found.1.as_ref(), &again)?;
+            found.0.verdict
+        }
     };
     if let Some((path, flow)) = arguments.out.as_ref().zip(flow) {
         flow.map_err(|error| error.after(format!("{} was not written", path.display())))?

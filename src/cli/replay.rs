@@ -9,7 +9,7 @@ use super::output;
 use super::race::ApplicationOptions;
 use super::servers::Venue;
 use crate::base::Error;
-use crate::base::text::printable;
+use crate::base::text::{printable, shell_line};
 use crate::check::{Counterexample, Verdict};
 use crate::race::SavedRace;
 
@@ -37,8 +37,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
         race_file,
         application,
     } = arguments;
+    let again = format!(
+        "locklab replay {}",
+        shell_line(&[file.display().to_string()])
+    );
     if let Some(saved) = SavedRace::load(file)? {
-        return application.replay(&saved, race_file.as_ref(), &venue.servers, show);
+        return application.replay(&saved, race_file.as_ref(), &venue.servers, show, &again);
     } else if race_file.is_some() || !application.command.is_empty() {
         return Err(Error::new(
             "only a file that `locklab race` has saved is replayed on an application",
@@ -58,6 +62,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<Verdict, Error> {
             printable(divergence)
         ));
     }
-    show.page.write(|| replay.html(&saved, &saved.design()))?;
+    (show.page).write(|| {
+        replay.page(
+            &saved.scenario.target,
+            Some((&saved, &saved.design())),
+            Some(&again),
+        )
+    })?;
     Ok(replay.verdict)
 }

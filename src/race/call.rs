@@ -203,6 +203,12 @@ impl Call {
         let writes_in_with = verb == "with"
             && (words.windows(2))
                 .any(|pair| WRITES[..3].contains(&pair[1]) && !["for", "key"].contains(&pair[0]));
+        // A table may have a name that is also a word of SET or of the server's catalogue, such as `session`.
+        let mut sources = words
+            .windows(2)
+            .filter(|pair| ["from", "join"].contains(&pair[0]));
+        let is_from_a_table =
+            sources.any(|pair| !pair[1].starts_with("pg_") && pair[1] != "information_schema");
         let role = match verb {
             "commit" | "end" => Role::Commit,
             "set" if words.contains(&"autocommit") => Role::Commit,
@@ -212,7 +218,8 @@ impl Call {
             _ if names.is_empty() => Role::Chatter,
             _ if WRITES.contains(&verb) || writes_in_with => Role::Write,
             _ if locks_rows || verb == "lock" => Role::Lock,
-            "select" | "with" | "table" | "set" | "declare" => Role::Read,
+            "table" => Role::Read,
+            "select" | "with" | "set" | "declare" if is_from_a_table => Role::Read,
             _ => Role::Chatter,
         };
         self.role = self.role.max(role);
@@ -358,6 +365,12 @@ mod tests {
     fn a_statement_has_the_role_of_what_it_does_to_tables() {
         for (text, role, tables) in [
             ("BEGIN", Role::Chatter, 0),
+            ("SET entry = 1", Role::Chatter, 0),
+            (
+                "SELECT oid AS entry FROM pg_catalog.pg_type",
+                Role::Chatter,
+                0,
+            ),
             ("SELECT nextval('wallet')", Role::Chatter, 0),
             ("/* x */ SELECT * FROM \"wallet\"", Role::Read, 1),
             ("SELECT * FROM totals", Role::Read, 2),

@@ -35,15 +35,10 @@ pub(super) struct Frontier {
 
 impl Harness<'_> {
     fn meets(&self, need: &Need) -> bool {
-        let (mut calls, mut tables) = (self.habits.all_calls(), self.stores.catalog.tables.iter());
         match need {
             Need::Nothing => true,
             Need::SharedConnection => self.habits.shares_a_connection,
-            Need::Writer(read) => {
-                calls.any(|own| {
-                    own.role == Role::Write && (own.overlaps(read) || read.names.is_empty())
-                }) || tables.any(|table| table.is_indirect && read.names.contains(&table.name))
-            }
+            Need::Writer(read) => self.is_written(read),
         }
     }
 
@@ -105,14 +100,8 @@ impl Frontier {
     }
 
     /// Adds the plans that leave a run after its own plan has ended.
-    pub fn extend(
-        &mut self,
-        harness: &Harness<'_>,
-        lineup: &Lineup,
-        (level, plan): (usize, &Plan),
-        run: &Run,
-    ) {
-        for (at, point) in run.points.iter().enumerate().skip(plan.len()) {
+    pub fn extend(&mut self, harness: &Harness<'_>, lineup: &Lineup, level: usize, run: &Run) {
+        for (at, point) in run.points.iter().enumerate().skip(run.planned) {
             let (exchange, cost) = (
                 exchange_at(run, point),
                 level + usize::from(point.is_mid_turn),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::application::{Application, DATABASE_NAMES, REDIS_NAMES};
+use super::call::{Call, Role};
 use super::data::Data;
 use super::file::RaceFile;
 use super::habits::Habits;
@@ -144,6 +145,13 @@ impl<'a> Harness<'a> {
         complaint.map_or(String::new(), |why| {
             format!("a connection of the application's was closed: {why}. Then ")
         })
+    }
+
+    /// Whether any request has been seen to write what a call may read.
+    pub fn is_written(&self, read: &Call) -> bool {
+        let (mut calls, mut tables) = (self.habits.all_calls(), self.stores.catalog.tables.iter());
+        calls.any(|own| own.role == Role::Write && (own.overlaps(read) || read.names.is_empty()))
+            || tables.any(|table| table.is_indirect && read.names.contains(&table.name))
     }
 
     pub fn go_on(&self) -> Result<(), Error> {

@@ -6,6 +6,7 @@
 
 mod application;
 mod call;
+mod command_line;
 mod curl;
 mod data;
 mod file;
@@ -39,6 +40,8 @@ use std::sync::OnceLock;
 
 use locklab_sim::Faults;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::command_line::shown_command;
 use self::file::RaceFile;
 #[cfg(feature = "cli")]
 pub(crate) use self::saved::SAVED_RACE;

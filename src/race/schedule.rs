@@ -142,7 +142,9 @@ pub(super) struct Run {
     pub data: Data,
     /// For each invariant that broke: its place in the file, how, and the length of the trace then.
     pub breaches: Vec<(usize, String, usize)>,
-    /// The first move of the plan that could not be made as planned.
+    /// How many of its points its plan has decided.
+    pub planned: usize,
+    /// The first point at which it could not go as planned.
     pub divergence: Option<usize>,
     /// Why it shows less than it should.
     pub doubt: Option<String>,

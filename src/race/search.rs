@@ -300,12 +300,9 @@ impl<'a, 'b> Search<'a, 'b> {
             };
             if let Some(run) = self.attempt(nth, &plan)? {
                 let trial = &mut self.trials[nth];
-                trial.frontier.extend(
-                    &self.court.harness,
-                    &trial.judge.stage.lineup,
-                    (level, &plan),
-                    &run,
-                );
+                trial
+                    .frontier
+                    .extend(&self.court.harness, &trial.judge.stage.lineup, level, &run);
             }
         }
         Ok(())

@@ -15,7 +15,6 @@ use super::terms::Terms;
 use super::{Race, SavedRace};
 use crate::advice::import::Imported;
 use crate::base::Error;
-use crate::base::text::shell_line;
 use crate::check::{Each, EachRow, Replay, Report, Verdict};
 
 /// The application, running against throw-away servers.
@@ -170,6 +169,15 @@ impl<'a> Session<'a> {
         self.violation.as_ref()
     }
 
+    /// The command that makes the same search.
+    pub fn command_line(&self) -> String {
+        (self.race).command_line(
+            &self.court.harness.file.name,
+            &self.race.only,
+            &self.race.given,
+        )
+    }
+
     fn row(&mut self, counts: &[(usize, u32)]) -> Result<EachRow, Error> {
         let (race, file) = (self.race, self.court.harness.file);
         let kinds = Vec::from_iter(
@@ -187,29 +195,7 @@ impl<'a> Session<'a> {
                 count.to_string(),
             )
         }));
-        let mut words = vec![
-            "race".to_owned(),
-            file.name.clone(),
-            "--only".to_owned(),
-            kinds.join(","),
-        ];
-        let options = given
-            .iter()
-            .map(|(key, value)| ("--set", format!("{key}={value}")));
-        let faults = race
-            .faults
-            .iter()
-            .flatten()
-            .map(|faults| ("--faults", faults.to_string()));
-        let options = options
-            .chain(faults)
-            .chain(race.named.iter().map(|name| ("--property", name.clone())));
-        words.extend(options.flat_map(|(option, value)| [option.to_owned(), value]));
-        let command = format!(
-            "locklab {} -- {}",
-            shell_line(&words),
-            shell_line(&race.command)
-        );
+        let command = race.command_line(&file.name, &kinds, &given);
         Ok(EachRow {
             report: self.search_of(counts, counts.len() > 1)?,
             fix: None,

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::call::Call;
+use super::call::{Call, Role};
 use super::data::Key;
 use super::habits::Place;
 use super::harness::{Harness, Scene};
@@ -62,6 +62,8 @@ struct Runner<'a, 'b> {
     start: Instant,
     run: Run,
     requests: Vec<Request>,
+    /// How many moves of the plan have been dealt with.
+    followed: usize,
     /// The one that moved last.
     last: Option<Racer>,
     /// The one that is running now.
@@ -184,6 +186,7 @@ impl<'a, 'b> Runner<'a, 'b> {
                 ends: vec![None; stage.callers.len()],
                 data: stage.data.clone(),
                 breaches: Vec::new(),
+                planned: 0,
                 divergence: None,
                 doubt: None,
                 has_overlap: false,
@@ -192,6 +195,7 @@ impl<'a, 'b> Runner<'a, 'b> {
             requests: stage.lineup.racers.iter().map(request).collect(),
             has_been_true: vec![false; harness.file.invariants.len()],
             start: Instant::now(),
+            followed: 0,
             last: None,
             running: None,
             transactions: BTreeMap::new(),
@@ -239,7 +243,7 @@ impl<'a, 'b> Runner<'a, 'b> {
                 self.judge_invariants(false)?;
             }
         }
-        if self.run.points.len() < plan.len() {
+        if self.followed < plan.len() {
             self.run.divergence.get_or_insert(self.run.points.len());
         }
         self.run.data = self.harness.read()?;
@@ -349,7 +353,32 @@ impl<'a, 'b> Runner<'a, 'b> {
             )
         };
         let plain = enabled.iter().min_by_key(rank).expect("somebody can move");
-        let planned = plan.get(self.run.points.len());
+        // A process that is new, or a cache that has run out, reads once what others do not. If nobody writes that,
+        // the plan does not depend on it.
+        let is_harmless = |own: &Move| {
+            let mut calls = self.harness.habits.all_calls();
+            own.action == Action::Call
+                && calls.any(|call| {
+                    call.shape == own.shape
+                        && call.role == Role::Read
+                        && !self.harness.is_written(call)
+                })
+        };
+        let missing = plan[self.followed..]
+            .iter()
+            .take_while(|own| is_harmless(own) && !enabled.contains(own));
+        let next = self.followed + missing.count();
+        let extra = plan.get(next).and_then(|planned| {
+            let is_extra = |own: &&Move| {
+                own.racer == planned.racer && own.shape != planned.shape && is_harmless(own)
+            };
+            enabled.iter().find(is_extra)
+        });
+        let planned = extra.or(plan.get(next));
+        self.followed = plan.len().min(next + usize::from(extra.is_none()));
+        if planned.is_some() {
+            self.run.planned = self.run.points.len() + 1;
+        }
         let possible = planned.and_then(|planned| {
             Some((
                 planned,
@@ -387,7 +416,21 @@ impl<'a, 'b> Runner<'a, 'b> {
         (self.last, self.running) = (Some(racer), Some(racer));
         match chosen.action {
             Action::Start => self.send(racer)?,
-            Action::Call => self.call(racer).and_then(|()| self.wake(racer))?,
+            Action::Call => {
+                self.call(racer)?;
+                // A client sends a script's text once Redis has not known its hash. That is one move.
+                let reply = self
+                    .run
+                    .exchanges(racer)
+                    .next_back()
+                    .and_then(|(_, own)| own.reply.error.as_ref());
+                let is_unknown = reply.is_some_and(|(code, _)| code == "NOSCRIPT");
+                self.wake(racer)?;
+                if is_unknown {
+                    self.call(racer)?;
+                    self.wake(racer)?;
+                }
+            }
             Action::CallOnly => {
                 self.call(racer)?;
                 (self.last, self.requests[racer].is_paused) = (None, true);

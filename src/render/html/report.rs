@@ -6,7 +6,7 @@ use super::flow::{self, Routine};
 use super::render;
 use super::story::Drawn;
 use crate::base::Error;
-use crate::check::{Counterexample, PropertyReport, Replay, Report};
+use crate::check::{Counterexample, PropertyReport, Replay, Report, Scenario};
 use crate::design::Design;
 use crate::render::text::Presented;
 
@@ -107,48 +107,37 @@ impl<'a> Presented<'a> {
 }
 
 impl Replay {
-    /// The page of a saved race of this file.
-    #[cfg(feature = "cli")]
-    pub(crate) fn page(&self, target: &str) -> Result<String, Error> {
-        #[derive(Serialize)]
-        struct Page<'a> {
-            replay: &'a Replay,
-            scenario: serde_json::Value,
-            story: Drawn<'a>,
-            routines: [Routine; 0],
-        }
-        let scenario = serde_json::json!({ "target": target, "strategy": null, "settings": {} });
-        let story = Drawn::new(&self.story, None);
-        render(
-            "replay.html",
-            Page {
-                replay: self,
-                scenario,
-                story,
-                routines: [],
-            },
-        )
-    }
-
     /// One self-contained page. `saved` is the counterexample that was replayed.
     pub fn html(&self, saved: &Counterexample, design: &Design) -> Result<String, Error> {
+        self.page(&saved.scenario.target, Some((saved, design)), None)
+    }
+
+    /// As [`Replay::html`], with the command that reruns it. A saved race has no `run` on the models.
+    pub(crate) fn page(
+        &self,
+        target: &str,
+        run: Option<(&Counterexample, &Design)>,
+        again: Option<&str>,
+    ) -> Result<String, Error> {
         #[derive(Serialize)]
         struct Page<'a> {
             replay: &'a Replay,
-            scenario: &'a crate::check::Scenario,
+            target: &'a str,
+            scenario: Option<&'a Scenario>,
+            again: Option<&'a str>,
             story: Drawn<'a>,
             routines: Vec<Routine>,
         }
-        let story = Drawn::new(&self.story, Some((saved, design)));
-        render(
-            "replay.html",
-            Page {
-                replay: self,
-                scenario: &saved.scenario,
-                story,
-                // A saved scenario may no longer build.
-                routines: flow::marked(design, Some(&self.story)).unwrap_or_default(),
-            },
-        )
+        // A saved scenario may no longer build.
+        let routines = run.and_then(|(_, design)| flow::marked(design, Some(&self.story)).ok());
+        let page = Page {
+            replay: self,
+            scenario: run.map(|(saved, _)| &saved.scenario),
+            story: Drawn::new(&self.story, run),
+            routines: routines.unwrap_or_default(),
+            target,
+            again,
+        };
+        render("replay.html", page)
     }
 }

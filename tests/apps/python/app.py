@@ -1,5 +1,6 @@
 """A service on Flask, SQLAlchemy, psycopg and redis-py, with their default pools. Its endpoints are racy or sound."""
 
+import functools
 import os
 import threading
 import time
@@ -49,6 +50,13 @@ app.secret_key = "test"
 mutex, balances = threading.Lock(), {}
 
 
+@functools.cache
+def members():
+    """Each process reads this once, so its first request sends one statement more."""
+    with transaction() as db:
+        return db.scalars(select(Member.id)).all()
+
+
 def take(db, account, amount):
     if account.balance < amount:
         abort(409)
@@ -69,6 +77,7 @@ def login():
 def withdraw(account):
     if "user" not in session:
         abort(401)
+    members()
     with transaction() as db:
         return take(db, db.get(Account, account, with_for_update="lock" in request.args), request.json["amount"])
 
