@@ -13,6 +13,9 @@ use crate::race::schedule::{Exchange, Racer, What};
 /// So many more tries than it makes alone show that a request spins. Fewer do if they take long.
 const SPINS: usize = 6;
 const SPINNING: Duration = Duration::from_millis(1500);
+/// How long to wait for a reply before asking the database whether it waits for a lock.
+const WAIT_MIN: Duration = Duration::from_millis(1);
+const WAIT_MAX: Duration = Duration::from_millis(8);
 
 impl Runner<'_, '_> {
     fn tries(&self, racer: Racer, call: &Call) -> impl Iterator<Item = Instant> {
@@ -94,16 +97,19 @@ impl Runner<'_, '_> {
         self.requests[racer]
             .recent
             .push((call.clone(), Instant::now()));
-        self.settle(Some(ticket))?;
+        // To ask who waits takes longer than most statements, so it is put off where a wait is unlikely.
+        let has_locks = |own: &Transaction| own.owner != racer && own.has_locks;
+        let may_wait = call.role >= Role::Lock && self.transactions.values().any(has_locks);
+        self.settle(Some(ticket), if may_wait { WAIT_MIN } else { WAIT_MAX })?;
         self.tell_who_waits();
         if call.server() == Server::Redis && call.role == Role::Write {
             self.follow_ttls(racer, &call)?;
         }
         // Only what ends a transaction or stands outside one can let a waiter go on.
-        let may_release =
-            call.role == Role::Lock || !self.transactions.values().any(|own| own.owner == racer);
+        let may_release = call.role == Role::Lock && call.names.is_empty()
+            || !self.transactions.values().any(|own| own.owner == racer);
         if may_release || call.ends_a_transaction() || self.requests[racer].replies.is_empty() {
-            self.settle(None)?;
+            self.settle(None, WAIT_MIN)?;
         }
         Ok(())
     }
@@ -119,8 +125,8 @@ impl Runner<'_, '_> {
     }
 
     /// Waits until each call that a server has, or only this one, has its reply or waits for a lock.
-    fn settle(&mut self, only: Option<Ticket>) -> Result<(), Error> {
-        let (start, mut wait) = (Instant::now(), Duration::from_millis(1));
+    fn settle(&mut self, only: Option<Ticket>, mut wait: Duration) -> Result<(), Error> {
+        let start = Instant::now();
         while start.elapsed() < self.harness.file.timeout {
             self.harness.go_on()?;
             let sent = |own: &Self| {
@@ -135,7 +141,7 @@ impl Runner<'_, '_> {
             } else if self.take_events(wait) {
                 continue;
             }
-            wait = (2 * wait).min(Duration::from_millis(8));
+            wait = (2 * wait).min(WAIT_MAX);
             let (sql, redis): (Vec<_>, Vec<_>) = sent(self)
                 .into_iter()
                 .partition(|own| own.call.server() == Server::Database);
