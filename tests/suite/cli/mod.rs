@@ -2,5 +2,6 @@
 
 mod ci;
 mod commands;
+mod race;
 mod script;
 mod writing;
