@@ -16,6 +16,14 @@ pub(crate) fn printable(text: &str) -> String {
     shown
 }
 
+/// The first so many letters, with `...` if there are more.
+pub(crate) fn cut(text: &str, letters: usize) -> String {
+    match text.char_indices().nth(letters) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 /// As `A, B and C`.
 pub(crate) fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
     let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::data::text_of;
 use crate::base::Error;
+use crate::base::text::cut;
 
 /// The client sets these itself, and could not read a compressed reply.
 const OWN_HEADERS: [&str; 3] = ["content-length", "accept-encoding", "connection"];
@@ -290,10 +291,7 @@ impl fmt::Display for Response {
             .as_ref()
             .map_or(body.to_owned(), |place| format!("to {place}"));
         let text = Vec::from_iter(text.split_whitespace()).join(" ");
-        let text = match text.char_indices().nth(LETTERS_MAX) {
-            Some((end, _)) => format!("{}...", &text[..end]),
-            None => text,
-        };
+        let text = cut(&text, LETTERS_MAX);
         match self.status {
             Some(status) => f.write_str(format!("answers {status} {text}").trim_end()),
             None => write!(f, "gives no answer ({text})"),

@@ -11,7 +11,7 @@ use super::call::shape_of_key;
 use super::data::{Catalog, Data, Row, text_of, without};
 use super::http::{Response, plain};
 use super::schedule::{Exchange, Racer, letter};
-use super::wording::cut;
+use crate::base::text::cut;
 
 const NULL: &str = "NULL";
 /// Ends the name of the field that stands for a key's TTL.

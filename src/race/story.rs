@@ -9,8 +9,8 @@ use super::data::{Key, text_of};
 use super::harness::Harness;
 use super::schedule::{Action, Exchange, Racer, What, letter};
 use super::search::Finding;
-use super::wording::{abridged, cut, shown, verb};
-use crate::base::text::{counted, listed};
+use super::wording::{abridged, shown, verb};
+use crate::base::text::{counted, cut, listed};
 use crate::story::{Bar, Diagram, Lane, Mark, Row, STALE_READ, Stance, Story};
 
 /// A run with more entries is told only as far as it touches what was read stale.

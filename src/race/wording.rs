@@ -5,16 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::call::{Call, Reply, Role, Server};
-use crate::base::text::counted;
+use crate::base::text::{counted, cut};
 
 const CELLS_MAX: usize = 6;
-
-pub(super) fn cut(text: &str, letters: usize) -> String {
-    match text.char_indices().nth(letters) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
-}
 
 /// A SELECT's list of results, and what follows it.
 fn parted(text: &str) -> Option<(&str, &str)> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::base::text::{columns, counted, listed, printable};
+use crate::base::text::{columns, counted, cut, listed, printable};
 use crate::check::{Each, EachRow, Report, Verdict};
 use crate::render::causes::likeliest;
 
@@ -26,10 +26,7 @@ impl Report {
                 reason.cloned().unwrap_or_default()
             }
         };
-        match detail.char_indices().nth(DETAIL_MAX) {
-            Some((end, _)) => format!("{}...", &detail[..end]),
-            None => detail,
-        }
+        cut(&detail, DETAIL_MAX)
     }
 }
 
