@@ -19,16 +19,22 @@ pub enum Approximation {
     FailedSend,
     /// A consumer lost its messages for silence, which Kafka's more frequent heartbeats may have broken.
     Heartbeats,
+    /// PostgreSQL put text in an order that depends on the database's collation.
+    Collation,
+    /// A condition with an effect, such as a try-lock, stood beside others that PostgreSQL may test later.
+    ConditionOrder,
 }
 
 impl Approximation {
-    const ALL: [Approximation; 6] = [
+    const ALL: [Approximation; 8] = [
         Approximation::Statistics,
         Approximation::Pages,
         Approximation::LetterOrder,
         Approximation::EndlessRedelivery,
         Approximation::FailedSend,
         Approximation::Heartbeats,
+        Approximation::Collation,
+        Approximation::ConditionOrder,
     ];
 }
 
@@ -59,13 +65,21 @@ impl fmt::Display for Approximation {
                 "a consumer sends a heartbeat every 15 s, and Kafka's every 3 s. There it takes a stall of 42 s or \
                  more to lose the messages"
             }
+            Approximation::Collation => {
+                "text is put in order by code point, as in the C collation. A database with another, such as en_US, \
+                 orders some of this text otherwise"
+            }
+            Approximation::ConditionOrder => {
+                "a condition that takes a lock or draws a number is tested where it is written. PostgreSQL may test \
+                 it earlier, for rows that another condition or a LIMIT then leaves out"
+            }
         })
     }
 }
 
 /// A set of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Approximations(u8);
+pub struct Approximations(u16);
 
 impl Approximations {
     /// With one more.
