@@ -277,7 +277,11 @@ impl<'a> Explorer<'a> {
                 Ok(enabled) => enabled,
                 Err(ending) => return (ending, Successor::default()),
             };
-            let state = (fingerprints && enabled.transitions.len() > 1).then(|| {
+            // Choices inside steps also lead to one state in many ways, as when a statement stalls at any row.
+            let has_chosen = |last: &Frame| last.depth.branches < execution.depth();
+            let is_junction =
+                enabled.transitions.len() > 1 || self.stack.last().is_some_and(has_chosen);
+            let state = (fingerprints && is_junction).then(|| {
                 let longest = self.has_met_horizon.then(|| execution.longest_deadline());
                 key(fingerprint((
                     execution.fingerprint(&enabled),
@@ -361,7 +365,7 @@ impl<'a> Explorer<'a> {
         choices.take_tape()
     }
 
-    /// The distinct states seen so far at which there was a choice.
+    /// The distinct states seen so far at or just after a choice.
     pub fn states(&self) -> usize {
         self.seen.len()
     }

@@ -566,3 +566,25 @@ fn the_search_contradicts_no_held_row() {
     });
     assert_eq!(contradicted.collect::<Vec<_>>().join("\n"), "");
 }
+
+#[test]
+fn a_statement_that_can_stall_at_each_of_many_rows_does_not_double_the_schedules_with_each() {
+    let schedules = |rows: u32| {
+        let values = Vec::from_iter((0..rows).map(|id| format!("({id}, 0)"))).join(", ");
+        let text = format!(
+            r#"setup = ["CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES {values}"]
+            request = [{{ name = "add", count = 2, steps = [{{ sql = "UPDATE t SET v = v + 1" }}] }}]"#
+        );
+        let bounds = Exploring {
+            seeds: 0,
+            ..Exploring::default()
+        };
+        let report = Design::scenario("flow", &text)
+            .faults("none")
+            .explore_within(&bounds);
+        let exploration = report.unwrap().exploration.unwrap();
+        assert!(exploration.complete);
+        exploration.schedules
+    };
+    assert!(schedules(24) < 8 * schedules(12));
+}
