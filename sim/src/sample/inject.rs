@@ -143,9 +143,18 @@ impl<E: Sampled> Choosing<'_, E> {
             }
             (InjectedFault::Server(..) | InjectedFault::Crash(_) | InjectedFault::Vanish(_), _) => {
                 let draw = |rng: &mut Rng| match earlier {
-                    Some(length) if !rng.one_in(4) => micros(length) - 1_000,
+                    Some(length) if !rng.one_in(4) => micros(length).saturating_sub(1_000),
                     _ => self.length.unwrap_or_else(|| lengths::outage(rng)),
                 };
+                // Racers that are preempted let no time pass, so only an outage that takes none falls between them.
+                let is_instant = |rng: &mut Rng| match earlier {
+                    Some(length) => length.is_zero(),
+                    None => self.length.is_none() && rng.one_in(4),
+                };
+                let max = u64::from(matches!(fault, InjectedFault::Server(..)));
+                if self.choose("instant outage", max, |rng| is_instant(rng).into()) == 1 {
+                    return Duration::ZERO;
+                }
                 let extra = self.choose("outage", micros(setup.long_delay()), draw);
                 Duration::from_millis(1) + Duration::from_micros(extra)
             }

@@ -52,6 +52,8 @@ pub(super) struct Scheduler<'k, 'a> {
     /// Where that fault struck.
     pub struck_process: Option<NodeId>,
     pub preempted: Vec<QueuedEvent>,
+    /// When the last timer went off, and in which process.
+    pub last_timer: Option<(Time, NodeId)>,
     pub retries: Retries,
     /// Steps that wait for a fault to heal.
     parked: Vec<QueuedEvent>,
@@ -134,6 +136,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             has_late_call: false,
             struck_process: None,
             preempted: Vec::new(),
+            last_timer: None,
             retries: Retries::default(),
             parked: Vec::new(),
             has_moved: true,
@@ -240,6 +243,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             QueuedEvent::Heal(_) | QueuedEvent::Call if self.is_prolonged(step) => {}
             QueuedEvent::Heal(_) if self.heals_last(step) => {}
             QueuedEvent::Wake(node) if may_preempt && self.preempts_server(node) => {}
+            QueuedEvent::Timer(node, _) if self.preempts_timer(step, node) => {}
             _ => self.take_unless_blocked(step),
         }
     }

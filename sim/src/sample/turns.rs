@@ -98,6 +98,24 @@ impl Scheduler<'_, '_> {
         is_preempted
     }
 
+    /// Returns whether a timer waits for one that went off at the same moment in another process. A job's
+    /// firing is then like a racer that has yet to come.
+    pub(super) fn preempts_timer(&mut self, step: QueuedEvent, node: NodeId) -> bool {
+        if self.scouting.is_some() || self.is_setting_the_scene() {
+            return false;
+        }
+        let now = self.kernel.now();
+        let last = self.last_timer.replace((now, node));
+        let max = u64::from(last.is_some_and(|(at, other)| at == now && other != node));
+        let draw = |rng: &mut Rng| u64::from(!self.preemption.is_spent() && rng.one_in(2));
+        let series = Series::new(PREEMPTED, owner(node, None));
+        let is_preempted = self.kernel.choose(series, max, draw) == 1;
+        if is_preempted {
+            self.set_aside(step);
+        }
+        is_preempted
+    }
+
     /// Returns whether a fault that is due to heal first lets a racer in.
     pub(super) fn heals_last(&mut self, step: QueuedEvent) -> bool {
         let max = u64::from(!self.waiting.racing.is_empty());
