@@ -155,6 +155,32 @@ fn a_cycle_of_three_is_whole_on_either_database() {
 }
 
 #[test]
+fn a_cycle_of_named_locks_is_whole() {
+    let text = r#"
+        setup = ["CREATE TABLE t (id INT PRIMARY KEY)"]
+        [[request]]
+        name = "swap"
+        count = 2
+        steps = [
+          { begin = "required" },
+          { sql = "SELECT GET_LOCK(CONCAT('k', :n), 10)" },
+          { sql = "SELECT GET_LOCK(CONCAT('k', 3 - :n), 10)" },
+          { sql = "INSERT INTO t VALUES (:n)" },
+          { sql = "SELECT RELEASE_ALL_LOCKS()" },
+          { commit = true },
+        ]"#;
+    let design = Design::scenario("swap.toml", text).faults("none");
+    let story = story(design, "no-deadlock").to_string();
+    for wait in [
+        "A waits for the named lock 'k2'",
+        "B waits for the named lock 'k1'",
+    ] {
+        let is_it = |line: &str| line.contains(wait) && line.ends_with("(swap.toml:9)");
+        assert!(story.lines().any(is_it), "{story}");
+    }
+}
+
+#[test]
 fn a_script_shows_the_command_that_matters() {
     assert_reports(
         "window-entry-named-by-time",

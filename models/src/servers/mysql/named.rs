@@ -126,18 +126,22 @@ impl Mysql {
             Activity::AwaitingName { key, .. } => holder_of(key),
             _ => None,
         };
-        if std::iter::successors(holder_of(&key), next).any(|holder| holder == id) {
+        let closes_a_cycle =
+            std::iter::successors(holder_of(&key), next).any(|holder| holder == id);
+        self.session_mut(id).activity = Activity::AwaitingName {
+            call,
+            query: Box::new(query.clone()),
+            key: key.clone(),
+            name,
+        };
+        if closes_a_cycle {
+            cx.note(self.cycle(id));
+            self.session_mut(id).activity = Activity::default();
             return Err(ErrorCode::NAMED_LOCK_DEADLOCK);
         }
         if let Some(lock) = self.named.get_mut(&key) {
             lock.waiting.push_back(id);
         }
-        self.session_mut(id).activity = Activity::AwaitingName {
-            call,
-            query: Box::new(query.clone()),
-            key,
-            name,
-        };
         // A negative timeout has no limit.
         self.set_timer(id, u64::try_from(seconds).ok().map(Duration::from_secs), cx);
         Ok(())
