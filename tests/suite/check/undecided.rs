@@ -121,3 +121,25 @@ fn an_interrupted_search_has_not_held() {
 fn the_assertion_fails_on_undecided() {
     redisson().set("requests", 10).seeds(20).assert_holds();
 }
+
+#[test]
+fn a_generated_key_that_the_flow_fills_in_is_a_protection() {
+    let text = r#"
+        setup = ["CREATE TABLE log (id INT AUTO_INCREMENT PRIMARY KEY, v INT)"]
+        request = [{ name = "add", count = 2, steps = [{ sql = "INSERT IGNORE INTO log VALUES (7, 7)" }] }]
+        invariant = [{ name = "once", always = "(SELECT COUNT(*) FROM log) <= 1" }]"#;
+    let verdict = |text: &str| {
+        Design::scenario("flow", text)
+            .faults("none")
+            .seeds(64)
+            .check()
+            .unwrap()
+            .verdict
+    };
+    assert_eq!(verdict(text), Verdict::Held);
+    // Keys that the server draws differ with or without it.
+    let drawn = text
+        .replace("(7, 7)", "(NULL, 7)")
+        .replace("COUNT(*) FROM", "COUNT(*) - COUNT(DISTINCT id) FROM");
+    assert_eq!(verdict(&drawn), Verdict::Undecided);
+}

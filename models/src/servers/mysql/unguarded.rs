@@ -1,19 +1,13 @@
 //! Takes the protection out of a table.
 
-use super::plan::schema::same_name;
 use crate::sql::tree::{Constraint, KeyKind, TableDef};
 use crate::sql::types::Type;
 
 /// See [`super::Mysql::unguarded`].
 pub fn table(table: &mut TableDef) {
-    let generated = table.columns.iter().find(|column| column.auto_increment);
-    let generated = generated.map(|column| column.name.clone());
     table.constraints.retain_mut(|constraint| match constraint {
-        Constraint::Key { kind, parts, .. } => {
-            let is_generated = matches!((&parts[..], &generated), ([only], Some(id)) if same_name(&only.column, id));
-            if *kind != KeyKind::Primary || !is_generated {
-                *kind = KeyKind::Plain;
-            }
+        Constraint::Key { kind, .. } => {
+            *kind = KeyKind::Plain;
             true
         }
         Constraint::Foreign(_) | Constraint::Check { .. } => false,

@@ -66,7 +66,7 @@ fn a_database_loses_its_constraints_and_keeps_its_rows() {
         "A: 1 row",
         "A: 1 row",
         "A: 2 rows",
-        "A: duplicate key (1062)",
+        "A: 1 row",
         "A: (1, -1), (1, 9)",
     ];
     assert_eq!(run(&mut rig, &steps), expected);
