@@ -36,6 +36,8 @@ pub enum Life {
     Deferred,
     /// A statement of its work has changed a row.
     Wrote,
+    /// A write that it has asked for is silently dropped.
+    LosesWrite,
     /// It handles an error, or tries again after it.
     Catches(Error),
     /// It meets an error after something that it did was there to stay.
@@ -175,6 +177,7 @@ impl fmt::Display for Life {
             Life::Asks { user, place } => write!(f, "is user {user}, asking for {place}"),
             Life::Deferred => f.write_str("leaves its work to the queue"),
             Life::Wrote => f.write_str("changes a row"),
+            Life::LosesWrite => f.write_str("loses a write"),
             Life::Catches(error) => write!(f, "catches: {error}"),
             Life::PartlyDone => f.write_str("has already changed something for good"),
             Life::LeavesLocks => f.write_str("never unlocks"),

@@ -94,6 +94,7 @@ impl<'a> Plan<'a> {
                 mysql_replica: None,
                 resends_to_redis: true,
                 shares_redis_connection: false,
+                declares_interrupts: false,
                 is_open_in_view: false,
                 reuses_threads: false,
                 is_unprotected: false,
@@ -349,9 +350,11 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    /// Reads the `force-isolation` setting, for a design that has transactions.
+    /// Reads the `force-isolation` and `interrupts` settings, for a design that has transactions.
     pub fn use_transactions(&mut self) -> Result<(), PlanError> {
         self.stack.forced_isolation = self.settings.optional(&settings::FORCE_ISOLATION)?;
+        let declares = self.settings.optional(&settings::INTERRUPTS)?;
+        self.stack.declares_interrupts = declares.unwrap_or(false);
         Ok(())
     }
 

@@ -45,6 +45,8 @@ pub struct Stack {
     pub(crate) resends_to_redis: bool,
     /// Whether a process has one connection for all its `redis` and `lua` steps.
     pub(crate) shares_redis_connection: bool,
+    /// Whether an interrupted wait for a lock, or sleep, throws a checked exception.
+    pub(crate) declares_interrupts: bool,
     /// Whether a request has one Hibernate session for all its transactions.
     pub(crate) is_open_in_view: bool,
     /// See [`Plan::reuse_threads`](crate::Plan::reuse_threads).

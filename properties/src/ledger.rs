@@ -216,6 +216,7 @@ impl Ledger {
                 self.close(request);
             }
             Life::Wrote
+            | Life::LosesWrite
             | Life::Catches(_)
             | Life::LeavesLocks
             | Life::Risks(_)

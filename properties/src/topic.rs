@@ -55,9 +55,14 @@ impl Topic {
     pub fn of(fact: Fact<'_>) -> Topic {
         match fact {
             Fact::Life(_, Life::Asks { .. }) => Topic::Arrival,
-            Fact::Life(_, Life::Wrote | Life::Deferred | Life::Catches(_) | Life::PartlyDone) => {
-                Topic::Writing
-            }
+            Fact::Life(
+                _,
+                Life::Wrote
+                | Life::LosesWrite
+                | Life::Deferred
+                | Life::Catches(_)
+                | Life::PartlyDone,
+            ) => Topic::Writing,
             Fact::Life(
                 _,
                 Life::LeavesLocks | Life::TakesOver { .. } | Life::Risks(_) | Life::Keeps(_),

@@ -406,7 +406,7 @@ impl Tally {
             Some(common) => {
                 let deciding = properties.iter().filter(|property| property.decides);
                 let needs = Vec::from_iter(deciding.flat_map(|property| property.needs.clone()));
-                caveats::of_a_violation(common, &needs)
+                caveats::of_a_violation(built, common, &needs)
             }
             None if verdict == Verdict::Held => {
                 let runs = if engine.is_simulator() { self.runs } else { 0 };

@@ -26,7 +26,8 @@ const BOUNDS: [&str; 5] = [
     settings::SKEW.name,
 ];
 
-const CLIENTS: [&str; 5] = [
+const CLIENTS: [&str; 6] = [
+    settings::INTERRUPTS.name,
     settings::REDIS_CLIENT.name,
     settings::REDIS_CONNECTION.name,
     settings::OPEN_IN_VIEW.name,

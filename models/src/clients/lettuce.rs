@@ -7,10 +7,10 @@ use std::time::Duration;
 use locklab_sim::Failure;
 
 use super::RedisClient;
-use crate::App;
 use crate::error::Result;
 use crate::notes::Remark;
 use crate::servers::redis::{Command, Reply};
+use crate::{App, Approximation};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// One tick of its timer.
@@ -38,6 +38,10 @@ impl App {
                 self.host().timeout(limit, call).await
             }
         };
+        let is_given_up = matches!(answer, Err(Failure::TimedOut | Failure::Interrupted));
+        if is_given_up && self.stack().resends_to_redis && !self.stack().shares_redis_connection {
+            self.host().note(Approximation::OwnConnection);
+        }
         redis.conclude(answer)
     }
 

@@ -14,7 +14,7 @@ use crate::servers::redis::{Command, Redis, Reply};
 
 /// One thread's connection to one Redis, borrowed from its process's unbounded pool.
 pub struct RedisClient {
-    host: Host,
+    pub(crate) host: Host,
     server: Addr<Redis>,
     conn: Cell<Option<Conn<Redis>>>,
     /// A command of this thread may still be on its way, or may have run twice.

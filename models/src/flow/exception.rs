@@ -122,14 +122,15 @@ impl Exception {
     }
 
     /// Spring's rule: the nearest of `rules` decides, and else only a checked exception commits.
-    pub fn rolls_back(&self, rules: &[(ErrorKind, bool)]) -> bool {
-        let is_checked = matches!(
-            self.error,
-            Error::Thrown {
-                is_checked: true,
-                ..
+    pub fn rolls_back(&self, rules: &[(ErrorKind, bool)], declares_interrupts: bool) -> bool {
+        let is_checked = match self.error {
+            Error::Thrown { is_checked, .. } => is_checked,
+            // The clients of Redis and SQL wrap theirs.
+            Error::Host(Failure::Interrupted) => {
+                declares_interrupts && self.source == Source::Application
             }
-        );
+            _ => false,
+        };
         self.nearest(rules).copied().unwrap_or(!is_checked)
     }
 }

@@ -10,9 +10,10 @@ use super::notes::{DropsWrite, Visit};
 use super::session::{Session, Write};
 use super::tree::{Begin, Callback, Moment, SqlStep, Step};
 use super::variables::Variables;
+use crate::Approximation;
 use crate::clients::Scope;
 use crate::error::Error;
-use crate::notes::Remark;
+use crate::notes::{Life, Remark};
 use crate::servers::mysql::{Params, Query, Rows, Statement, Value};
 
 /// A `begin` whose `commit` has not come.
@@ -114,8 +115,14 @@ impl<'a> Interpreter<'a> {
     /// Leaves a `@Transactional` method. An error in doing so takes the place of what was under way.
     async fn close_scope(&mut self, mut ended: Ended) -> Ended {
         let open = self.scopes.last().expect("a scope is open");
-        let mut commits =
-            !matches!(&ended, Err(Exit::Throw(thrown)) if thrown.rolls_back(&open.step.rules));
+        let mut commits = true;
+        if let Err(Exit::Throw(thrown)) = &ended {
+            let rules = &open.step.rules;
+            commits = !thrown.rolls_back(rules, self.app.stack().declares_interrupts);
+            if !commits && !thrown.rolls_back(rules, true) {
+                self.app.host().note(Approximation::Interrupt);
+            }
+        }
         let has_deferred = open
             .work
             .as_ref()
@@ -255,6 +262,7 @@ impl<'a> Interpreter<'a> {
     fn drop_writes(&self, writes: Vec<Write<'a>>, reason: &'static str) {
         for write in writes {
             if let Ok(statement) = write.statement {
+                self.app.host().note(Life::LosesWrite);
                 self.app.host().note(DropsWrite {
                     site: write.steps[0].site,
                     query: Query::new(statement, write.params),

@@ -179,6 +179,8 @@ settings! {
         "per-transaction (the default), as in Spring, or per-request: a request keeps its connection, as in Django and Rails";
     POOLER: bool = "pooler", |text| one_of(text, &[("none", false), ("transaction", true)]),
         "none (the default), or transaction: PgBouncer runs each transaction on any connection to PostgreSQL";
+    INTERRUPTS: bool = "interrupts", |text| one_of(text, &[("wrapped", false), ("declared", true)]),
+        "wrapped (the default), or declared: methods let InterruptedException out, and Spring commits on it";
     OPEN_IN_VIEW: bool = "open-in-view", flag, "true (the default): loaded entities stay loaded until their request ends";
     MYSQL_REPLICA: Duration = "mysql-replica", positive_duration,
         "MySQL has a replica that is at most this far behind. Read-only transactions go there, and failover promotes it";

@@ -36,6 +36,9 @@ pub trait Host {
     /// Hears of a value whose place among others matters.
     fn orders(&self, _value: &Value, _collation: Collation) {}
 
+    /// Hears that a number has lost digits which another plan would keep.
+    fn rounds(&self) {}
+
     /// See [`Op::Serial`].
     fn serial(&self) -> Outcome {
         Err(ErrorCode::UNSUPPORTED)

@@ -197,6 +197,7 @@ impl Type {
                 digits,
                 scale,
                 unsigned,
+                ..
             } => {
                 let max = Decimal::greatest(digits, scale);
                 (

@@ -31,6 +31,8 @@ pub enum Type {
         digits: u32,
         scale: u32,
         unsigned: bool,
+        /// It stands in for `FLOAT(m,d)` or `DOUBLE(m,d)`.
+        is_binary: bool,
     },
     /// DOUBLE or FLOAT.
     Real {

@@ -16,6 +16,7 @@ struct Account {
     settled: bool,
     /// A failover took a commit of its work back.
     is_lost: bool,
+    has_dropped_a_write: bool,
 }
 
 #[derive(Clone, Default, Hash)]
@@ -39,6 +40,9 @@ impl Checker for NoLostAck {
             Fact::Life(request, Life::Wrote | Life::Deferred) => {
                 self.0.entry(request).or_default().owed = true
             }
+            Fact::Life(request, Life::LosesWrite) => {
+                self.0.entry(request).or_default().has_dropped_a_write = true
+            }
             // Having handled the error, it no longer claims that its earlier writes stand.
             Fact::Life(request, Life::Catches(_)) => {
                 let account = self.0.entry(request).or_default();
@@ -47,6 +51,12 @@ impl Checker for NoLostAck {
             }
             Fact::Life(request, Life::Answered(Outcome::Succeeded)) => {
                 self.0.entry(request).or_default().acknowledged = true
+            }
+            // Nobody is told how background work ends, but it takes itself to be done.
+            Fact::Life(request, Life::Settled(Outcome::Succeeded)) => {
+                if let Some(account) = self.0.get_mut(&request) {
+                    account.acknowledged |= account.has_dropped_a_write;
+                }
             }
             Fact::Life(request, Life::Settled(Outcome::Refused(_))) => {
                 self.0.entry(request).or_default().settled = true
@@ -64,6 +74,10 @@ impl Checker for NoLostAck {
         for (request, account) in self.0.iter().filter(|(_, account)| account.acknowledged) {
             let fate = match account {
                 Account { is_lost: true, .. } => "its commit was lost",
+                Account {
+                    has_dropped_a_write: true,
+                    ..
+                } => "a write of its was silently dropped",
                 Account {
                     owed: true,
                     settled: false,

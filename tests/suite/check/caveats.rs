@@ -131,3 +131,150 @@ fn a_key_that_joins_a_date_with_an_hour_is_named() {
     assert!(names(&report, "one hour of one date"));
     assert!(check(&flow("%Y%m%d"), "none").caveats.is_empty());
 }
+
+/// Two requests of one kind, on a table `t` with rows 1 and 2. `rest` may begin with keys of the file.
+fn flow(columns: &str, steps: &str, rest: &str) -> String {
+    format!(
+        r#"setup = ["CREATE TABLE t (id INT PRIMARY KEY, v INT DEFAULT 0{columns})", "INSERT INTO t (id) VALUES (1), (2)"]
+        request = [{{ name = "run", count = 2, steps = [{steps}] }}]
+        {rest}"#
+    )
+}
+
+fn short_check(text: &str, faults: &str) -> Report {
+    let design = Design::scenario("flow", text).faults(faults);
+    design.seeds(64).check().unwrap()
+}
+
+const ADD: &str = r#"{ sql = "UPDATE t SET v = v + 1 WHERE id = 1" }"#;
+
+#[test]
+fn unsure_digits_are_named_where_a_statement_has_them() {
+    let columns =
+        ", f FLOAT(10,2) DEFAULT 1, d DECIMAL(10,2) DEFAULT 1, s VARCHAR(20) DEFAULT '10:00:00'";
+    for (sql, is_named) in [
+        ("SELECT f FROM t", true),
+        ("SELECT d, s FROM t", false),
+        ("SELECT SUM(d / 3) FROM t GROUP BY id", true),
+        ("SELECT SUM(d / 4) FROM t GROUP BY id", false),
+        ("SELECT SUM(d / 3) FROM t", false),
+        ("SELECT TIME(s) FROM t", true),
+        ("SELECT TIME('10:00:00') FROM t", false),
+    ] {
+        let steps = format!(r#"{{ sql = "{sql}" }}, {ADD}"#);
+        let report = short_check(&flow(columns, &steps, ""), "none");
+        assert_eq!(names(&report, "last digits"), is_named, "{sql}\n{report}");
+    }
+}
+
+#[test]
+fn the_release_of_locks_is_named_if_a_waiter_then_will_not_wait() {
+    let skip = r#"{ sql = "SELECT v FROM t WHERE id = 2 FOR UPDATE SKIP LOCKED" }"#;
+    for (first, second, is_named) in [(ADD, skip, true), (skip, ADD, false)] {
+        let steps = format!("{{ begin = 'required' }}, {first}, {second}, {{ commit = true }}");
+        let report = short_check(&flow("", &steps, ""), "none");
+        assert_eq!(names(&report, "one by one, so"), is_named, "{report}");
+    }
+}
+
+#[test]
+fn a_listing_is_named_if_redis_has_no_fixed_order_for_it() {
+    let long = "x".repeat(65);
+    for (fill, list, is_named) in [
+        ("'SADD', 'k', 'a', 'b'", "'SMEMBERS', 'k'", true),
+        ("'SADD', 'k', '2', '1'", "'SMEMBERS', 'k'", false),
+        ("'SADD', 'k', 'a'", "'SMEMBERS', 'k'", false),
+        ("'SADD', 'k', 'a', 'b'", "'SUNION', 'k', 'other'", true),
+        ("'SADD', 'k', 'a', 'b'", "'SSCAN', 'k', '0'", true),
+        ("'HSET', 'k', 'a', '1', 'b', '2'", "'HKEYS', 'k'", false),
+        (
+            &format!("'HSET', 'k', 'a', '1', 'b', '{long}'"),
+            "'HKEYS', 'k'",
+            true,
+        ),
+        ("'MSET', 'a', '1', 'b', '2'", "'KEYS', '*'", true),
+        ("'MSET', 'a', '1', 'b', '2'", "'KEYS', 'a*'", false),
+    ] {
+        let steps = format!("{{ redis = [{fill}] }}, {{ redis = [{list}] }}, {ADD}");
+        let report = short_check(&flow("", &steps, ""), "none");
+        assert_eq!(
+            names(&report, "no fixed order"),
+            is_named,
+            "{list}\n{report}"
+        );
+    }
+}
+
+#[test]
+fn a_loose_trim_is_named_if_the_entries_that_it_spares_fill_a_node() {
+    for (bytes, is_named) in [(3000, true), (30, false)] {
+        let value = "x".repeat(bytes);
+        let add = format!("{{ redis = ['XADD', 's', 'MAXLEN', '~', '1', '*', 'v', '{value}'] }}");
+        let report = short_check(&flow("", &format!("{add}, {ADD}"), ""), "none");
+        assert_eq!(names(&report, "trimmed with ~"), is_named, "{report}");
+    }
+}
+
+#[test]
+fn an_old_master_is_named_if_the_flow_waits_for_replicas() {
+    for (wait, is_named) in [("{ redis = ['WAIT', '1', '100'] },", true), ("", false)] {
+        let steps = format!("{{ redis = ['SET', 'k', '1'] }}, {wait} {ADD}");
+        let design = Design::scenario("flow", &flow("", &steps, "")).faults("failover");
+        let report = design.property("no-deadlock").seeds(64).check().unwrap();
+        assert_eq!(names(&report, "old master"), is_named, "{report}");
+    }
+}
+
+#[test]
+fn a_declared_interrupt_is_named_if_its_commit_breaks_what_held() {
+    let transfer = |begin: &str| {
+        let steps = format!(
+            r#"{{ begin = "required"{begin} }}, {ADD}, {{ work = "5ms" }},
+            {{ sql = "UPDATE t SET v = v - 1 WHERE id = 2" }}, {{ commit = true }}"#
+        );
+        let invariant = r#"invariant = [{ name = "sum", always = "(SELECT SUM(v) FROM t) = 0" }]"#;
+        Design::scenario("flow", &flow("", &steps, invariant))
+            .faults("cancel")
+            .seeds(800)
+    };
+    let report = transfer("").check().unwrap();
+    assert_eq!(report.verdict, Verdict::Held);
+    assert!(names(&report, "interrupts=declared"), "{report}");
+    let declared = transfer("").set("interrupts", "declared").check().unwrap();
+    assert_eq!(declared.verdict, Verdict::Violated);
+
+    let stated = transfer("").set("interrupts", "wrapped");
+    for design in [stated, transfer(", rollback_for = ['any']")] {
+        let report = design.check().unwrap();
+        assert_eq!((report.verdict, report.caveats.len()), (Verdict::Held, 0));
+    }
+}
+
+#[test]
+fn a_shared_connection_is_named_if_one_process_breaks_by_a_late_command() {
+    // The INCR that was given up lands between another request's SET and GET.
+    let steps = r#"{ lock = "monitor", key = "k" }, { redis = ["SET", "v", "0"] }, { redis = ["GET", "v"], into = "v" },
+        { sql = "UPDATE t SET v = :v WHERE id = 1" }, { redis = ["INCR", "v"] }, { unlock = "k" }"#;
+    let invariant = r#"invariant = [{ name = "reset", always = "(SELECT SUM(v) FROM t) = 0" }]"#;
+    let design = Design::scenario("flow", &flow("", steps, invariant));
+    let design = design.set("instances", "1").faults("delay").seeds(3000);
+    let report = design.clone().check().unwrap();
+    assert_eq!(report.verdict, Verdict::Violated);
+    assert!(names(&report, "redis-connection=shared"), "{report}");
+    let shared = design.set("redis-connection", "shared").check().unwrap();
+    assert_ne!(shared.verdict, Verdict::Violated, "{shared}");
+}
+
+#[test]
+fn redissons_reconnect_is_named_if_only_an_outage_breaks_it() {
+    let steps = format!(
+        r#"{{ try = [{{ lock = "redisson", key = "k{{n}}", lease = "5s" }}, {{ unlock = "k{{n}}" }}], catch = {{ lock-not-held = [], any = [{ADD}] }} }}"#
+    );
+    let invariant = r#"invariant = [{ name = "served", always = "(SELECT SUM(v) FROM t) = 0" }]"#;
+    let text = flow("", &steps, invariant) + "\nsettings = { unlock = 'bare' }";
+    for (faults, is_named) in [("partition", true), ("drop", false)] {
+        let report = check(&text, faults);
+        assert_eq!(report.verdict, Verdict::Violated);
+        assert_eq!(names(&report, "tries to connect"), is_named, "{report}");
+    }
+}

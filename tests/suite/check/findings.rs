@@ -182,3 +182,57 @@ fn no_fault_is_blamed_for_what_mere_latency_does() {
         "{report}"
     );
 }
+
+#[test]
+fn a_write_that_is_silently_dropped_is_a_lost_acknowledgement() {
+    let write = r#"{ sql = "INSERT INTO points VALUES (:n)", deferred = true }"#;
+    let read_only = |flag| {
+        format!("{{ begin = 'required', read_only = {flag} }}, {write}, {{ commit = true }}")
+    };
+    let late = |propagation| {
+        format!(
+            r#"{{ begin = "required" }}, {{ sql = "INSERT INTO orders VALUES (:n)" }},
+            {{ after_commit = [{{ begin = "{propagation}" }}, {write}, {{ commit = true }}] }}, {{ commit = true }}"#
+        )
+    };
+    let in_async = format!("{{ async = [{}] }}", read_only(true));
+    for (steps, expected) in [
+        (read_only(true), Verdict::Violated),
+        (read_only(false), Verdict::Held),
+        (late("required"), Verdict::Violated),
+        (late("requires-new"), Verdict::Held),
+        (in_async, Verdict::Violated),
+    ] {
+        let text = format!(
+            r#"setup = ["CREATE TABLE orders (id INT PRIMARY KEY)", "CREATE TABLE points (id INT PRIMARY KEY)"]
+            request = [{{ name = "order", count = 2, steps = [{steps}] }}]"#
+        );
+        let design = Design::scenario("flow", &text).property("no-lost-ack");
+        let report = design.faults("none").seeds(32).check().unwrap();
+        assert_eq!(report.verdict, expected, "{steps}\n{report}");
+    }
+}
+
+#[test]
+fn a_failover_falls_between_two_firings_of_a_job() {
+    let text = r#"
+        setup = ["CREATE TABLE invoice (month INT)"]
+        invariant = [{ name = "once", always = "(SELECT COUNT(*) FROM invoice) <= 1" }]
+        [[job]]
+        name = "bill"
+        every = "10s"
+        steps = [
+          { redis = ["SET", "billing", "1", "NX", "PX", 3000], into = "got" },
+          { return = true, if = ":got IS NULL" },
+          { sql = "SELECT COUNT(*) AS made FROM invoice" },
+          { sql = "INSERT INTO invoice VALUES (1)", if = ":made = 0" },
+          { redis = ["DEL", "billing"] },
+        ]"#;
+    for faults in ["failover", "restart"] {
+        let report = Design::scenario("flow", text)
+            .faults(faults)
+            .seeds(2000)
+            .check();
+        assert_eq!(report.unwrap().verdict, Verdict::Violated, "{faults}");
+    }
+}

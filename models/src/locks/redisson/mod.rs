@@ -175,11 +175,7 @@ impl Redisson {
     async fn try_once(&self, app: &App, claim: &Claim) -> Result<Attempt> {
         let script = Box::new(self.acquire_script(app, claim));
         let reply = match app.stack().replicas {
-            0 => {
-                app.redis_client()
-                    .send_boxed(RedisClient::TIMEOUT, script)
-                    .await
-            }
+            0 => send(app.redis_client(), 0, script, Resend::OnlyWithReplicas).await,
             _ => Box::pin(self.acquire_replicated(app, claim, script)).await,
         };
         let attempt = reply.and_then(|reply| Attempt::of(&reply));

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use crate::Result;
+use locklab_sim::Failure;
+
 use crate::clients::RedisClient;
 use crate::servers::redis::{Command, Reply, command};
+use crate::{Approximation, Error, Result};
 
 const REPLICA_SYNC_MS: i64 = 1_000;
 
@@ -23,7 +25,13 @@ pub(super) async fn send(
     resend: Resend,
 ) -> Result<Reply> {
     match (replicas, resend) {
-        (0, Resend::OnlyWithReplicas) => redis.send_boxed(RedisClient::TIMEOUT, script).await,
+        (0, Resend::OnlyWithReplicas) => {
+            let answer = redis.send_boxed(RedisClient::TIMEOUT, script).await;
+            if matches!(answer, Err(Error::Host(Failure::TimedOut))) {
+                redis.host.note(Approximation::FailedConnect);
+            }
+            answer
+        }
         (0, Resend::Always) => Box::pin(redis.send(*script)).await,
         _ => Ok(Box::pin(with_wait(redis, replicas, script)).await?.0),
     }

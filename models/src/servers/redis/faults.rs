@@ -11,6 +11,7 @@ use super::replication::Replication;
 use super::server::{Cx, Redis};
 use super::store::millis;
 use super::word::Word;
+use crate::Approximation;
 use crate::custody::{Change, Custody};
 use crate::servers::lag::pick_missed;
 
@@ -74,6 +75,10 @@ impl Redis {
         let missed = pick_missed(self.replication.in_doubt(replica), cx);
         let replica = (self.replicas() > 1).then_some(replica);
         cx.note(Incident::Promoted { replica, missed });
+        // Without WAIT, what an old master says is no more to be trusted than a write that is then lost.
+        if self.replicas_stall.is_some() {
+            cx.note(Approximation::TwoMasters);
+        }
         self.lose_writes(missed, cx);
         self.replication.trim(cx);
         self.go_down(Duration::ZERO)

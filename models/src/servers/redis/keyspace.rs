@@ -13,6 +13,7 @@ use super::server::{Redis, ping};
 use super::store::{Collection, Entry, Millis, Part, Store, Value, View, millis};
 use super::stream::Stream;
 use super::word::Word;
+use crate::Approximation;
 use crate::custody::{Change, Custody};
 
 /// A script that goes round more keys than this has their old values kept more than once.
@@ -69,7 +70,7 @@ impl Keyspace<'_, '_> {
         }
         let args = &command.words[1..];
         self.work.begin(args);
-        match command.action() {
+        let answer = match command.action() {
             Some(Action::Read(read)) => read(self.view(), args),
             Some(Action::Draw(draw)) => draw(self, args),
             Some(Action::Write(write) | Action::Pop(write) | Action::Scripting(write)) => {
@@ -80,7 +81,11 @@ impl Keyspace<'_, '_> {
             }
             Some(Action::Session(Session::Ping)) => ping(args, false),
             Some(Action::Session(_)) | None => unreachable!("{command} is not for the keyspace"),
+        };
+        if self.work.has_listed.take() {
+            self.cx.note(Approximation::Listing);
         }
+        answer
     }
 
     /// The command that passes a limit is the one that is refused.

@@ -19,6 +19,8 @@ pub(super) struct Work {
     steps: Cell<usize>,
     /// How many members the command under way may look for.
     lookups: Cell<usize>,
+    /// It has listed things that Redis lists in an order of its own.
+    pub has_listed: Cell<bool>,
 }
 
 impl Work {

@@ -55,8 +55,8 @@ pub fn read(kind: &DataType, collation: Collation) -> Option<Type> {
         T::Bit(bits) => Type::Bit {
             max: all_ones(bits.unwrap_or(1)),
         },
-        T::Decimal(size) | T::Dec(size) | T::Numeric(size) => decimal(size, false)?,
-        T::DecimalUnsigned(size) | T::DecUnsigned(size) => decimal(size, true)?,
+        T::Decimal(size) | T::Dec(size) | T::Numeric(size) => decimal(size, false, false)?,
+        T::DecimalUnsigned(size) | T::DecUnsigned(size) => decimal(size, true, false)?,
         T::Float(size) => real(size, true, false)?,
         T::FloatUnsigned(size) => real(size, true, true)?,
         T::Double(size) => real(size, false, false)?,
@@ -135,7 +135,7 @@ pub fn read(kind: &DataType, collation: Collation) -> Option<Type> {
     })
 }
 
-fn decimal(size: &ast::ExactNumberInfo, unsigned: bool) -> Option<Type> {
+fn decimal(size: &ast::ExactNumberInfo, unsigned: bool, is_binary: bool) -> Option<Type> {
     let (digits, scale) = match *size {
         ast::ExactNumberInfo::None => (10, 0),
         ast::ExactNumberInfo::Precision(digits) => (digits, 0),
@@ -150,6 +150,7 @@ fn decimal(size: &ast::ExactNumberInfo, unsigned: bool) -> Option<Type> {
         digits,
         scale,
         unsigned,
+        is_binary,
     })
 }
 
@@ -161,6 +162,6 @@ fn real(size: &ast::ExactNumberInfo, is_float: bool, unsigned: bool) -> Option<T
             unsigned,
         }),
         // MySQL rounds these to their places when it stores, prints or compares them.
-        ast::ExactNumberInfo::PrecisionAndScale(..) => decimal(size, unsigned),
+        ast::ExactNumberInfo::PrecisionAndScale(..) => decimal(size, unsigned, true),
     }
 }

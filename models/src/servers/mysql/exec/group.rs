@@ -11,6 +11,7 @@ use super::{Exec, Flow, Result};
 use crate::servers::mysql::plan::join::Join;
 use crate::servers::mysql::plan::select::{Aggregation, Grouping};
 use crate::servers::mysql::{ErrorCode, Json, Value};
+use crate::sql::Decimal;
 use crate::sql::collation::{Collation, Key};
 use crate::sql::eval::{Outcome, Scope, Values};
 use crate::sql::limits;
@@ -104,8 +105,17 @@ fn identity(values: &[Value], of: &[(Expr, Collation)]) -> Key {
     key
 }
 
+/// A temporary table keeps only the digits that a number shows.
+pub(super) fn store_temporarily(number: &mut Decimal, scope: &Scope<'_>) {
+    let shown = number.settled();
+    if shown.key().ne(number.key()) {
+        scope.host.rounds();
+    }
+    *number = shown;
+}
+
 impl Total {
-    /// The totals of groups are kept in a temporary table, which `rounds` a number to the digits that it shows.
+    /// The totals of groups are kept in a temporary table, which `rounds`.
     fn add(&mut self, aggregation: &Aggregation, scope: &Scope<'_>, rounds: bool) -> Result<()> {
         let Some((_, collation)) = aggregation.args.first() else {
             self.count += 1;
@@ -115,7 +125,7 @@ impl Total {
         match &mut values[0] {
             value if aggregation.fold == Fold::Array => *value = Json::of(value).into(),
             Value::Decimal(decimal) if rounds || aggregation.distinct => {
-                *decimal = decimal.settled()
+                store_temporarily(decimal, scope)
             }
             _ => {}
         }

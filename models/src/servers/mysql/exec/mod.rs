@@ -159,6 +159,9 @@ impl Run {
             }
         }
         db.approximations = db.approximations.union(approximations);
+        if plan.has_unsure_digits {
+            db.approximate(Approximation::Digits);
+        }
         if locks_a_range && self.locked_tables().any(|table| db.pages(table) > 1.0) {
             db.approximate(Approximation::Pages);
         }
@@ -430,6 +433,10 @@ impl Host for Exec<'_> {
         if !collation.surely_places(value) {
             self.approximate(Approximation::LetterOrder);
         }
+    }
+
+    fn rounds(&self) {
+        self.approximate(Approximation::Digits);
     }
 
     fn serial(&self) -> Outcome {

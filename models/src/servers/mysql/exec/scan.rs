@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use super::{Derived, Races};
+use crate::Approximation;
 use crate::servers::mysql::innodb::entry::{EntryId, Sight};
 use crate::servers::mysql::innodb::lock::{Answer, Extent, Lock};
 use crate::servers::mysql::innodb::transaction::TrxId;
@@ -407,6 +408,9 @@ impl Scan {
     ) -> Result<Option<Answer>, Stop> {
         if self.mode.locking.if_locked == IfLocked::Wait {
             return db.lock(trx, at, lock).map(Some);
+        }
+        if db[trx].has_waited {
+            db.approximate(Approximation::GradualRelease);
         }
         match (db.try_lock(trx, at, lock), self.mode.locking.if_locked) {
             (Answer::Blocked { .. }, IfLocked::Fail) => Err(ErrorCode::LOCK_NOWAIT.into()),

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
+use super::group::store_temporarily;
 use super::join::Pass;
 use super::{Exec, Flow, Result};
 use crate::servers::mysql::plan::Action;
@@ -68,7 +69,7 @@ impl Exec<'_> {
                 match value {
                     _ if is_for_client => value.settle(),
                     Value::Decimal(decimal) if select.is_materialized => {
-                        *decimal = decimal.settled()
+                        store_temporarily(decimal, &scope)
                     }
                     _ => {}
                 }

@@ -23,6 +23,7 @@ type Waiters = SmallVec<[TrxId; 16]>;
 impl InnoDb {
     pub(super) fn enqueue(&mut self, trx: TrxId, at: EntryId, lock: Lock, blocker: TrxId) -> Stop {
         let since = self.tick();
+        self[trx].has_waited = true;
         self[trx].wait = Some(Wait {
             at,
             lock,

@@ -71,6 +71,8 @@ pub struct Transaction {
     pub(super) woke_empty_handed: bool,
     /// How many of those it has passed. That bears only on the odds of sampling.
     pub(super) race_points: u32,
+    /// It has waited for a row lock. That bears only on caveats.
+    pub has_waited: bool,
     /// It has lost a deadlock and is yet to roll back.
     pub doomed: bool,
 }
@@ -257,6 +259,7 @@ impl InnoDb {
         trx.undo.clear();
         trx.intentions.clear();
         trx.lock_sets.clear();
+        trx.has_waited = false;
         (trx.isolation, trx.checking_keys, trx.doomed) = (None, false, false);
     }
 }

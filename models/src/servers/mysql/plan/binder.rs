@@ -1,5 +1,6 @@
 //! Resolves the names in expressions, and settles what depends on the columns' types.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use smol_str::SmolStr;
@@ -73,6 +74,8 @@ pub struct Binder<'a> {
     pub is_in_a_filter: bool,
     /// It is for an expression of a flow, in which a choice keeps the type of what it chooses.
     pub is_outside_sql: bool,
+    /// A time is computed from a text column, for which MySQL shows six places.
+    pub has_time_from_text: Cell<bool>,
 }
 
 /// Binds an expression of a table's definition, which looks at one row of it.
@@ -108,6 +111,7 @@ impl<'a> Binder<'a> {
             is_strict: false,
             is_in_a_filter: false,
             is_outside_sql: false,
+            has_time_from_text: Cell::new(false),
         }
     }
 

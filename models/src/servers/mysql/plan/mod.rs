@@ -27,6 +27,7 @@ use self::select::Select;
 use self::write::{Insert, Modify};
 use super::{ErrorCode, SqlError};
 use crate::sql::tree::{self, Command, Locking, Source, Variable};
+use crate::sql::types::Type;
 
 type Result<T> = std::result::Result<T, SqlError>;
 
@@ -40,6 +41,8 @@ pub struct Plan {
     /// Each use of a table, with the lock that it asks for.
     pub uses: Vec<(TableId, Option<Locking>)>,
     pub read_locks: ReadLocks,
+    /// See [`Approximation::Digits`](crate::Approximation::Digits).
+    pub has_unsure_digits: bool,
 }
 
 #[derive(Debug)]
@@ -130,7 +133,18 @@ impl Plan {
                 )));
             }
         };
+        let mut read = binder.slots.iter().filter(|slot| slot.used);
         let plan = Plan {
+            has_unsure_digits: binder.has_time_from_text.get()
+                || read.any(|slot| {
+                    matches!(
+                        slot.kind,
+                        Some(Type::Decimal {
+                            is_binary: true,
+                            ..
+                        })
+                    )
+                }),
             action,
             slots: binder.slot_count(),
             nested: binder.nested,

@@ -125,7 +125,19 @@ impl Binder<'_> {
             Op::Collate(_) if !shapes[0].is(is_text) => {
                 args = vec![call("text", [self.as_text(args.remove(0))?])]
             }
-            Op::Call(function) => collation = self.arguments(function, &mut args, &shapes)?,
+            Op::Call(function) => {
+                let is_time_from_text = |at: usize| {
+                    matches!(function.parameter(at), b'c' | b'm' | b'd')
+                        && shapes[at].is(is_text)
+                        && !is_constant(&args[at])
+                };
+                // A cast says how many places it has.
+                let is_open = function.result() == b'a' && function.name() != "datetime";
+                if is_open && (0..args.len()).any(is_time_from_text) {
+                    self.has_time_from_text.set(true);
+                }
+                collation = self.arguments(function, &mut args, &shapes)?
+            }
             _ => {}
         }
         if chosen.len() < 2 || self.is_outside_sql {

@@ -100,7 +100,9 @@ fn of_sets(view: View, keys: &[Word], operation: Operation) -> Result<Set, Refus
 }
 
 pub(super) fn list_sets(view: View, keys: &[Word], operation: Operation) -> Answer {
-    Ok(Reply::words(&of_sets(view, keys, operation)?))
+    let set = of_sets(view, keys, operation)?;
+    view.lists(&set);
+    Ok(Reply::words(&set))
 }
 
 pub(super) fn store_sets(redis: &mut Keyspace, args: &[Word], operation: Operation) -> Answer {

@@ -47,17 +47,17 @@ pub(super) fn hstrlen(view: View, args: &[Word]) -> Answer {
 }
 
 pub(super) fn hgetall(view: View, args: &[Word]) -> Answer {
-    let fields = view.members::<Fields>(&args[0])?.iter();
+    let fields = view.listed_fields(&args[0])?.iter();
     Ok(Reply::words(fields.flat_map(|(name, value)| [name, value])))
 }
 
 pub(super) fn hkeys(view: View, args: &[Word]) -> Answer {
-    let fields = view.members::<Fields>(&args[0])?.iter();
+    let fields = view.listed_fields(&args[0])?.iter();
     Ok(Reply::words(fields.map(|(name, _)| name)))
 }
 
 pub(super) fn hvals(view: View, args: &[Word]) -> Answer {
-    let fields = view.members::<Fields>(&args[0])?.iter();
+    let fields = view.listed_fields(&args[0])?.iter();
     Ok(Reply::words(fields.map(|(_, value)| value)))
 }
 

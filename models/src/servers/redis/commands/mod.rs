@@ -8,6 +8,7 @@ mod groups;
 mod hashes;
 mod info;
 mod keys;
+mod listing;
 mod lists;
 mod random;
 mod rankings;

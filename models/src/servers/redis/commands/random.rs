@@ -31,6 +31,7 @@ fn draw(
     redis.work.spend(4 * len)?;
     let mut places: Vec<_> = (0..len).collect();
     if len == 0 || count > 0 && wanted >= len {
+        redis.view().lists_unordered(len);
         return Ok(places);
     }
     redis.work.spend(wanted.saturating_mul(CHOICE))?;

@@ -5,15 +5,11 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::integer;
+use super::listing::Listed;
 use super::rankings::score_reply;
 use crate::servers::redis::limits::Work;
 use crate::servers::redis::store::{Fields, Ranking, Set, View};
 use crate::servers::redis::{Answer, Refusal, Reply, Word};
-
-/// Redis keeps a hash or a sorted set of up to so many members in one piece, and a set of so many
-/// integers. Such a key is listed in one page.
-const COMPACT_MAX: usize = 128;
-const INTEGERS_MAX: usize = 512;
 
 /// Whether `byte` fits the first item of a pattern, and the rest of the pattern.
 fn fits(pattern: &[u8], byte: u8) -> Option<(bool, &[u8])> {
@@ -79,6 +75,7 @@ pub(super) fn keys(view: View, args: &[Word]) -> Answer {
             found.push(key);
         }
     }
+    view.lists_unordered(found.len());
     Ok(Reply::words(found))
 }
 
@@ -126,6 +123,7 @@ impl<'a> Options<'a> {
         let place = |name: &Word| 1 + (FxBuildHasher.hash_one(name) >> 1) % u64::from(u32::MAX);
         let mut next = 0;
         if let Some(start) = start {
+            view.lists_unordered(members.len());
             view.work.spend(
                 members
                     .iter()
@@ -168,14 +166,14 @@ pub(super) fn scan(view: View, args: &[Word]) -> Answer {
 fn scan_key<'a>(
     view: View,
     args: &[Word],
-    compact_max: usize,
+    is_compact: bool,
     members: impl Iterator<Item = (&'a Word, Option<Reply>)>,
     start: u64,
 ) -> Answer {
     let members: Vec<_> = members.collect();
     view.work.spend(32 * members.len())?;
     let options = if members.is_empty() { &[] } else { &args[2..] };
-    let start = (members.len() > compact_max).then_some(start);
+    let start = (!is_compact).then_some(start);
     Options::parse(options, false)?.page(view, start, members, |name, value| {
         std::iter::once(name.into()).chain(value).collect()
     })
@@ -186,17 +184,15 @@ pub(super) fn hscan(view: View, args: &[Word]) -> Answer {
     let members = fields
         .iter()
         .map(|(name, value)| (name, Some(value.into())));
-    scan_key(view, args, COMPACT_MAX, members, start)
+    scan_key(view, args, fields.is_compact(), members, start)
 }
 
 pub(super) fn sscan(view: View, args: &[Word]) -> Answer {
     let (start, set) = (cursor(&args[1])?, view.members::<Set>(&args[0])?);
-    let are_integers = set.iter().all(|member| member.as_int().is_some());
-    let compact_max = if are_integers { INTEGERS_MAX } else { 0 };
     scan_key(
         view,
         args,
-        compact_max,
+        set.is_compact(),
         set.iter().map(|member| (member, None)),
         start,
     )
@@ -207,5 +203,5 @@ pub(super) fn zscan(view: View, args: &[Word]) -> Answer {
     // Printing a score is slow.
     view.work.spend(200 * ranking.len())?;
     let members = (ranking.iter()).map(|(score, name)| (name, Some(score_reply(Some(*score)))));
-    scan_key(view, args, COMPACT_MAX, members, start)
+    scan_key(view, args, ranking.is_compact(), members, start)
 }

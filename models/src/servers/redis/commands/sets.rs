@@ -23,7 +23,9 @@ pub(super) fn smismember(view: View, args: &[Word]) -> Answer {
 }
 
 pub(super) fn smembers(view: View, args: &[Word]) -> Answer {
-    view.members::<Set>(&args[0]).map(Reply::words)
+    let set = view.members::<Set>(&args[0])?;
+    view.lists(set);
+    Ok(Reply::words(set))
 }
 
 pub(super) fn sadd(redis: &mut Keyspace, args: &[Word]) -> Answer {

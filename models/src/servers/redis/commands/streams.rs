@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::integer;
+use crate::Approximation;
 use crate::servers::redis::keyspace::Edit;
 use crate::servers::redis::store::{Value, View};
 use crate::servers::redis::stream::{EntryId, Stream, after, entry_reply, within};
@@ -10,6 +11,8 @@ use crate::servers::redis::{Answer, Command, Keyspace, Refusal, Reply, Word};
 
 /// Redis keeps entries in nodes of this many, and `~` trims only whole ones.
 pub(super) const NODE_ENTRIES: usize = 100;
+/// A node also ends at this size, which the model does not follow.
+const NODE_BYTES: usize = 4096;
 
 pub(super) fn xlen(view: View, args: &[Word]) -> Answer {
     let stream = view.stream(&args[0])?;
@@ -97,8 +100,8 @@ impl Trim {
         Ok((trim, words))
     }
 
-    /// Returns how many entries went.
-    fn apply(&self, stream: &mut Stream) -> usize {
+    /// Returns how many entries went. `keeps_more` is set if Redis may have a whole node of those that stay.
+    fn apply(&self, stream: &mut Stream, keeps_more: &mut bool) -> usize {
         let len = stream.entries.len();
         let mut excess = match self.threshold {
             None => 0,
@@ -109,7 +112,16 @@ impl Trim {
             excess = excess.min(limit);
         }
         if self.approximate && excess < len {
-            excess -= excess % NODE_ENTRIES;
+            let spared = excess % NODE_ENTRIES;
+            excess -= spared;
+            let words = stream
+                .entries
+                .values()
+                .skip(excess)
+                .take(spared + 1)
+                .flatten();
+            let bytes: usize = words.map(|word| word.with_bytes(<[u8]>::len) + 2).sum();
+            *keeps_more = spared > 0 && bytes >= NODE_BYTES;
         }
         for _ in 0..excess {
             stream.entries.pop_first();
@@ -146,16 +158,25 @@ pub(super) fn xadd(redis: &mut Keyspace, args: &[Word]) -> Answer {
         }
         redis.put(key, Value::Stream(Box::default()), None);
     }
-    redis.edit_stream(key, |stream| {
+    let mut keeps_more = false;
+    let answer = redis.edit_stream(key, |stream| {
         let id = stream.last.next().map(|next| next.max(least));
         let id = id.filter(|id| *id <= most).ok_or(Refusal::new(
             "ERR The ID specified in XADD is equal or smaller than the target stream top item",
         ))?;
         stream.entries.insert(id, fields.to_vec());
         (stream.last, stream.added) = (id, stream.added + 1);
-        trim.apply(stream);
+        trim.apply(stream, &mut keeps_more);
         Ok(Edit::wrote(id.reply()))
-    })
+    });
+    trimmed(redis, answer, keeps_more)
+}
+
+fn trimmed(redis: &mut Keyspace, answer: Answer, keeps_more: bool) -> Answer {
+    if keeps_more {
+        redis.cx.note(Approximation::StreamNodes);
+    }
+    answer
 }
 
 pub(super) fn xtrim(redis: &mut Keyspace, args: &[Word]) -> Answer {
@@ -165,7 +186,10 @@ pub(super) fn xtrim(redis: &mut Keyspace, args: &[Word]) -> Answer {
     if redis.view().stream(&args[0])?.is_none() {
         return Ok(Reply::Int(0));
     }
-    redis.edit_stream(&args[0], |stream| Ok(Edit::counted(trim.apply(stream))))
+    let mut keeps_more = false;
+    let trim = |stream: &mut Stream| Ok(Edit::counted(trim.apply(stream, &mut keeps_more)));
+    let answer = redis.edit_stream(&args[0], trim);
+    trimmed(redis, answer, keeps_more)
 }
 
 pub(super) fn xdel(redis: &mut Keyspace, args: &[Word]) -> Answer {
