@@ -108,8 +108,8 @@ pub struct Choices {
     pub(crate) values: Values,
     /// If set, sampling draws any other value from among the first so many.
     pub(crate) few_values: Option<u64>,
-    /// For a scout: how many combinations each request has drawn its values from.
-    pub(crate) combinations: FxHashMap<u32, u32>,
+    /// For a scout: how many combinations each request has drawn from, before its first value and after each.
+    pub(crate) combinations: FxHashMap<u32, Vec<u32>>,
     /// Whether sampling answers every second [`Choices::stall`] with one.
     pub(crate) stalls_often: bool,
     /// How many requests have begun inside processes. All of a run's processes share this counter.
@@ -309,8 +309,11 @@ impl Choices {
     pub(crate) fn draw_value(&mut self, series: Series, count: usize) -> usize {
         let (max, base) = (count.saturating_sub(1) as u64, count.max(1) as u32);
         if self.coarse && max > 0 && self.rng().is_some() {
-            let all = self.combinations.entry(series.owner).or_insert(1);
-            *all = all.saturating_mul(base);
+            let all = self
+                .combinations
+                .entry(series.owner)
+                .or_insert_with(|| vec![1]);
+            all.push(all[all.len() - 1].saturating_mul(base));
         }
         let own = self.values.iter_mut().find(|(by, _)| by.0 == series.owner);
         let given = own.map(|(_, digits)| std::mem::replace(digits, *digits / base) % base);

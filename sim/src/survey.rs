@@ -70,6 +70,13 @@ pub(crate) struct SiteName {
     pub is_point: bool,
 }
 
+/// One of a request's visits to a site, from 1. Every COMMIT is the same site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct NthVisit {
+    pub site: SiteName,
+    pub nth: u32,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SurveyedSite {
     pub name: SiteName,
@@ -116,8 +123,7 @@ pub(crate) struct Lead {
     pub kind: usize,
     /// The values of that request, unless the history's bias gives them.
     pub values: Option<u32>,
-    /// Each strikes at the first visit to its site.
-    pub faults: Vec<(Fault, SiteName)>,
+    pub faults: Vec<(Fault, NthVisit)>,
     /// The sites that only those faults lead to.
     pub sites: Vec<SurveyedSite>,
 }

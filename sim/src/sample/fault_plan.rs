@@ -6,8 +6,9 @@ use smallvec::SmallVec;
 use super::persistence::Persistence;
 use super::recipe::{Course, Recipe};
 use crate::faults::{Fault, Faults, Place, Site};
+use crate::ids::RequestId;
 use crate::rng::Rng;
-use crate::survey::{KindSet, Lead, SiteName, Survey, SurveyedSite, shape_of_unanswered};
+use crate::survey::{KindSet, Lead, NthVisit, SiteName, Survey, SurveyedSite, shape_of_unanswered};
 use crate::system::{Aim, Setup};
 
 /// Roughly; it makes for about one evenly placed fault in a run.
@@ -52,7 +53,7 @@ impl Target {
     }
 
     /// `class` lists the sites to try first.
-    fn draw_from(
+    pub fn draw_from(
         class: &[SurveyedSite],
         rng: &mut Rng,
         survey: &Survey,
@@ -98,6 +99,30 @@ pub(super) fn name_of(site: Site) -> SiteName {
     }
 }
 
+/// A fault that strikes the first few requests to make some visit.
+struct LeadFault {
+    kind: Fault,
+    at: NthVisit,
+    requests_left: u64,
+    /// Who has come to its site, once for each visit.
+    visitors: Vec<Option<RequestId>>,
+}
+
+impl LeadFault {
+    /// Counts a visit, and returns whether it is struck.
+    fn strikes(&mut self, site: Site, offered: Faults) -> bool {
+        if self.at.site != name_of(site) {
+            return false;
+        }
+        let earlier = self.visitors.iter().filter(|by| **by == site.by).count() as u32;
+        self.visitors
+            .extend((earlier < self.at.nth).then_some(site.by));
+        let strikes = earlier + 1 == self.at.nth && offered.contains(self.kind);
+        self.requests_left -= u64::from(strikes);
+        strikes
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct FaultPlan {
     /// The kinds that this seed uses.
@@ -107,6 +132,7 @@ pub(crate) struct FaultPlan {
     /// The kinds that a lead has given, or that persist. They strike alike each time, and outlast every time-out.
     pub led: Faults,
     targets: SmallVec<[(Fault, Target); 4]>,
+    of_lead: SmallVec<[LeadFault; 2]>,
     persistence: Persistence,
     /// How many more faults may strike at sites that the survey lacks, such as those of clean-up code.
     strays: u64,
@@ -166,6 +192,7 @@ impl FaultPlan {
         let kind = recipe.kind;
         let mut target = match recipe.course {
             Course::Lapse => Target::draw(rng, survey, first, kind),
+            Course::Overtaken => Target::draw_from(&survey.after_checks, rng, survey, first, kind),
             Course::LateCall => Target::draw_from(&survey.effects, rng, survey, first, kind),
         };
         // A reset loses what is on the wire, so only a call that the server has taken outlives it.
@@ -180,13 +207,17 @@ impl FaultPlan {
         }
     }
 
-    /// Adds a lead's faults, at each of the first `visits` to their sites.
-    pub fn follow(&mut self, lead: &Lead, visits: u64) {
-        for &(kind, site) in &lead.faults {
+    /// Adds a lead's faults, for the first so many `requests` that come their way.
+    pub fn follow(&mut self, lead: &Lead, requests: u64) {
+        for &(kind, at) in &lead.faults {
             self.mix = self.mix.with(kind);
             self.led = self.led.with(kind);
-            (self.targets)
-                .extend((1..=visits).map(|visits_left| (kind, Target { site, visits_left })));
+            self.of_lead.push(LeadFault {
+                kind,
+                at,
+                requests_left: requests,
+                visitors: Vec::new(),
+            });
         }
     }
 
@@ -197,13 +228,13 @@ impl FaultPlan {
 
     /// Whether a fault still waits for its site.
     pub fn has_targets(&self) -> bool {
-        !self.targets.is_empty()
+        !self.targets.is_empty() || !self.of_lead.is_empty()
     }
 
     /// Whether no site will fire any more.
     #[inline]
     pub fn is_spent(&self) -> bool {
-        self.strays == 0 && self.targets.is_empty() && !self.persistence.is_active()
+        self.strays == 0 && !self.has_targets() && !self.persistence.is_active()
     }
 
     /// The fault to strike at this visit of a site, if any.
@@ -239,6 +270,12 @@ impl FaultPlan {
                 hit = Some(*kind);
             }
             !is_hit
+        });
+        self.of_lead.retain(|fault| {
+            if fault.strikes(site, offered) {
+                hit = Some(fault.kind);
+            }
+            fault.requests_left > 0
         });
         let kinds = offered.intersection(self.mix);
         if hit.is_some() || self.strays == 0 || kinds.is_empty() {

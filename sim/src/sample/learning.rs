@@ -15,7 +15,7 @@ use super::staging::Staging;
 use super::visits::{Scouting, Visit};
 use crate::cast::{History, Requests};
 use crate::faults::{Fault, Faults};
-use crate::survey::{Caller, Lead, SiteName, Survey};
+use crate::survey::{Caller, Lead, NthVisit, SiteName, Survey};
 use crate::system::{System, Variant};
 
 /// More would each get too few seeds. Past these, a path is kept only if it takes a new turn.
@@ -52,7 +52,11 @@ impl Scout<'_> {
         let kinds = self.survey.requests.len();
         let (mut paths, mut calls) = (FxHashSet::default(), FxHashSet::default());
         let (mut histories, mut messages) = (VecDeque::from([History::alike()]), 0);
-        self.survey.has_many_values = self.combinations.iter().any(|all| *all > BY_CHANCE);
+        self.survey.has_many_values = self
+            .combinations
+            .iter()
+            .flatten()
+            .any(|all| *all > BY_CHANCE);
         let (mut callers, mut truths) = (Vec::new(), FxHashSet::default());
         while let Some(before) = histories.pop_front() {
             for kind in 0..kinds {
@@ -101,12 +105,16 @@ impl Scout<'_> {
                 }
             }
         }
-        self.survey.meetings = meetings::sorted(callers);
+        self.survey.meetings = meetings::sorted(callers, &self.combinations);
     }
 
     /// All of a kind's, or else some from all over their range.
     fn combinations(&self, kind: usize) -> impl Iterator<Item = u32> + use<> {
-        let all = self.combinations.get(kind).map_or(1, |all| *all);
+        let all = self
+            .combinations
+            .get(kind)
+            .and_then(|all| all.last())
+            .map_or(1, |all| *all);
         // A prime stride gives each variable each of its values.
         let stride = if all > COMBINATIONS_MAX {
             2_654_435_761
@@ -122,14 +130,18 @@ impl Scout<'_> {
     /// owe that to a mark, so it is tried again with data lost. Call it once all other sites are known.
     pub(super) fn add_faults(&mut self, faults: Faults, late_by: Duration) {
         let system = Variant::new(self.system, |setup| setup.max_faults = FAULTS_MAX as u32);
+        let calm = self.runs.iter().flat_map(|visits| placed(visits));
+        let calm = FxHashSet::from_iter(calm.map(|placed| placed.step));
         let survey = &mut self.survey;
         let known = survey.sequences.iter().chain(&survey.boundaries).cloned();
         let mut leads: VecDeque<_> = survey.beginnings().chain(known).collect();
         let (mut tried, mut seen, mut messages) = (FxHashSet::default(), FxHashSet::default(), 0);
         while let Some(lead) = leads.pop_front() {
             let mut run = |lead: &Lead| {
-                let is_spent =
-                    messages > MESSAGES || faults.is_empty() || system.setup().stop.is_set();
+                // Each further fault has a budget of its own, or a long flow would never get to it.
+                let is_spent = messages > MESSAGES * lead.faults.len().max(1) as u64
+                    || faults.is_empty()
+                    || system.setup().stop.is_set();
                 // What a server loses is a matter of chance.
                 let seed = if lead.faults.len() > 1 { messages } else { 0 };
                 let (more, visits) = (!is_spent)
@@ -140,18 +152,18 @@ impl Scout<'_> {
             let (own, mut found) = (run(&lead).unwrap_or_default(), Vec::new());
             let usual = FxHashSet::from_iter(effects(&own));
             let mut last_call = FxHashMap::default();
-            let is_open = |visit: &&Visit| {
+            let is_open = |Placed { visit, step, .. }: &Placed<'_>| {
                 if visit.is_call() {
                     last_call.insert(visit.site.by, visit.has_effect);
                 }
                 // Only the reply to a change is worse to lose than its call.
                 let is_telling = !visit.is_reply() || last_call.get(&visit.site.by) == Some(&true);
                 let is_of_history = visit.site.by.is_none_or(|by| lead.history.has(by));
-                !is_of_history && is_telling && tried.insert(name_of(visit.site))
+                !is_of_history && is_telling && tried.insert(*step)
             };
-            let with = |lead: &Lead, kind: Fault, site: SiteName| {
+            let with = |lead: &Lead, kind: Fault, at: NthVisit| {
                 let mut harmed = lead.clone();
-                harmed.faults.push((kind, site));
+                harmed.faults.push((kind, at));
                 // What the dead have left is mostly taken over once it is old.
                 if ALIKE[3].contains(&kind) {
                     harmed.history.gap = late_by;
@@ -159,20 +171,20 @@ impl Scout<'_> {
                 harmed
             };
             let mut trials = VecDeque::new();
-            for visit in own.iter().filter(is_open) {
+            for Placed { visit, at, .. } in placed(&own).filter(is_open) {
                 let offered = visit.site.place.offers().intersection(faults);
                 let kinds = ALIKE
                     .iter()
                     .filter_map(|alike| alike.iter().find(|kind| offered.contains(**kind)));
                 trials.extend(kinds.map(|kind| {
                     let loses_a_reply = *kind == Fault::Drop && visit.is_reply();
-                    (with(&lead, *kind, name_of(visit.site)), loses_a_reply)
+                    (with(&lead, *kind, at), loses_a_reply)
                 }));
             }
             while let Some((mut harmed, loses_a_reply)) = trials.pop_front() {
                 let mut beyond = run(&harmed).unwrap_or_default();
-                let is_new = |effect @ (site, is_again): &(SiteName, bool)| {
-                    (!survey.known.contains(site) || *is_again && !usual.contains(effect))
+                let is_new = |effect @ (step, is_again): &(Step, bool)| {
+                    (!calm.contains(step) || *is_again && !usual.contains(effect))
                         && seen.insert(*effect)
                 };
                 if effects(&beyond).filter(is_new).count() > 0 {
@@ -181,12 +193,8 @@ impl Scout<'_> {
                     found.push(harmed);
                 } else if loses_a_reply && lead.faults.is_empty() {
                     let losses = ALIKE[2].iter().filter(|kind| faults.contains(**kind));
-                    if let Some(site) = retried_call(&beyond, harmed.faults[0].1) {
-                        trials.extend(
-                            losses
-                                .clone()
-                                .map(|kind| (with(&harmed, *kind, site), false)),
-                        );
+                    if let Some(at) = retried_call(&beyond, harmed.faults[0].1) {
+                        trials.extend(losses.clone().map(|kind| (with(&harmed, *kind, at), false)));
                     }
                 }
             }
@@ -201,26 +209,56 @@ impl Scout<'_> {
     }
 }
 
-/// The sites at which a run changed something, each with whether its request had done so there before.
-fn effects(visits: &[Visit]) -> impl Iterator<Item = (SiteName, bool)> {
-    let mut done = FxHashSet::default();
-    let effects = visits.iter().filter(|visit| visit.has_effect);
-    effects.map(move |Visit { site, .. }| (name_of(*site), !done.insert((site.by, name_of(*site)))))
+/// A site, and the statement or command that its request sent before the one under way. That tells one
+/// COMMIT from another.
+type Step = (SiteName, Option<SiteName>);
+
+struct Placed<'v> {
+    visit: &'v Visit,
+    step: Step,
+    at: NthVisit,
 }
 
-/// The call whose reply was lost at this site, if its request then begins again.
-fn retried_call(visits: &[Visit], lost: SiteName) -> Option<SiteName> {
-    let at = visits
-        .iter()
-        .position(|visit| name_of(visit.site) == lost)?;
-    let calls = |stretch: &[Visit]| {
+fn placed(visits: &[Visit]) -> impl Iterator<Item = Placed<'_>> {
+    let (mut calls, mut counts) = (FxHashMap::default(), FxHashMap::default());
+    visits.iter().map(move |visit| {
+        let (site, by) = (name_of(visit.site), visit.site.by);
+        let [before, last]: &mut [Option<SiteName>; 2] = calls.entry(by).or_default();
+        if visit.is_call() && *last != Some(site) {
+            *before = last.replace(site);
+        }
+        let step = (site, if site.is_point { *last } else { *before });
+        let nth = counts.entry((by, site)).or_insert(0);
+        *nth += 1;
+        Placed {
+            visit,
+            step,
+            at: NthVisit { site, nth: *nth },
+        }
+    })
+}
+
+/// The steps at which a run changed something, each with whether its request had done so there before.
+fn effects(visits: &[Visit]) -> impl Iterator<Item = (Step, bool)> {
+    let mut done = FxHashSet::default();
+    let effects = placed(visits).filter(|placed| placed.visit.has_effect);
+    effects.map(move |Placed { visit, step, .. }| (step, !done.insert((visit.site.by, step))))
+}
+
+/// The call whose reply was lost at this visit, if its request then begins again.
+fn retried_call(visits: &[Visit], lost: NthVisit) -> Option<NthVisit> {
+    let all = Vec::from_iter(placed(visits));
+    let nth = all.iter().position(|placed| placed.at == lost)?;
+    let calls = |stretch: &[Placed<'_>]| {
         let own = stretch
             .iter()
-            .filter(|visit| visit.is_call() && visit.site.by == visits[at].site.by);
-        Vec::from_iter(own.map(|visit| name_of(visit.site)))
+            .filter(|Placed { visit, .. }| visit.is_call() && visit.site.by == visits[nth].site.by);
+        Vec::from_iter(own.map(|placed| placed.at))
     };
-    let (before, after) = (calls(&visits[..at]), calls(&visits[at..]));
-    let begins_again = after.iter().any(|call| before.contains(call));
+    let (before, after) = (calls(&all[..nth]), calls(&all[nth..]));
+    let begins_again = after
+        .iter()
+        .any(|call| before.iter().any(|first| first.site == call.site));
     before.last().copied().filter(|_| begins_again)
 }
 

@@ -11,6 +11,7 @@ mod arrivals;
 mod calendar;
 mod deadlines;
 mod fault_plan;
+mod formation;
 mod inject;
 mod learning;
 mod lengths;

@@ -1,6 +1,7 @@
 //! What a seed draws before its run begins, and the run that comes of it.
 
 use super::fault_plan::{FaultPlan, LASTING_ALL_RUN, Racers};
+use super::formation::Formation;
 use super::preemption::Preemption;
 use super::recipe::{Course, Recipe};
 use super::scenes::{Recalled, SceneKey, SceneStore};
@@ -15,14 +16,12 @@ use crate::rng::Rng;
 use crate::survey::{Lead, Survey};
 use crate::system::{Aim, Arrivals, Setup, System};
 
-/// The most racers: at barriers, and otherwise. Many get nowhere that a few do not, unless they go in step.
-const RACERS_MAX: [u64; 2] = [8, 4];
-
 /// All that a seed has drawn before its run. The default is a crowd that meets no fault.
 #[derive(Default)]
 pub(super) struct Plan {
     /// `None` is a run of the whole crowd, or one whose choices are not drawn.
     pub staging: Option<Staging>,
+    pub formation: Formation,
     pub preemption: Preemption,
     /// Whether nobody is preempted before a fault has struck, so that the race is for what it leaves.
     pub races_after_fault: bool,
@@ -102,13 +101,13 @@ impl Plan {
         let lead = draw_lead(rng, setup, survey);
         let recovery = lead.filter(|lead| !lead.faults.is_empty());
         let recipe = Recipe::draw(rng, setup, survey).filter(|_| recovery.is_none());
-        let has_barriers = recipe.is_none() && rng.one_in(8);
-        let count = match has_barriers {
-            true => 2 + rng.up_to(RACERS_MAX[0] - 2),
-            false => 1 + rng.few(RACERS_MAX[1] - 1),
-        };
+        let (formation, count) = Formation::draw(rng, setup, survey, recipe.is_some());
+        // A preemption lets no time pass, so it takes a stall to be overtaken by requests that work for a while.
+        let stalls = formation == Formation::Overtaking && !rng.one_in(4);
+        let recipe = recipe.or_else(|| stalls.then(|| Recipe::of_overtaking(rng, setup))?);
+        let is_free = formation == Formation::Free;
         let mut staging = Staging::draw(rng, setup, survey, lead, count as u32);
-        staging.is_patient = recipe.is_some() || !has_barriers && !rng.one_in(4);
+        staging.is_patient = recipe.is_some() || is_free && !rng.one_in(4);
         let mut few_values = None;
         if survey.has_many_values && lead.is_none_or(|lead| lead.values.is_none()) {
             let (rng, sorts) = (&mut rng.fork(), &survey.meetings);
@@ -126,20 +125,25 @@ impl Plan {
         let first = Racers { count: 1, ..racers };
         let mut faults = match recipe {
             Some(recipe) => FaultPlan::of_recipe(rng, survey, first, recipe),
-            None if (recovery.is_some() || has_barriers) && rng.one_in(2) => FaultPlan::default(),
+            None if !is_free && formation != Formation::InStep => FaultPlan::default(),
+            None if (recovery.is_some() || !is_free) && rng.one_in(2) => FaultPlan::default(),
             None => FaultPlan::draw(rng, setup, survey, racers),
         };
         // Several racers may each meet the lead's faults.
         recovery.inspect(|lead| faults.follow(lead, rng.few(racers.count.into())));
         Plan {
-            preemption: match recipe.map(|recipe| recipe.course) {
+            preemption: match (recipe.map(|recipe| recipe.course), formation) {
                 // The late call lands where the next racer is preempted.
-                Some(Course::LateCall) => Preemption::at(rng, survey, first, 1),
-                _ if has_barriers => Preemption::barriers(rng, survey, racers),
+                (Some(Course::LateCall), _) => Preemption::at(rng, survey, first, 1),
+                (Some(Course::Overtaken), _) => Preemption::Nowhere,
+                (_, Formation::Overtaking) => Preemption::after_a_check(rng, survey, first),
+                (_, Formation::InStep) => Preemption::barriers(rng, survey, racers),
+                (_, Formation::AroundADeadline) if rng.one_in(2) => Preemption::Nowhere,
                 _ => Preemption::draw(rng, survey, racers),
             },
-            races_after_fault: recipe.is_some() || !has_barriers && rng.one_in(2),
+            races_after_fault: recipe.is_some() || is_free && rng.one_in(2),
             staging: Some(staging),
+            formation,
             faults,
             few_values,
             ..Plan::default()

@@ -41,6 +41,11 @@ impl Preemption {
         Preemption::At(targets(rng, survey, racers, count).collect())
     }
 
+    pub fn after_a_check(rng: &mut Rng, survey: &Survey, racers: Racers<'_>) -> Preemption {
+        let target = Target::draw_from(&survey.after_checks, rng, survey, racers, Fault::Delay);
+        Preemption::At(target.into_iter().collect())
+    }
+
     pub fn barriers(rng: &mut Rng, survey: &Survey, racers: Racers<'_>) -> Preemption {
         let count = rng.up_to(3);
         Preemption::Barriers(

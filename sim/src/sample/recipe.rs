@@ -1,4 +1,4 @@
-//! The two classic ways to break a lock with one fault.
+//! The classic ways to break a design with one fault.
 //!
 //! The fault's kind, site and length and the racers' timing all have to agree for these. Drawn one by
 //! one they would do so once in many thousands of seeds, so some seeds draw them together.
@@ -12,6 +12,10 @@ use crate::survey::Survey;
 use crate::system::Setup;
 
 pub(super) const STALLS: Faults = Faults::STALLS.with(Fault::Slow);
+/// These hold up one request, and not its process.
+const OWN_STALLS: Faults = Faults::of(&[Fault::Slow, Fault::Delay]);
+/// Shorter than the clients' time-outs.
+const OVERTAKING: Duration = Duration::from_millis(2500);
 const DEATHS: Faults = Faults::of(&[Fault::Crash, Fault::Vanish, Fault::Cancel, Fault::Throw]);
 /// After these a sender goes on, or is gone, while its call is still under way.
 const ABANDONMENTS: Faults = Faults::of(&[Fault::Cancel, Fault::Drop, Fault::Delay, Fault::Crash]);
@@ -22,6 +26,8 @@ pub(crate) enum Course {
     Lapse,
     /// A sender gives up on a call, which takes effect in the midst of the next racer's work.
     LateCall,
+    /// A request stalls after a check, for as long as many others take one by one.
+    Overtaken,
 }
 
 #[derive(Clone, Copy)]
@@ -56,11 +62,22 @@ impl Recipe {
         })
     }
 
+    pub fn of_overtaking(rng: &mut Rng, setup: &Setup) -> Option<Recipe> {
+        let kinds = OWN_STALLS.intersection(setup.faults);
+        (setup.max_faults > 0 && !kinds.is_empty()).then(|| Recipe {
+            course: Course::Overtaken,
+            kind: kinds.draw(rng),
+            pick: 0,
+            overrun: OVERTAKING,
+        })
+    }
+
     /// How long from now until the deadline has just passed.
     pub fn deadline(self, pending: &Pending) -> Duration {
         let away = match self.course {
             Course::Lapse => pending.nth(self.pick),
             Course::LateCall => pending.last_timer(),
+            Course::Overtaken => 0,
         };
         Duration::from_micros(away + 1_000)
     }

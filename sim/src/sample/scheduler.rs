@@ -1,11 +1,12 @@
 //! The scheduler of sampled runs: drawn latencies order the steps, and faults strike at sites.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::arrivals::{Entrance, Waiting};
 use super::fault_plan::FaultPlan;
+use super::formation::Formation;
 use super::inject::Sampled;
 use super::plan::Plan;
 use super::preemption::Preemption;
@@ -33,6 +34,7 @@ pub(super) struct Scheduler<'k, 'a> {
     pub survey: &'k Survey,
     pub faults: FaultPlan,
     pub staging: Staging,
+    pub formation: Formation,
     pub preemption: Preemption,
     pub races_after_fault: bool,
     pub swarm: Swarm,
@@ -45,8 +47,9 @@ pub(super) struct Scheduler<'k, 'a> {
     pub is_last_of_scene_running: bool,
     /// When the next request that waits for its turn gets it.
     pub call_at: Option<Time>,
-    /// When the deadline of a [lapse](Course::Lapse) has passed, once its fault has struck.
-    pub lapsed_at: Option<Time>,
+    /// When the deadline of a [lapse](Course::Lapse) has passed, once its fault has struck; or that which the
+    /// racers straddle. Only draws read it.
+    pub lapsed_at: Cell<Option<Time>>,
     /// Whether the fault of a [late call](Course::LateCall) has struck, and that call is yet to be held up.
     pub has_late_call: bool,
     /// Where that fault struck.
@@ -102,6 +105,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
     ) -> Scheduler<'k, 'a> {
         let Plan {
             staging,
+            formation,
             preemption,
             races_after_fault,
             faults,
@@ -123,6 +127,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             survey,
             faults,
             staging: staging.unwrap_or_default(),
+            formation,
             preemption,
             races_after_fault,
             swarm,
@@ -132,7 +137,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
             waiting,
             is_last_of_scene_running: false,
             call_at: None,
-            lapsed_at: None,
+            lapsed_at: Cell::new(None),
             has_late_call: false,
             struck_process: None,
             preempted: Vec::new(),

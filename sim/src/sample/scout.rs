@@ -132,8 +132,8 @@ pub(super) struct Scout<'a> {
     paths: FxHashSet<u128>,
     /// Each message that has followed another in a request of some kind, or has been its last.
     turns: FxHashSet<(Option<u16>, u32, Option<u32>)>,
-    /// For each kind, from how many combinations it draws its values.
-    pub combinations: Vec<u32>,
+    /// For each kind, [`Choices::combinations`].
+    pub combinations: Vec<Vec<u32>>,
     pub runs: Vec<Vec<Visit>>,
 }
 
@@ -148,7 +148,7 @@ impl Scout<'_> {
                 choices
                     .combinations
                     .get(&of_kind[0].0)
-                    .map_or(1, |all| *all)
+                    .map_or_else(|| vec![1], Vec::clone)
             };
             self.combinations = self.survey.requests.iter().map(all).collect();
         }

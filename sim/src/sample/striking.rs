@@ -133,8 +133,8 @@ impl Scheduler<'_, '_> {
     fn strike(&mut self, fault: InjectedFault, length: Duration, point: Option<Point>) {
         let lapse = self.faults.recipe.filter(|one| one.course == Course::Lapse);
         if let Some(lapse) = lapse {
-            self.lapsed_at =
-                Some(self.kernel.now() + lapse.deadline(&self.kernel.pending(self.survey)));
+            let away = lapse.deadline(&self.kernel.pending(self.survey));
+            self.lapsed_at.set(Some(self.kernel.now() + away));
         }
         let active = self.kernel.strike(fault, point);
         // A delay holds the call up by itself.

@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use super::arrivals::Entrance;
+use super::formation::Formation;
 use super::inject::{Sampled, series};
 use super::preemption::Preemption;
 use super::recipe::Course;
@@ -214,8 +215,15 @@ impl Scheduler<'_, '_> {
         if self.scouting.is_some() {
             return self.kernel.running > 0 && self.staging.is_patient;
         }
-        if self.lapsed_at.is_some_and(|at| at > self.kernel.now()) {
-            return false;
+        let kernel = &*self.kernel;
+        match (self.lapsed_at.get(), self.formation) {
+            (Some(at), _) if at > kernel.now() => return false,
+            (Some(_), Formation::AroundADeadline) => return false,
+            (None, Formation::AroundADeadline) => {
+                return kernel.running > 0 && kernel.pending(self.survey).of_data.is_empty();
+            }
+            (_, Formation::Overtaking) => return kernel.running as usize > kernel.active.len(),
+            _ => {}
         }
         if self.faults.follows(Course::LateCall) {
             let is_delayed =
@@ -231,8 +239,20 @@ impl Scheduler<'_, '_> {
     }
 
     fn draw_lateness(&self, rng: &mut Rng) -> u64 {
-        if let Some(at) = self.lapsed_at.filter(|at| *at > self.kernel.now()) {
-            return micros(at - self.kernel.now());
+        let now = self.kernel.now();
+        match (self.lapsed_at.get(), self.formation) {
+            (Some(at), _) if at > now => return micros(at - now),
+            (Some(_), Formation::AroundADeadline) | (_, Formation::Overtaking) => return 0,
+            (None, Formation::AroundADeadline) => {
+                let away = self.kernel.pending(self.survey).of_data;
+                let Some(away) = (!away.is_empty()).then(|| rng.among(&away)) else {
+                    return 0;
+                };
+                self.lapsed_at
+                    .set(Some(now + Duration::from_micros(away + 1_000)));
+                return away.saturating_sub(rng.scale(500, 64_000));
+            }
+            _ => {}
         }
         let gap = micros(self.staging.history.gap);
         if gap > 0 && self.kernel.running == 0 && self.swarm.often(rng, Decision::ComesLate) {

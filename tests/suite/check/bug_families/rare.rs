@@ -1,35 +1,6 @@
-//! Families of bugs, each in many forms that make no difference, and each with a sound twin.
+//! Bugs that each take one rare thing: two faults, many racers, a value, a moment or a long history.
 
-use locklab::model::sim::Rng;
-use locklab::{Design, Sampling, Verdict};
-
-use crate::table::effort;
-
-/// One form of a family's flow. All have the table `t (id, v)` with rows 1 and 2 at 0, and `log (who)`.
-struct Form {
-    /// For each table of steps, what stands before them, and they.
-    routines: Vec<(String, String)>,
-    invariant: String,
-}
-
-fn requests(name: &str, count: u64, with: &str) -> String {
-    format!("[[request]]\nname = '{name}'\ncount = {count}\nwith = {{ {with} }}")
-}
-
-fn form<const N: usize>(routines: [(String, String); N], when: &str, condition: &str) -> Form {
-    Form {
-        routines: routines.into(),
-        invariant: format!("{when} = \"{condition}\""),
-    }
-}
-
-fn sql(text: &str) -> String {
-    format!("{{ sql = \"{text}\" }}")
-}
-
-fn atomic(steps: &str) -> String {
-    format!("{{ begin = 'required' }}, {steps}, {{ commit = true }}")
-}
+use super::{Form, Rng, at_most, atomic, form, list, requests, sql};
 
 /// Logs the request unless `limit` have been. It is a race without `FOR UPDATE`.
 fn claim(limit: u64, is_sound: bool) -> String {
@@ -42,16 +13,7 @@ fn claim(limit: u64, is_sound: bool) -> String {
     ))
 }
 
-fn at_most(limit: u64, routine: String, steps: String) -> Form {
-    let condition = format!("(SELECT COUNT(*) FROM log) <= {limit}");
-    form([(routine, steps)], "always", &condition)
-}
-
-fn list(values: std::ops::Range<u64>) -> String {
-    format!("{:?}", Vec::from_iter(values))
-}
-
-fn two_faults(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn two_faults(rng: &mut Rng, is_sound: bool) -> Form {
     let moves = ["v - 1 WHERE id = 1", "v + 1 WHERE id = 2"];
     let moves = moves
         .map(|how| sql(&format!("UPDATE t SET v = {how}")))
@@ -69,7 +31,7 @@ fn two_faults(rng: &mut Rng, is_sound: bool) -> Form {
     form([(routine, steps)], "finally", "(SELECT SUM(v) FROM t) = 0")
 }
 
-fn many_racers(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn many_racers(rng: &mut Rng, is_sound: bool) -> Form {
     let limit = 2 + rng.up_to(3);
     let steps = format!(
         "{}, {}",
@@ -86,7 +48,7 @@ fn many_racers(rng: &mut Rng, is_sound: bool) -> Form {
     )
 }
 
-fn cache_that_later_writers_heal(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn cache_that_later_writers_heal(rng: &mut Rng, is_sound: bool) -> Form {
     let lock = if is_sound { "FOR SHARE" } else { "" };
     let fill = atomic(&format!(
         "{}, {{ redis = ['SET', 'v', '{{v}}'] }}",
@@ -106,7 +68,7 @@ fn cache_that_later_writers_heal(rng: &mut Rng, is_sound: bool) -> Form {
     )
 }
 
-fn rare_values(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn rare_values(rng: &mut Rng, is_sound: bool) -> Form {
     let size = 3 + rng.up_to(3);
     let [a, b, c] = [(); 3].map(|()| rng.up_to(size - 1));
     let with = format!("a = {0}, b = {0}, c = {0}", list(0..size));
@@ -118,7 +80,7 @@ fn rare_values(rng: &mut Rng, is_sound: bool) -> Form {
     )
 }
 
-fn states_reached_by_values(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn states_reached_by_values(rng: &mut Rng, is_sound: bool) -> Form {
     let states = 2 + rng.up_to(4);
     let advance = sql("UPDATE t SET v = v + 1 WHERE id = 2 AND v = :stage")
         + ", { refuse_if = ':changed = 0' }";
@@ -134,14 +96,14 @@ fn states_reached_by_values(rng: &mut Rng, is_sound: bool) -> Form {
     form
 }
 
-fn window_of_time(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn window_of_time(rng: &mut Rng, is_sound: bool) -> Form {
     let start = 1_800_000_000 + rng.up_to(100_000_000);
     let guard = format!("{{ refuse_if = ':now DIV 1000 NOT BETWEEN {start} AND {start} + 5' }}");
     let routine = requests("enter", 2 + rng.up_to(3), "");
     at_most(1, routine, format!("{guard}, {}", claim(1, is_sound)))
 }
 
-fn race_in_a_handler(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn race_in_a_handler(rng: &mut Rng, is_sound: bool) -> Form {
     let steps = format!(
         "{{ try = [{{ redis = ['INCR', 'tries'] }}], catch = {{ redis = [{}, {{ return = true }}] }} }}, {}",
         claim(1, is_sound),
@@ -150,13 +112,13 @@ fn race_in_a_handler(rng: &mut Rng, is_sound: bool) -> Form {
     at_most(1, requests("claim", 2 + rng.up_to(3), ""), steps)
 }
 
-fn long_history(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn long_history(rng: &mut Rng, is_sound: bool) -> Form {
     let limit = 20 + rng.up_to(60);
     let routine = requests("claim", limit + 1 + rng.up_to(20), "");
     at_most(limit, routine, claim(limit, is_sound))
 }
 
-fn message_that_comes_again(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn message_that_comes_again(rng: &mut Rng, is_sound: bool) -> Form {
     let count = 1 + rng.up_to(3);
     let look = format!(
         "{}, {}, {{ return = true, if = ':seen > 0' }}",
@@ -185,7 +147,7 @@ fn message_that_comes_again(rng: &mut Rng, is_sound: bool) -> Form {
     )
 }
 
-fn job_in_each_process(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn job_in_each_process(rng: &mut Rng, is_sound: bool) -> Form {
     let job = format!("[[job]]\nname = 'bill'\nevery = '{}s'", 1 + rng.up_to(600));
     let steps = claim(1, is_sound)
         .replace(":n", ":tick")
@@ -193,7 +155,7 @@ fn job_in_each_process(rng: &mut Rng, is_sound: bool) -> Form {
     at_most(1, job, steps)
 }
 
-fn lease_that_lapses(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn lease_that_lapses(rng: &mut Rng, is_sound: bool) -> Form {
     let (limit, lease) = (1 + rng.up_to(4), 1 + rng.up_to(300));
     let steps = format!(
         "{{ lock = 'redisson', key = 'k', lease = '{lease}s' }}, {}, {{ unlock = 'k' }}",
@@ -206,7 +168,7 @@ fn lease_that_lapses(rng: &mut Rng, is_sound: bool) -> Form {
     )
 }
 
-fn write_skew_on_a_rare_pair(rng: &mut Rng, is_sound: bool) -> Form {
+pub(super) fn write_skew_on_a_rare_pair(rng: &mut Rng, is_sound: bool) -> Form {
     let lock = if is_sound { "FOR UPDATE" } else { "" };
     let routine = |(name, id): (&str, u64)| {
         let (size, read) = (
@@ -229,88 +191,4 @@ fn write_skew_on_a_rare_pair(rng: &mut Rng, is_sound: bool) -> Form {
         "always",
         "(SELECT SUM(v) FROM t) < 2",
     )
-}
-
-type Family = (&'static str, fn(&mut Rng, bool) -> Form);
-
-macro_rules! families {
-    ($($family:ident),* $(,)?) => { [$((stringify!($family), $family as _)),*] };
-}
-
-const FAMILIES: [Family; 12] = families![
-    two_faults,
-    many_racers,
-    cache_that_later_writers_heal,
-    rare_values,
-    states_reached_by_values,
-    window_of_time,
-    race_in_a_handler,
-    long_history,
-    message_that_comes_again,
-    job_in_each_process,
-    lease_that_lapses,
-    write_skew_on_a_rare_pair,
-];
-
-fn text(family: Family, seed: u64, is_sound: bool) -> String {
-    let rng = &mut Rng::new(seed);
-    let Form {
-        routines,
-        invariant,
-    } = family.1(rng, is_sound);
-    let mut text = "setup = ['CREATE TABLE t (id INT PRIMARY KEY, v INT)', 'INSERT INTO t VALUES (1, 0), (2, 0)',
-        'CREATE TABLE log (who INT)', 'CREATE TABLE trail (id INT AUTO_INCREMENT PRIMARY KEY, what INT)']
-        tolerate = ['no-deadlock']\n"
-        .to_owned();
-    for (head, steps) in routines {
-        let [before, after] = [0, 100].map(|first| {
-            let pad = |nth| match rng.up_to(2) {
-                0 => sql(&format!("INSERT INTO trail (what) VALUES ({nth})")) + ", ",
-                1 => sql(&format!("SELECT {nth} AS other")) + ", ",
-                _ => "{ work = '1ms' }, ".to_owned(),
-            };
-            (first..first + seed % 4 * 3).map(pad).collect::<String>()
-        });
-        text += &format!("{head}\nsteps = [{before}{steps}, {after}]\n");
-    }
-    text + &format!("[[invariant]]\nname = 'bug'\n{invariant}\n")
-}
-
-/// The forms that do not get the `expected` verdict from so many seeds.
-fn wrong(expected: Verdict, seeds: u64) -> Vec<String> {
-    let mut wrong = Vec::new();
-    for family in FAMILIES {
-        for seed in 1..=effort("LOCKLAB_FORMS", 1) {
-            let text = text(family, seed, expected == Verdict::Held);
-            // Each form has a range of seeds of its own.
-            let sampling = Sampling {
-                stop_early: true,
-                stories: false,
-                ..Sampling::of(seed * 10_000..seed * 10_000 + seeds)
-            };
-            let report = Design::scenario("flow", &text)
-                .property("bug")
-                .sample(&sampling);
-            let report = report.unwrap_or_else(|error| panic!("{error}\n{text}"));
-            println!(
-                "{} {seed}: {} after {} seeds",
-                family.0, report.verdict, report.runs
-            );
-            if report.verdict != expected {
-                wrong.push(format!("{} {seed}:\n{text}\n{report}", family.0));
-            }
-        }
-    }
-    wrong
-}
-
-#[test]
-fn a_default_check_finds_each() {
-    assert_eq!(wrong(Verdict::Violated, 10_000).join("\n"), "");
-}
-
-#[test]
-#[ignore = "slow; CI runs it"]
-fn each_sound_twin_holds() {
-    assert_eq!(wrong(Verdict::Held, 4096).join("\n"), "");
 }
