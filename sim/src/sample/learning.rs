@@ -20,6 +20,7 @@ use crate::system::{System, Variant};
 
 /// More would each get too few seeds. Past these, a path is kept only if it takes a new turn.
 const USUAL_SEQUENCES: usize = 24;
+const USUAL_RECOVERIES: usize = 16;
 /// The combinations of a kind's values that are tried.
 const COMBINATIONS_MAX: u32 = 1024;
 /// What each of the two searches may spend. Past that, a request is still tried with its first values
@@ -150,7 +151,7 @@ impl Scout<'_> {
                 Some(visits)
             };
             let (own, mut found) = (run(&lead).unwrap_or_default(), Vec::new());
-            let usual = FxHashSet::from_iter(effects(&own));
+            let usual = FxHashSet::from_iter(effects(&own).map(|(effect, _)| effect));
             let mut last_call = FxHashMap::default();
             let is_open = |Placed { visit, step, .. }: &Placed<'_>| {
                 if visit.is_call() {
@@ -183,9 +184,12 @@ impl Scout<'_> {
             }
             while let Some((mut harmed, loses_a_reply)) = trials.pop_front() {
                 let mut beyond = run(&harmed).unwrap_or_default();
-                let is_new = |effect @ (step, is_again): &(Step, bool)| {
+                // A handler may be right after one change and wrong after another.
+                let has_room = survey.recoveries.len() + found.len() < USUAL_RECOVERIES;
+                let is_new = |(effect @ (step, is_again), previous): &(Effect, Option<Step>)| {
                     (!calm.contains(step) || *is_again && !usual.contains(effect))
-                        && seen.insert(*effect)
+                        && (seen.insert((*effect, None))
+                            | (has_room && seen.insert((*effect, *previous))))
                 };
                 if effects(&beyond).filter(is_new).count() > 0 {
                     beyond.retain(|visit| !survey.known.contains(&name_of(visit.site)));
@@ -238,11 +242,17 @@ fn placed(visits: &[Visit]) -> impl Iterator<Item = Placed<'_>> {
     })
 }
 
-/// The steps at which a run changed something, each with whether its request had done so there before.
-fn effects(visits: &[Visit]) -> impl Iterator<Item = (Step, bool)> {
-    let mut done = FxHashSet::default();
+/// A step that has changed something, with whether its request had done so there before.
+type Effect = (Step, bool);
+
+/// Each with the one before it in its request.
+fn effects(visits: &[Visit]) -> impl Iterator<Item = (Effect, Option<Step>)> {
+    let (mut done, mut last) = (FxHashSet::default(), FxHashMap::default());
     let effects = placed(visits).filter(|placed| placed.visit.has_effect);
-    effects.map(move |Placed { visit, step, .. }| (step, !done.insert((visit.site.by, step))))
+    effects.map(move |Placed { visit, step, .. }| {
+        let by = visit.site.by;
+        ((step, !done.insert((by, step))), last.insert(by, step))
+    })
 }
 
 /// The call whose reply was lost at this visit, if its request then begins again.

@@ -5,12 +5,14 @@
 
 mod patterns;
 mod rare;
+mod slips;
 
 use locklab::model::sim::Rng;
 use locklab::{Design, Sampling, Verdict};
 
 use self::patterns::*;
 use self::rare::*;
+use self::slips::*;
 use crate::table::effort;
 
 /// One form of a family's flow. All have the table `t (id, v)` with rows 1 and 2 at 0, and `log (who)`.
@@ -54,7 +56,7 @@ macro_rules! families {
     ($($family:ident),* $(,)?) => { [$((stringify!($family), $family as _)),*] };
 }
 
-const FAMILIES: [Family; 24] = families![
+const FAMILIES: [Family; 36] = families![
     two_faults,
     many_racers,
     cache_that_later_writers_heal,
@@ -79,6 +81,18 @@ const FAMILIES: [Family; 24] = families![
     fencing_token_issued_twice,
     retry_topic_that_reorders,
     cursor_that_passes_a_late_commit,
+    failed_duplicate_that_clears_the_marker,
+    undo_value_overwritten_by_a_retry,
+    flag_that_survives_a_rollback,
+    scratch_keys_that_collide,
+    ring_of_lock_waits,
+    waiter_that_gives_up_and_unlocks,
+    id_block_published_in_two_steps,
+    page_shifted_by_a_delete,
+    counter_that_expires_before_its_increment,
+    clock_read_twice_across_midnight,
+    wake_up_lost_before_the_flag_clears,
+    snapshot_opened_by_a_cache_miss,
 ];
 
 fn text(family: Family, seed: u64, is_sound: bool) -> String {
