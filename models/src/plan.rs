@@ -19,6 +19,9 @@ use crate::settings::{self, BadValue, Rate, Settings, Size, Topology};
 use crate::stack::{REDIS, Stack};
 use crate::workload::AnyWorkload;
 
+/// See [`Setup::faultless_eighths`]. The built-in properties still need faults.
+const FAULTLESS_EIGHTHS: usize = 5;
+
 /// Why a design cannot be built.
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
@@ -533,6 +536,10 @@ impl<'a> Plan<'a> {
         (setup.reads_clock, setup.are_interchangeable) =
             (self.reads_clock, self.are_interchangeable);
         (setup.has_opaque_code, setup.tries) = (self.is_opaque, self.tries);
+        let is_faultless = |promise: &&Promise| matches!(promise, Promise::Invariant(own) if own.is_without_faults);
+        let faultless = self.promises.iter().filter(is_faultless).count();
+        setup.faultless_eighths =
+            (FAULTLESS_EIGHTHS * faultless).div_ceil(self.promises.len().max(1)) as u64;
         // Each other wait and each loop of a flow has a limit.
         setup.requests_give_up = !self.is_opaque && !self.may_wait_for_ever;
         setup.longest_delay = given.optional(&settings::LONGEST_DELAY)?;

@@ -117,6 +117,8 @@ pub struct Setup {
     pub requests_give_up: bool,
     /// The most errors in a row that the code takes before it gives up, as far as that is known.
     pub tries: u32,
+    /// How many seeds in 8 are kept free of faults, beside those that draw none, for what is judged only without.
+    pub faultless_eighths: u64,
     /// Whether the run notes [`AtRest`](crate::AtRest).
     pub notes_rest: bool,
     /// Whether servers note the ids that they [give](crate::Given).
@@ -190,6 +192,7 @@ impl Setup {
             has_opaque_code: true,
             requests_give_up: false,
             tries: 1,
+            faultless_eighths: 0,
             notes_rest: false,
             notes_ids: false,
             noted_clocks: Vec::new(),

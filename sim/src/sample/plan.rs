@@ -82,8 +82,10 @@ impl Plan {
     fn draw(rng: &mut Rng, setup: &Setup, survey: &Survey) -> Plan {
         let can_stage = setup.arrivals == Arrivals::Aimed && setup.aim == Aim::Surveyed;
         let crowd_odds = (RACE_WEIGHT * survey.crowd_cost).clamp(5, rarest(setup, 128));
+        let is_faultless = setup.faultless_eighths > 0 && rng.up_to(7) < setup.faultless_eighths;
         let plan = match can_stage && !survey.sites.is_empty() && !rng.one_in(crowd_odds) {
-            true => Plan::draw_race(rng, setup, survey),
+            true => Plan::draw_race(rng, setup, survey, is_faultless),
+            false if is_faultless => Plan::default(),
             false => Plan {
                 faults: FaultPlan::draw(rng, setup, survey, Racers::crowd(setup.requests)),
                 ..Plan::default()
@@ -97,13 +99,15 @@ impl Plan {
         }
     }
 
-    fn draw_race(rng: &mut Rng, setup: &Setup, survey: &Survey) -> Plan {
-        let lead = draw_lead(rng, setup, survey);
+    fn draw_race(rng: &mut Rng, setup: &Setup, survey: &Survey, is_faultless: bool) -> Plan {
+        let lead =
+            draw_lead(rng, setup, survey).filter(|lead| !is_faultless || lead.faults.is_empty());
         let recovery = lead.filter(|lead| !lead.faults.is_empty());
-        let recipe = Recipe::draw(rng, setup, survey).filter(|_| recovery.is_none());
+        let recipe =
+            Recipe::draw(rng, setup, survey).filter(|_| recovery.is_none() && !is_faultless);
         let (formation, count) = Formation::draw(rng, setup, survey, recipe.is_some());
         // A preemption lets no time pass, so it takes a stall to be overtaken by requests that work for a while.
-        let stalls = formation == Formation::Overtaking && !rng.one_in(4);
+        let stalls = formation == Formation::Overtaking && !is_faultless && !rng.one_in(4);
         let recipe = recipe.or_else(|| stalls.then(|| Recipe::of_overtaking(rng, setup))?);
         let is_free = formation == Formation::Free;
         let mut staging = Staging::draw(rng, setup, survey, lead, count as u32);
@@ -125,7 +129,9 @@ impl Plan {
         let first = Racers { count: 1, ..racers };
         let mut faults = match recipe {
             Some(recipe) => FaultPlan::of_recipe(rng, survey, first, recipe),
-            None if !is_free && formation != Formation::InStep => FaultPlan::default(),
+            None if is_faultless || !is_free && formation != Formation::InStep => {
+                FaultPlan::default()
+            }
             None if (recovery.is_some() || !is_free) && rng.one_in(2) => FaultPlan::default(),
             None => FaultPlan::draw(rng, setup, survey, racers),
         };

@@ -7,6 +7,8 @@ use crate::rng::Rng;
 pub(super) enum Decision {
     /// A racer stays out for now, while others are at work or a fault lasts.
     StaysOut,
+    /// It stays out until somebody is preempted, even while they sleep.
+    AwaitsPreemption,
     /// It comes around a deadline.
     ComesLate,
     /// It comes at the same moment as the one before.
@@ -32,6 +34,11 @@ impl Swarm {
     pub fn seldom(self, rng: &mut Rng, decision: Decision) -> bool {
         let quarters = [0, 0, 1, 3][(self.0 >> (2 * decision as u64)) as usize & 3];
         quarters > 0 && rng.up_to(3) < quarters
+    }
+
+    /// The same throughout a seed, and true in half of them.
+    pub fn throughout(self, decision: Decision) -> bool {
+        self.0 >> (2 * decision as u64) & 1 == 1
     }
 
     /// Always in half of the seeds.

@@ -233,8 +233,10 @@ impl Scheduler<'_, '_> {
         if !self.kernel.active.is_empty() {
             return self.swarm.often(rng, Decision::StaysOut);
         }
+        let awaits_preemption =
+            !self.preemption.is_spent() && self.swarm.throughout(Decision::AwaitsPreemption);
         self.kernel.running > 0
-            && (self.staging.is_patient && self.faults.has_targets()
+            && (self.staging.is_patient && (self.faults.has_targets() || awaits_preemption)
                 || self.swarm.seldom(rng, Decision::StaysOut))
     }
 
@@ -250,7 +252,9 @@ impl Scheduler<'_, '_> {
                 };
                 self.lapsed_at
                     .set(Some(now + Duration::from_micros(away + 1_000)));
-                return away.saturating_sub(rng.scale(500, 64_000));
+                // The deadline is to fall between any two steps, of a short request or a long one.
+                let most = rng.among(&[4_000, 16_000, 64_000]);
+                return away.saturating_sub(rng.up_to(most));
             }
             _ => {}
         }
