@@ -45,6 +45,12 @@ pub trait Message: Any + Send + Sync + DynHash + DynClone + Display {
         0
     }
 
+    /// A hash of what this reply tells of the data. A call whose findings vary is a check, and sampling
+    /// aims at what follows it.
+    fn findings(&self) -> u64 {
+        self.hash_whole() as u64
+    }
+
     /// Whether this call changes nothing. Sampling likes to let others in between a read and a write.
     fn only_reads(&self) -> bool {
         false

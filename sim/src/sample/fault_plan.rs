@@ -191,7 +191,7 @@ impl FaultPlan {
     ) -> FaultPlan {
         let kind = recipe.kind;
         let mut target = match recipe.course {
-            Course::Lapse => Target::draw(rng, survey, first, kind),
+            Course::Lapse | Course::Loss => Target::draw(rng, survey, first, kind),
             Course::Overtaken => Target::draw_from(&survey.after_checks, rng, survey, first, kind),
             Course::LateCall => Target::draw_from(&survey.effects, rng, survey, first, kind),
         };
@@ -224,6 +224,12 @@ impl FaultPlan {
     #[inline]
     pub fn follows(&self, course: Course) -> bool {
         self.recipe.is_some_and(|recipe| recipe.course == course)
+    }
+
+    /// Whether the step at which its fault strikes is then preempted.
+    #[inline]
+    pub fn holds_the_step(&self) -> bool {
+        self.follows(Course::LateCall) || self.follows(Course::Loss)
     }
 
     /// Whether a fault still waits for its site.

@@ -149,7 +149,9 @@ impl<E: Sampled> Choosing<'_, E> {
                 // Racers that are preempted let no time pass, so only an outage that takes none falls between them.
                 let is_instant = |rng: &mut Rng| match earlier {
                     Some(length) => length.is_zero(),
-                    None => self.length.is_none() && rng.one_in(4),
+                    None => {
+                        self.plan.follows(Course::Loss) || self.length.is_none() && rng.one_in(4)
+                    }
                 };
                 let max = u64::from(matches!(fault, InjectedFault::Server(..)));
                 if self.choose("instant outage", max, |rng| is_instant(rng).into()) == 1 {

@@ -113,7 +113,11 @@ impl Plan {
         let mut staging = Staging::draw(rng, setup, survey, lead, count as u32);
         staging.is_patient = recipe.is_some() || is_free && !rng.one_in(4);
         let mut few_values = None;
-        if survey.has_many_values && lead.is_none_or(|lead| lead.values.is_none()) {
+        let has_open_values = survey.has_draws && lead.is_none_or(|lead| lead.values.is_none());
+        if has_open_values && formation == Formation::InStep && rng.one_in(2) {
+            // By chance, many seldom all differ, as those of a ring do.
+            (staging.history.values).extend(staging.racers.iter().copied().zip(0..));
+        } else if has_open_values && survey.has_many_values {
             let (rng, sorts) = (&mut rng.fork(), &survey.meetings);
             match rng.up_to(7) {
                 0..3 if !sorts.is_empty() => {

@@ -19,6 +19,8 @@ pub(super) enum Preemption {
     Evenly(u64),
     /// At every second call that acts on a read. These are the requests whose last call was a read.
     AfterReads(Requests),
+    /// At one call in so many of those that follow a check.
+    AfterChecks(u64),
     /// At every visit to these sites, or to all if there are none; and then they go on in the order in
     /// which they came. So all pass a check before any acts on it.
     Barriers(SmallVec<[SiteName; 4]>),
@@ -26,10 +28,11 @@ pub(super) enum Preemption {
 
 impl Preemption {
     pub fn draw(rng: &mut Rng, survey: &Survey, racers: Racers<'_>) -> Preemption {
-        match rng.up_to(7) {
+        match rng.up_to(8) {
             0 => Preemption::Nowhere,
-            1 | 2 => Preemption::AfterReads(Requests::new()),
-            3 | 4 => Preemption::Evenly(rng.scale(2, 8)),
+            1 => Preemption::AfterReads(Requests::new()),
+            2 | 3 => Preemption::AfterChecks(2 + rng.up_to(1)),
+            4 | 5 => Preemption::Evenly(rng.scale(2, 8)),
             _ => {
                 let count = rng.few(6);
                 Preemption::at(rng, survey, racers, count)
@@ -66,7 +69,13 @@ impl Preemption {
 
     /// `call` is the message, if it is one to a server.
     #[inline]
-    pub fn strikes(&mut self, rng: &mut Rng, site: Site, call: Option<&dyn Message>) -> bool {
+    pub fn strikes(
+        &mut self,
+        rng: &mut Rng,
+        survey: &Survey,
+        site: Site,
+        call: Option<&dyn Message>,
+    ) -> bool {
         match (self, call.zip(site.by)) {
             (Preemption::At(targets), _) => {
                 let before = targets.len();
@@ -79,6 +88,10 @@ impl Preemption {
                 have_read.retain(|other| *other != by);
                 have_read.extend(call.only_reads().then_some(by));
                 has_read && !call.only_reads() && rng.one_in(2)
+            }
+            (Preemption::AfterChecks(odds), Some(_)) => {
+                let mut after_checks = survey.after_checks.iter();
+                after_checks.any(|known| known.name == name_of(site)) && rng.one_in(*odds)
             }
             (Preemption::Barriers(sites), _) => sites.is_empty() || sites.contains(&name_of(site)),
             _ => false,

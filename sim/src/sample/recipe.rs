@@ -26,6 +26,8 @@ pub(crate) enum Course {
     Lapse,
     /// A sender gives up on a call, which takes effect in the midst of the next racer's work.
     LateCall,
+    /// A server loses data amid a holder's work, and the others come before that goes on.
+    Loss,
     /// A request stalls after a check, for as long as many others take one by one.
     Overtaken,
 }
@@ -50,6 +52,7 @@ impl Recipe {
                 (Course::Lapse, if stalls_only { stalls } else { deaths })
             }
             2 => (Course::LateCall, ABANDONMENTS.intersection(setup.faults)),
+            3 if rng.one_in(2) => (Course::Loss, Faults::OF_SERVERS.intersection(setup.faults)),
             _ => return None,
         };
         // A short overrun ends in the middle of the others' work, and a long one after it.
@@ -77,7 +80,7 @@ impl Recipe {
         let away = match self.course {
             Course::Lapse => pending.nth(self.pick),
             Course::LateCall => pending.last_timer(),
-            Course::Overtaken => 0,
+            Course::Loss | Course::Overtaken => 0,
         };
         Duration::from_micros(away + 1_000)
     }

@@ -10,7 +10,6 @@ use super::formation::Formation;
 use super::inject::Sampled;
 use super::plan::Plan;
 use super::preemption::Preemption;
-use super::recipe::Course;
 use super::retries::Retries;
 use super::staging::Staging;
 use super::swarm::{Decision, Swarm};
@@ -47,10 +46,10 @@ pub(super) struct Scheduler<'k, 'a> {
     pub is_last_of_scene_running: bool,
     /// When the next request that waits for its turn gets it.
     pub call_at: Option<Time>,
-    /// When the deadline of a [lapse](Course::Lapse) has passed, once its fault has struck; or that which the
+    /// When the deadline of a [lapse](super::recipe::Course::Lapse) has passed, once its fault has struck; or that which the
     /// racers straddle. Only draws read it.
     pub lapsed_at: Cell<Option<Time>>,
-    /// Whether the fault of a [late call](Course::LateCall) has struck, and that call is yet to be held up.
+    /// Whether a fault has struck that [holds its step](FaultPlan::holds_the_step), and that is yet to be held up.
     pub has_late_call: bool,
     /// Where that fault struck.
     pub struck_process: Option<NodeId>,
@@ -231,7 +230,7 @@ impl<'k, 'a> Scheduler<'k, 'a> {
         let may_preempt = !self.is_only_drawn
             || !self.preemption.is_spent()
             || !self.preempted.is_empty()
-            || self.faults.follows(Course::LateCall);
+            || self.faults.holds_the_step();
         if (may_preempt || self.may_aim())
             && !self.kernel.is_blocked(step)
             && let Some(site) = self.kernel.site_before(step)

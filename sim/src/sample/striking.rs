@@ -138,7 +138,7 @@ impl Scheduler<'_, '_> {
         }
         let active = self.kernel.strike(fault, point);
         // A delay holds the call up by itself.
-        self.has_late_call = self.faults.follows(Course::LateCall) && fault.kind() != Fault::Delay;
+        self.has_late_call = self.faults.holds_the_step() && fault.kind() != Fault::Delay;
         if let Some(active) = active {
             self.kernel.queue.push(
                 active.earliest_end + length,

@@ -68,7 +68,9 @@ impl Scheduler<'_, '_> {
             u64::from(
                 leaps
                     || is_held
-                    || is_racing && !awaits_fault && self.preemption.strikes(rng, site, call),
+                    || is_racing
+                        && !awaits_fault
+                        && self.preemption.strikes(rng, self.survey, site, call),
             )
         };
         let is_preempted = self.kernel.choose(series(site, PREEMPTED), 1, draw) == 1;

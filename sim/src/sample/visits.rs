@@ -31,7 +31,7 @@ pub(super) struct Scouting {
 
 pub(super) struct Visit {
     pub site: Site,
-    /// A hash of the reply that arrives there.
+    /// The [findings](crate::Message::findings) of the reply that arrives there.
     pub reply: Option<u64>,
     /// Whether the step made a server report a change.
     pub has_effect: bool,
@@ -71,7 +71,7 @@ impl Scheduler<'_, '_> {
             _ => None,
         };
         let reply = match packet {
-            Some(Packet::Call(_, reply)) => Some((**reply).hash_whole() as u64),
+            Some(Packet::Call(_, reply)) => Some(reply.findings()),
             _ => None,
         };
         scouting.visits.push(Visit {

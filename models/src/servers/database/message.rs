@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use locklab_sim::{CallResult, CallSummary, Keys, Message, Note, RequestId, Span};
+use locklab_sim::{CallResult, CallSummary, DynHash, Keys, Message, Note, RequestId, Span};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -145,6 +145,16 @@ impl Message for Reply {
             Reply::Done { matched, .. } => u32::from(*matched > 0),
             Reply::Rows(rows) => 2 + u32::from(!rows.is_empty()),
             Reply::Error(code) => code.0,
+        }
+    }
+
+    /// A new id tells nothing of what was there.
+    fn findings(&self) -> u64 {
+        match self {
+            Reply::Done {
+                changed, matched, ..
+            } => (changed, matched).hash_whole() as u64,
+            _ => self.hash_whole() as u64,
         }
     }
 }
