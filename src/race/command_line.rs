@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Race;
+use crate::advice::import::words::pattern;
 use crate::base::text::shell_line;
 
 /// The application's command. Reports are passed on, so what looks like a password in it is hidden.
 pub(crate) fn shown_command(words: &[String]) -> String {
     static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)(://[^:/@\s]*:)[^@{\s]+(@)|((?:password|secret|token)\w*=)[^&{\s]+")
-            .expect("the pattern is valid")
+        pattern(r"(?i)(://[^:/@\s]*:)[^@{\s]+(@)|((?:password|secret|token)\w*=)[^&{\s]+")
     });
     shell_line(&Vec::from_iter(
         words

@@ -10,6 +10,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::data::text_of;
+use crate::advice::import::words::pattern;
 use crate::base::Error;
 use crate::base::text::cut;
 
@@ -59,8 +60,7 @@ pub(super) struct Response {
     cookies: Vec<String>,
 }
 
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)\{([A-Za-z_][\w.-]*)\}").expect("the pattern is valid"));
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\{([A-Za-z_][\w.-]*)\}"));
 
 /// Replaces each `{name}` that has a value. Any other brace stands for itself.
 pub(super) fn fill(text: &str, value: &mut dyn FnMut(&str) -> Option<String>) -> String {

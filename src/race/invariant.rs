@@ -21,12 +21,7 @@ use crate::design::scenario::syntax::{self, Text};
 
 pub(super) const NO_DEADLOCK: &str = "no-deadlock";
 /// The properties that every race has, beside its invariants.
-pub(super) const BUILT_IN: [&str; 4] = [
-    ONE_AT_A_TIME,
-    NO_DEADLOCK,
-    NO_RACE_ERROR,
-    NO_UNUSED_STALE_READ,
-];
+pub(super) const BUILT_IN: [&str; 3] = [ONE_AT_A_TIME, NO_DEADLOCK, NO_RACE_ERROR];
 
 /// What stands for a placeholder or a call in the expression.
 #[derive(Clone)]
@@ -67,7 +62,7 @@ impl Invariant {
                 name.flaw("an invariant has one of `always`, `at_rest`, `finally` and `sometimes`")
             );
         };
-        if BUILT_IN.contains(&name.as_str()) {
+        if BUILT_IN.contains(&name.as_str()) || name.as_str() == NO_UNUSED_STALE_READ {
             return Err(name.flaw("a built-in property has this name; choose another"));
         }
         let outcome = |word: &str| {

@@ -21,6 +21,7 @@ mod likeness;
 mod limits;
 mod process;
 mod proxy;
+mod record;
 mod report;
 mod runner;
 mod saved;

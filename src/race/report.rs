@@ -74,7 +74,7 @@ impl Court<'_> {
             .invariants
             .iter()
             .map(|own| own.name.as_str())
-            .chain(BUILT_IN[..3].iter().copied());
+            .chain(BUILT_IN.iter().copied());
         let properties = Vec::from_iter(names.map(|name| self.property(terms, searched, name)));
         let mut outcomes = BTreeMap::<String, KindOutcomes>::new();
         for (kind, outcome, status) in &searched.ends {

@@ -35,12 +35,12 @@ impl Terms {
     ) -> Result<Terms, Error> {
         let invariants = || file.invariants.iter().map(|own| own.name.as_str());
         if let Some(name) = named.iter().find(|name| {
-            !BUILT_IN[..3].contains(&name.as_str()) && !invariants().any(|own| own == *name)
+            !BUILT_IN.contains(&name.as_str()) && !invariants().any(|own| own == *name)
         }) {
             return Err(Error::unknown(
                 "property",
                 name,
-                BUILT_IN[..3].iter().copied().chain(invariants()),
+                BUILT_IN.iter().copied().chain(invariants()),
             ));
         }
         let impossible = faults.unwrap_or_default().difference(POSSIBLE);

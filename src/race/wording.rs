@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::call::{Call, Reply, Role, Server};
+use crate::advice::import::words::pattern;
 use crate::base::text::{counted, cut};
 
 const CELLS_MAX: usize = 6;
@@ -21,8 +22,7 @@ fn parted(text: &str) -> Option<(&str, &str)> {
 /// A call without the quotes around its names, its casts, long qualifiers and a long list of columns.
 pub(super) fn abridged(call: &Call) -> String {
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i)('[^']*')|"?\w{12,}"?\.|["`]|::\w+( with(?:out)? time zone)?"#)
-            .expect("the pattern is valid")
+        pattern(r#"(?i)('[^']*')|"?\w{12,}"?\.|["`]|::\w+( with(?:out)? time zone)?"#)
     });
     let text = match call.server() {
         Server::Database => NOISE.replace_all(&call.to_string(), "$1").into_owned(),

@@ -38,7 +38,7 @@ mod steps;
 mod timeline;
 mod values;
 mod variables;
-mod words;
+pub(crate) mod words;
 
 use std::path::{Path, PathBuf};
 

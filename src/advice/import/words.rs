@@ -4,7 +4,7 @@ use regex::Regex;
 use sqlparser::tokenizer::Token;
 
 /// Compiles a pattern that is written in the source.
-pub(super) fn pattern(text: &str) -> Regex {
+pub(crate) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 

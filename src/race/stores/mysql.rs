@@ -10,6 +10,7 @@ use regex::Regex;
 use tokio::runtime::{Builder, Runtime};
 
 use super::{Account, Database, GIVE_UP, begins_with, tables_of, texts, words_of};
+use crate::advice::import::words::pattern;
 use crate::live::database::{WAITS, Wait};
 use crate::live::mysql::{Address, broken};
 use crate::live::{Error, Kind, within};
@@ -126,10 +127,8 @@ impl Database for Mysql {
     }
 
     fn set_up(&mut self, statement: &str) -> Result<(), Error> {
-        static OF_ITS_SERVER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)DEFINER *= *[^ @]+@(`[^`]*`|'[^']*'|[\w.%]+)")
-                .expect("the pattern is valid")
-        });
+        static OF_ITS_SERVER: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?i)DEFINER *= *[^ @]+@(`[^`]*`|'[^']*'|[\w.%]+)"));
         if begins_with(statement, &SKIPPED)
             || statement.len() < 200 && statement.contains("SQL_LOG_BIN")
         {

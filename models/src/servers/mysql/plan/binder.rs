@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use smol_str::SmolStr;
 
+use super::comparing::comparing_collation;
 use super::schema::{Schema, Table, TableId, same_name};
 use super::select::{Aggregation, Select};
 use super::shape::Shape;
-use super::typing::comparing_collation;
 use super::{Nested, Result};
 
 use crate::servers::mysql::{ErrorCode, SqlError, Value};

@@ -4,8 +4,11 @@
 //! by table, and a subquery finds the outer row there.
 
 pub mod access;
+mod arguments;
 mod binder;
 pub mod bound;
+mod comparing;
+mod converting;
 mod dependence;
 mod from;
 pub mod index;
