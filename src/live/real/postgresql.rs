@@ -19,6 +19,8 @@ const KIND: Kind = Kind::Postgresql;
 const POLL: Duration = Duration::from_millis(1);
 /// The same waits must be seen this many times in a row: a session can pass from one lock to the next.
 const QUIET_POLLS: u32 = 3;
+/// A wait that only its event shows must last this long, since a process that is woken shows it until it runs.
+const PATIENT_POLLS: u32 = 400;
 const GIVE_UP: Duration = Duration::from_secs(20);
 /// The defaults of PostgreSQL 18, which the model follows, whatever this server was configured with.
 const OPTIONS: &str = "-c TimeZone=UTC -c DateStyle=ISO -c IntervalStyle=postgres -c search_path=public \
@@ -332,12 +334,16 @@ impl Sessions for PostgresqlDatabase {
             );
             polls = if waits == self.waits { polls + 1 } else { 1 };
             self.waits = waits;
-            if polls >= QUIET_POLLS
-                && self.reports.1.is_empty()
-                && busy
-                    .iter()
-                    .all(|process| self.waits.iter().any(|(waiter, _)| waiter == process))
-            {
+            let mut unexplained = busy;
+            unexplained.retain(|process| self.waits.iter().all(|(waiter, _)| waiter != process));
+            if polls >= PATIENT_POLLS {
+                // The server names no blocker of a safe snapshot while it remembers an earlier transaction of the waiter.
+                let waiters = self
+                    .ask("SELECT pid FROM pg_stat_activity WHERE wait_event = 'SafeSnapshot'")?
+                    .concat();
+                unexplained.retain(|process| !waiters.contains(process));
+            }
+            if polls >= QUIET_POLLS && self.reports.1.is_empty() && unexplained.is_empty() {
                 return Ok(finished);
             }
         }
