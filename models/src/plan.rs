@@ -485,6 +485,11 @@ impl<'a> Plan<'a> {
             match (&mut mysql, self.stack.mysql_replica) {
                 (SqlServer::Mysql(mysql), Some(longest_lag)) => mysql.add_replica(longest_lag),
                 (SqlServer::Postgresql(postgresql), _) if is_pooled => postgresql.add_pooler(),
+                (SqlServer::Postgresql(postgresql), _)
+                    if !self.is_opaque && !self.stack.has_connection_per_request =>
+                {
+                    postgresql.expect_borrowed_connections()
+                }
                 _ => {}
             }
             Ok::<_, PlanError>(Database { statements, mysql })

@@ -39,5 +39,5 @@ fn mysql() {
 
 #[test]
 fn postgresql() {
-    all_agree(&crate::postgresql(), "tests/cases/postgresql", 44);
+    all_agree(&crate::postgresql(), "tests/cases/postgresql", 58);
 }

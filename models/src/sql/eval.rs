@@ -39,6 +39,12 @@ pub trait Host {
     /// Hears that a number has lost digits which another plan would keep.
     fn rounds(&self) {}
 
+    /// Hears of two values, of which it matters which comes first.
+    fn compares(&self, left: &Value, right: &Value, collation: Collation) {
+        self.orders(left, collation);
+        self.orders(right, collation);
+    }
+
     /// See [`Op::Serial`].
     fn serial(&self) -> Outcome {
         Err(ErrorCode::UNSUPPORTED)
@@ -364,8 +370,7 @@ impl<'a> Scope<'a> {
             self.host
                 .spend(limits::steps_to_read(left.0) + limits::steps_to_read(right.0))?;
             if how.less != how.greater {
-                self.host.orders(left.0, collation);
-                self.host.orders(right.0, collation);
+                self.host.compares(left.0, right.0, collation);
             }
         }
         let ordering = self.context(collation).compare(left, right)?;

@@ -7,7 +7,7 @@ use locklab::script::Case;
 #[test]
 fn every_recorded_case_agrees() {
     let files: Vec<_> = fs::read_dir("tests/cases/postgresql").unwrap().collect();
-    assert!(files.len() >= 44);
+    assert!(files.len() >= 58);
     for file in files {
         let path = file.unwrap().path();
         let case = Case::parse(&fs::read_to_string(&path).unwrap());

@@ -12,6 +12,7 @@ mod generated_flows;
 mod lost_updates;
 mod misbehaving_models;
 mod one_at_a_time;
+mod postgresql;
 mod property_runs;
 mod realism;
 mod replay;

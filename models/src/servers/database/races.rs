@@ -16,11 +16,22 @@ pub trait Races {
     fn give(&mut self, _to: Option<RequestId>, _counter: Counter, next: i64) -> i64 {
         next
     }
+    /// For which of several holders of a row a statement waits first. It is the one that began to write first.
+    fn first_holder(&mut self, _count: usize) -> usize {
+        0
+    }
+    /// Whether new row versions take the space of dead ones. `known` is the run's answer so far.
+    fn reuses_space(&mut self, _by: Option<RequestId>, _known: Option<bool>) -> bool {
+        false
+    }
     /// The time now.
     fn clock(&self) -> Wall {
         Wall::START
     }
 }
+
+/// The counter under which [`Races::reuses_space`] is given.
+const PLACEMENT: u32 = locklab_sim::shape_of("space reused");
 
 /// What ids are taken from.
 #[derive(Clone, Copy)]
@@ -57,6 +68,8 @@ pub enum PlanTaken {
     Rescan,
     /// The table is so large that rows with different keys are on different pages.
     Large(SmolStr),
+    /// New row versions lie in the space of dead ones, before the others.
+    ReusedSpace,
 }
 
 impl Note for PlanTaken {}
@@ -78,6 +91,7 @@ impl fmt::Display for PlanTaken {
             },
             PlanTaken::Rescan => f.write_str("plans to run the subquery again for each row, as it may for a table that it takes to be tiny"),
             PlanTaken::Large(table) => write!(f, "finds the rows of {table} on different pages, as in a large table"),
+            PlanTaken::ReusedSpace => f.write_str("finds the newest rows first, as it can once they take the space of dead rows"),
             PlanTaken::JoinOrder(tables) => {
                 write!(f, "plans to join in the order {}", tables.join(", "))
             }
@@ -131,6 +145,23 @@ impl<S: Server> Races for Context<'_, S> {
             self.note(describe(nth));
         }
         nth
+    }
+
+    fn first_holder(&mut self, count: usize) -> usize {
+        if count > 1 {
+            self.pick("holder awaited first", count)
+        } else {
+            0
+        }
+    }
+
+    fn reuses_space(&mut self, by: Option<RequestId>, known: Option<bool>) -> bool {
+        let is_reused = known.unwrap_or_else(|| self.pick("space reused", 2) == 1);
+        if is_reused && known.is_none() {
+            self.note(PlanTaken::ReusedSpace);
+        }
+        // A request that is run again by itself must find its rows as it did.
+        Context::give(self, by, PLACEMENT, is_reused.into()) == 1
     }
 
     fn stall(&mut self, point: RacePoint, nth: u32) -> Option<Duration> {

@@ -6,7 +6,6 @@ use smol_str::SmolStr;
 use super::Postgresql;
 use super::session::Savepoint;
 use super::settings::{flag, flag_name, level, level_name};
-use super::storage::Writer;
 use crate::servers::database::Reply;
 use crate::sql::sqlstate::{ACTIVE_TRANSACTION, NO_TRANSACTION, UNKNOWN_SAVEPOINT};
 use crate::sql::tree::{Control, Expr, Isolation, Utility};
@@ -86,11 +85,7 @@ impl Postgresql {
             }
             Control::Release(name) => {
                 let nth = self.savepoint(conn, name)?;
-                let transaction = self.transaction(conn);
-                let command = transaction.savepoints[nth].command;
-                transaction.savepoints.truncate(nth);
-                transaction.released.push(command..transaction.command);
-                self.wake_waiters(Writer { conn, command });
+                self.release_savepoints(conn, nth);
             }
             Control::Utility(Utility::Set {
                 name,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use locklab_sim::ConnId;
 
 use super::Postgresql;
+use super::locks::Lock;
 use super::session::Awaited;
 use crate::servers::database::Deadlock;
 
@@ -34,7 +35,7 @@ impl Postgresql {
         };
         let holders = self
             .locks
-            .held
+            .held_on(queue[place].tag)
             .iter()
             .filter(|lock| lock.blocks(&queue[place]));
         let ahead = (0..place).filter(|at| queue[*at].blocks(&queue[place]));
@@ -68,7 +69,24 @@ impl Postgresql {
     }
 
     pub(super) fn is_in_a_cycle(&self, conn: ConnId) -> bool {
-        self.path(conn, conn, true, &mut BTreeSet::new()).is_some()
+        self.is_awaited(conn) && self.path(conn, conn, true, &mut BTreeSet::new()).is_some()
+    }
+
+    /// Few waiters are, and this is quicker to tell than whether one is in a cycle.
+    fn is_awaited(&self, conn: ConnId) -> bool {
+        let mut waits = self.sessions.values().filter_map(|session| session.wait);
+        let queue = &self.locks.queue;
+        let own = |lock: &&Lock| lock.conn == conn;
+        let behind = queue.iter().skip_while(|lock| lock.conn != conn);
+        waits.any(
+            |wait| matches!(wait.on, Awaited::Transaction { writer, .. } if writer.conn == conn),
+        ) || behind.count() > 1
+            || self
+                .locks
+                .held
+                .iter()
+                .filter(own)
+                .any(|lock| queue.iter().any(|wanted| lock.blocks(wanted)))
     }
 
     /// The waits that lead from a victim back to it.

@@ -54,15 +54,20 @@ impl Lock {
         (self.tag, self.conn, self.mode) == (other.tag, other.conn, other.mode)
     }
 
-    fn is_custody(&self) -> bool {
+    pub fn is_custody(&self) -> bool {
         matches!(self.tag, Tag::Advisory(..)) && self.mode == TableMode::Exclusive
     }
 }
 
 impl Locks {
+    pub fn held_on(&self, tag: Tag) -> &[Lock] {
+        let rest = &self.held[self.held.partition_point(|lock| lock.tag < tag)..];
+        &rest[..rest.partition_point(|lock| lock.tag == tag)]
+    }
+
     fn is_grantable(&self, wanted: &Lock, place: usize) -> bool {
         !self
-            .held
+            .held_on(wanted.tag)
             .iter()
             .chain(&self.queue[..place])
             .any(|other| other.blocks(wanted))
@@ -72,11 +77,8 @@ impl Locks {
 impl Postgresql {
     /// Whether it has got the lock. If it `waits` and has not, it is in the queue.
     pub(super) fn acquire(&mut self, wanted: Lock, waits: bool) -> Result<bool, ErrorCode> {
-        let Locks { held, queue } = &self.locks;
-        let own = || {
-            held.iter()
-                .filter(|lock| lock.conn == wanted.conn && lock.tag == wanted.tag)
-        };
+        let (held, queue) = (self.locks.held_on(wanted.tag), &self.locks.queue);
+        let own = || held.iter().filter(|lock| lock.conn == wanted.conn);
         if own()
             .any(|lock| lock.mode == wanted.mode && lock.since.is_some() && wanted.since.is_some())
         {
@@ -85,7 +87,7 @@ impl Postgresql {
         // It goes ahead of the first waiter that waits for it.
         let passed = queue
             .iter()
-            .position(|waiter| own().any(|lock| lock.blocks(waiter)));
+            .position(|waiter| waiter.tag == wanted.tag && own().any(|lock| lock.blocks(waiter)));
         if own().any(|lock| lock.mode == wanted.mode)
             || self
                 .locks
@@ -146,7 +148,8 @@ impl Postgresql {
     pub(super) fn grant(&mut self) {
         let mut place = 0;
         while let Some(wanted) = self.locks.queue.get(place) {
-            if self.locks.is_grantable(wanted, place) {
+            let follows_a_rival = place > 0 && self.locks.queue[place - 1].blocks(wanted);
+            if !follows_a_rival && self.locks.is_grantable(wanted, place) {
                 let granted = self.locks.queue.remove(place);
                 self.wake_up(granted.conn);
                 self.hold(granted);

@@ -1,8 +1,10 @@
 //! PostgreSQL 18, taking SQL text. `docs/reference/postgresql.md` lists the subset and the rules.
 //!
 //! A statement is bound to the `schema` (`plan`), and run (`exec`) on row versions (`storage`) under
-//! row locks (`rows`), other `locks` and the checks of `serializable`. `server` adds time and races.
+//! `row_locks`, other `locks` and the checks of `serializable`. `server` adds time and races.
 
+mod astray;
+mod collation;
 mod control;
 mod deadlock;
 mod describe;
@@ -11,6 +13,7 @@ mod functions;
 mod locks;
 mod plan;
 mod pooler;
+mod row_locks;
 mod rows;
 mod schema;
 mod serializable;

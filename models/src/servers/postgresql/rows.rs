@@ -1,34 +1,20 @@
-//! Locks and writes one row version. Each call here is one step, and after a wait is made again.
+//! Writes one row version, and finds those that an index does not allow beside it.
 
 use std::cmp::Ordering;
 
 use locklab_sim::ConnId;
-use smol_str::SmolStr;
+use smallvec::SmallVec;
 
 use super::Postgresql;
-use super::locks::{Lock, Tag};
 use super::schema::{Index, Schema, TableId};
 use super::session::Logged;
 use super::storage::{Ending, RowMode, Stamp, Tid, Version, Writer, digest};
-use crate::custody::Change;
 use crate::sql::collation::Collation;
 use crate::sql::eval::{Scope, Values};
-use crate::sql::sqlstate::LOCK_NOT_AVAILABLE;
-use crate::sql::tree::{IfLocked, IndexRule, TableMode};
+use crate::sql::tree::{Expr, IndexRule};
 use crate::sql::{DateTime, ErrorCode, Row, Value};
 
 type Result<T> = std::result::Result<T, ErrorCode>;
-
-/// What came of an attempt on a row version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Attempt {
-    Got(Tid),
-    /// A committed update has made this version of it.
-    Updated(Tid),
-    Deleted,
-    /// SKIP LOCKED passes it, or the statement has changed it itself.
-    Passed,
-}
 
 /// A version with the same key as another.
 #[derive(Clone, Copy)]
@@ -46,6 +32,15 @@ pub fn order(left: &[Value], right: &[Value]) -> Ordering {
     each.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
+/// A quick test, which knows only the commonest kinds of key.
+pub fn surely_differ(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::Int(left), Value::Int(right)) => left != right,
+        (Value::Text(left), Value::Text(right)) => left != right,
+        _ => false,
+    }
+}
+
 fn scope<'a>() -> Scope<'a> {
     Scope::new(&[], DateTime::from(locklab_sim::Wall::START))
 }
@@ -61,6 +56,11 @@ impl Index {
     }
 
     fn forbids(&self, (row, key): (&[Value], &[Value]), other: &[Value]) -> Result<bool> {
+        let differs =
+            |part: &Expr| matches!(part, Expr::Field(at) if surely_differ(&row[*at], &other[*at]));
+        if self.is_unique() && self.parts.iter().any(differs) {
+            return Ok(false);
+        }
         let Some(other_key) = self.key(other)? else {
             return Ok(false);
         };
@@ -82,120 +82,6 @@ fn digests(schema: &Schema, table: TableId, row: &Row) -> impl Iterator<Item = u
 }
 
 impl Postgresql {
-    /// With `is_following`, it has come here from an older version of the row.
-    pub(super) fn lock_row(
-        &mut self,
-        me: Writer,
-        tid: Tid,
-        (mode, if_locked): (RowMode, IfLocked),
-        is_following: bool,
-    ) -> Result<Attempt> {
-        let attempt = self.try_row(me, tid, (mode, if_locked), is_following)?;
-        let turn = Tag::Turn(tid);
-        if self.locks.held.iter().any(|lock| lock.tag == turn) {
-            self.release(me.conn, Change::Released(None), |lock| lock.tag == turn);
-        }
-        Ok(attempt)
-    }
-
-    fn try_row(
-        &mut self,
-        me: Writer,
-        tid: Tid,
-        (mode, mut if_locked): (RowMode, IfLocked),
-        is_following: bool,
-    ) -> Result<Attempt> {
-        let version = &self.heaps[tid];
-        let row = Tid {
-            at: version.first,
-            ..tid
-        };
-        let holders = self.row_locks.get(&row).map_or(&[][..], |holders| holders);
-        let held = holders
-            .iter()
-            .filter(|(holder, _)| holder.conn == me.conn)
-            .map(|(_, mode)| *mode)
-            .max();
-        let mut blocker = holders
-            .iter()
-            .find(|(holder, held)| holder.conn != me.conn && held.conflicts_with(mode))
-            .map(|(holder, _)| *holder);
-        // One that has the row already does not queue behind those that wait for it.
-        let mut takes_its_turn = held.is_none();
-        if let Some(ending) = version.ended {
-            let mut endings = self.heaps.chain(tid).filter_map(|version| version.ended);
-            let has_lost_its_key = endings
-                .any(|ending| ending.changes_key && matches!(ending.by, Stamp::Committed(_)));
-            match ending.by {
-                Stamp::Open(writer) if writer.conn == me.conn => return Ok(Attempt::Passed),
-                Stamp::Open(writer) if is_following => {
-                    (blocker, takes_its_turn) = (Some(writer), false)
-                }
-                // It locks the later versions too, and for those it always waits.
-                _ if mode == RowMode::KeyShare
-                    && !is_following
-                    && !ending.changes_key
-                    && !has_lost_its_key =>
-                {
-                    let is_of_a_later_version = |holder: Writer| !matches!(ending.by, Stamp::Open(writer) if writer.conn == holder.conn && writer.command >= holder.command);
-                    if blocker.is_some_and(is_of_a_later_version) {
-                        (if_locked, takes_its_turn) = (IfLocked::Wait, false);
-                    }
-                }
-                Stamp::Committed(_) => {
-                    return Ok(ending
-                        .next
-                        .map_or(Attempt::Deleted, |at| Attempt::Updated(Tid { at, ..tid })));
-                }
-                Stamp::Open(_) => {}
-            }
-        }
-        match (blocker, if_locked) {
-            (None, _) => {}
-            (Some(_), IfLocked::Skip) => return Ok(Attempt::Passed),
-            (Some(_), IfLocked::Fail) => return Err(LOCK_NOT_AVAILABLE),
-            (Some(blocker), IfLocked::Wait) => {
-                if takes_its_turn {
-                    let modes = [
-                        TableMode::AccessShare,
-                        TableMode::RowShare,
-                        TableMode::Exclusive,
-                        TableMode::AccessExclusive,
-                    ];
-                    let name = SmolStr::new_static(mode.clause());
-                    self.acquire(
-                        Lock {
-                            tag: Tag::Turn(tid),
-                            conn: me.conn,
-                            mode: modes[mode as usize],
-                            since: Some(me.command),
-                            name,
-                        },
-                        true,
-                    )?;
-                }
-                return Err(self.wait_for(me.conn, blocker, tid, Some(mode)));
-            }
-        }
-        if held < Some(mode) {
-            self.row_locks.entry(row).or_default().push((me, mode));
-            self.transaction(me.conn)
-                .log
-                .push((me.command, Logged::Locked(row)));
-        }
-        Ok(Attempt::Got(tid))
-    }
-
-    /// Frees what this statement of a transaction, and its later ones, hold of a row.
-    pub(super) fn unlock_row(&mut self, row: Tid, from: Writer) {
-        if let Some(holders) = self.row_locks.get_mut(&row) {
-            holders.retain(|(holder, _)| holder.conn != from.conn || holder.command < from.command);
-            if holders.is_empty() {
-                self.row_locks.remove(&row);
-            }
-        }
-    }
-
     /// Adds a version that is in no index yet, unless it follows one with the same indexed values.
     pub(super) fn add_version(
         &mut self,
@@ -221,6 +107,7 @@ impl Postgresql {
             first: at,
             root: at,
             indexed: 0,
+            is_of_set_up: !self.is_set_up,
         };
         if let Some(old) = follows.map(|tid| &self.heaps[tid]) {
             version.first = old.first;
@@ -257,11 +144,9 @@ impl Postgresql {
         let next = new
             .map(|row| self.add_version(tid.table, row, Stamp::Open(me), Some(tid)))
             .transpose()?;
-        let holders = &self.row_locks[&Tid {
-            at: self.heaps[tid].first,
-            ..tid
-        }];
-        let changes_key = holders.iter().any(|(_, mode)| *mode == RowMode::Update);
+        let changes_key = self
+            .holders(tid)
+            .any(|holder| holder.mode == RowMode::Update);
         self.heaps[tid].ended = Some(Ending {
             by: Stamp::Open(me),
             next: next.map(|next| next.at),
@@ -273,7 +158,8 @@ impl Postgresql {
         Ok(next)
     }
 
-    /// The first version, other than `own`, that an index does not allow beside this row. It looks past any snapshot.
+    /// The version, other than `own`, that an index does not allow beside this row, and has the first entry for.
+    /// It looks past any snapshot.
     pub(super) fn rival(
         &self,
         conn: ConnId,
@@ -296,6 +182,7 @@ impl Postgresql {
         else {
             return Ok(None);
         };
+        let mut rivals = SmallVec::<[_; 2]>::new();
         for version in self.heaps.0[table].from(0, index.is_unique().then(|| digest(nth, &key))) {
             let tid = Tid {
                 table,
@@ -312,10 +199,11 @@ impl Postgresql {
                 (_, None) => None,
             };
             if index.forbids((row, &key), &version.row)? {
-                return Ok(Some(Rival { tid, writer }));
+                rivals.push((version.root, Rival { tid, writer }));
             }
         }
-        Ok(None)
+        let first = rivals.into_iter().min_by_key(|(root, _)| *root);
+        Ok(first.map(|(_, rival)| rival))
     }
 
     /// The same, once it is sure to stay.

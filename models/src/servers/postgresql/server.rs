@@ -6,6 +6,7 @@ use std::hash::{Hash, Hasher};
 use locklab_sim::{Call, ConnId, Context, Deadline, Mono, Now, Parts, Server, Span, StateLine};
 use smallvec::SmallVec;
 
+use super::astray::Astray;
 use super::exec::{self, Reach, Run, SUSPENDED};
 use super::locks::Locks;
 use super::plan::Plan;
@@ -13,7 +14,8 @@ use super::pooler::Pooler;
 use super::schema::{Schema, TableId};
 use super::serializable::Serializable;
 use super::session::{Awaited, Memory, Session, Transaction};
-use super::storage::{CommitNo, Heaps, RowMode, Tid, Writer};
+use super::storage::{CommitNo, Heaps, Holder, RowMode, Tid};
+use crate::Approximations;
 use crate::custody::{Change, Custody};
 use crate::flow::Defect;
 use crate::servers::database::parts::{Part, only_prepares};
@@ -46,13 +48,19 @@ pub struct Postgresql {
     /// The versions that commits have created, or else ended, and that some snapshot may be older than.
     pub(super) recent: VecDeque<(CommitNo, Tid, bool)>,
     /// By each row's first version, in the order in which they were taken.
-    pub(super) row_locks: BTreeMap<Tid, SmallVec<[(Writer, RowMode); 2]>>,
+    pub(super) row_locks: BTreeMap<Tid, SmallVec<[Holder; 2]>>,
+    /// For a row that is still held, the strongest mode of those that have let go since it was last locked.
+    pub(super) stale_marks: BTreeMap<Tid, RowMode>,
     pub(super) locks: Locks,
     pub(super) serializable: Serializable,
     pub(super) reaches: BTreeMap<TableId, Reach>,
+    /// Whether new versions take the space of dead rows. It is chosen when a scan could first tell.
+    pub(super) reuses_space: Option<bool>,
     /// The value of each, and whether that has been given out.
     pub(super) sequences: Vec<(i64, bool)>,
     pub(super) serial: i64,
+    /// A hash of the set-up's writes, which may spell out random values of another run. It makes this one's differ.
+    pub(super) salt: u32,
     pub(super) sessions: BTreeMap<ConnId, Session>,
     pub(super) runnable: VecDeque<ConnId>,
     pub(super) pooler: Option<Pooler>,
@@ -60,6 +68,10 @@ pub struct Postgresql {
     pub(super) watched: SmallVec<[(TableId, usize); 1]>,
     /// Notes that this turn has yet to send.
     pub(super) custody: Vec<Custody>,
+    pub(super) approximations: Approximations,
+    pub(super) astray: Option<Astray>,
+    /// See [`Postgresql::expect_borrowed_connections`].
+    pub(super) has_borrowers: bool,
     /// Of this turn.
     pub(super) now: Mono,
     /// Without one, the moments at which waiters seek a deadlock can pass unmarked.
@@ -152,7 +164,12 @@ impl Postgresql {
             {
                 self.control(conn, control, &query.params)
             }
-            _ => return self.advance(Run::new(call, query, number, cx.now()), cx),
+            command => {
+                if matches!(command, Command::Control(Control::Commit)) {
+                    self.release_savepoints(conn, 0);
+                }
+                return self.advance(Run::new(call, query, number, cx.now()), cx);
+            }
         };
         self.end_statement(call, statement, result, cx);
     }
@@ -172,6 +189,9 @@ impl Postgresql {
                 Err(error.code)
             }
         };
+        let met = std::mem::take(&mut self.approximations);
+        met.iter().for_each(|one| cx.note(one));
+        self.astray.take().into_iter().for_each(|one| cx.note(one));
         if result != Err(SUSPENDED) {
             return self.end_statement(call, statement, result, cx);
         }
@@ -516,12 +536,14 @@ impl Hash for Postgresql {
             self.commits,
             &self.recent,
             &self.row_locks,
+            &self.stale_marks,
             &self.locks,
         )
             .hash(hasher);
         (
             &self.serializable,
             &self.reaches,
+            self.reuses_space,
             &self.sequences,
             self.serial,
             &self.pooler,

@@ -8,6 +8,8 @@ use smol_str::SmolStr;
 
 use super::Postgresql;
 use super::exec::{Event, Run, SUSPENDED};
+use super::locks::Tag;
+use super::row_locks::Queued;
 use super::settings::Settings;
 use super::storage::{CommandNo, CommitNo, RowMode, Tid, Writer};
 use crate::servers::database::Query;
@@ -28,6 +30,8 @@ pub struct Session {
     pub timer: Option<Mono>,
     /// The request that used it last.
     pub by: Option<RequestId>,
+    /// Only for stories: which request has taken each of the session's advisory locks. Some are freed by now.
+    pub takers: Vec<(Tag, RequestId)>,
 }
 
 /// What outlasts a transaction, besides advisory locks.
@@ -79,6 +83,7 @@ pub struct Transaction {
     /// The statements of savepoints that have been released.
     pub released: Vec<Range<CommandNo>>,
     pub settings_before: Settings,
+    pub queued: Option<Queued>,
 }
 
 /// What a rollback to a savepoint puts back as it was.
@@ -129,6 +134,7 @@ impl Transaction {
             savepoints: Vec::new(),
             released: Vec::new(),
             settings_before: settings.clone(),
+            queued: None,
         }
     }
 

@@ -5,7 +5,7 @@ use locklab_sim::{ConnId, StateLine, Wait};
 use super::Postgresql;
 use super::locks::{Lock, Tag};
 use super::session::Awaited;
-use super::storage::{Snapshot, Stamp, Tid};
+use super::storage::{Holder, Snapshot, Stamp, Tid};
 use super::types::text::for_client;
 use crate::sql::Row;
 use crate::sql::tree::TableMode;
@@ -83,8 +83,8 @@ impl Postgresql {
                     .into_iter()
                     .flatten();
                 let held = holders
-                    .filter(|(holder, _)| holder.conn == blocker)
-                    .map(|(_, mode)| *mode)
+                    .filter(|holder| holder.by.conn == blocker)
+                    .map(|holder| holder.mode)
                     .max();
                 (
                     format!("{} {}", self.row_name(row), mode.clause()),
@@ -172,12 +172,12 @@ impl Postgresql {
         }
         lines.append(&mut uncommitted);
         for (row, holders) in &self.row_locks {
-            let line = |(holder, mode): &(super::storage::Writer, super::storage::RowMode)| {
+            let line = |holder: &Holder| {
                 format!(
                     "{} has {} {}",
-                    self.name_of(holder.conn),
+                    self.name_of(holder.by.conn),
                     self.row_name(*row),
-                    mode.clause()
+                    holder.mode.clause()
                 )
             };
             lines.extend(

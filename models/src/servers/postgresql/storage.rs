@@ -56,6 +56,17 @@ pub enum RowMode {
     Update,
 }
 
+/// A lock on a row.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Holder {
+    pub by: Writer,
+    pub mode: RowMode,
+    /// The place of the version that it has locked. It has the later ones too, but not the earlier ones.
+    pub from: u32,
+    /// It has only come with a write, and was not asked for.
+    pub is_implied: bool,
+}
+
 #[derive(Clone, Debug, Hash)]
 pub struct Version {
     pub at: u32,
@@ -68,6 +79,7 @@ pub struct Version {
     pub root: u32,
     /// How many of its table's indexes have it so far.
     pub indexed: usize,
+    pub is_of_set_up: bool,
 }
 
 /// An update, or with no `next` a delete.
@@ -102,6 +114,13 @@ impl Stamp {
 
     pub fn is_by(self, conn: ConnId) -> bool {
         matches!(self, Stamp::Open(writer) if writer.conn == conn)
+    }
+}
+
+impl Ending {
+    /// Whether its version can never again be locked in this mode.
+    pub fn outdates_for(self, mode: RowMode) -> bool {
+        matches!(self.by, Stamp::Committed(_)) && (self.changes_key || mode > RowMode::KeyShare)
     }
 }
 
@@ -202,9 +221,17 @@ impl Heap {
 
     /// The versions from this place on, as [`Heap::next`] finds them.
     pub fn from(&self, from: u32, digest: Option<u64>) -> impl Iterator<Item = &Version> {
-        let mut from = Some(from);
+        let (mut from, mut rest) = (Some(from), [].iter());
         std::iter::from_fn(move || {
-            let found = self.next(from.take()?, digest)?;
+            let found = rest.next().or_else(|| {
+                let found = self.next(from.take()?, digest)?;
+                // On a page that is read whole, the next one needs no search.
+                if digest.is_none() || found.at < PAGE {
+                    let page = &self.pages[(found.at / PAGE) as usize].versions;
+                    rest = page[page.partition_point(|version| version.at <= found.at)..].iter();
+                }
+                Some(found)
+            })?;
             from = Some(found.at + 1);
             Some(found)
         })

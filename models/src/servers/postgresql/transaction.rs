@@ -63,7 +63,7 @@ impl Postgresql {
                     .ended
                     .iter_mut()
                     .for_each(|ending| ending.by = Stamp::Committed(commit)),
-                Logged::Locked(row) => self.unlock_row(row, Writer { conn, command: 0 }),
+                Logged::Locked(row) => self.unlock_row(row, Writer { conn, command: 0 }, true),
                 Logged::Work(_) => {}
             }
             if let Logged::Created(tid) | Logged::Ended(tid) = logged {
@@ -129,9 +129,20 @@ impl Postgresql {
         }
     }
 
+    /// Ends this savepoint and the later ones. Whoever waited for one of them begins a new wait for the transaction.
+    pub(super) fn release_savepoints(&mut self, conn: ConnId, nth: usize) {
+        let transaction = self.transaction(conn);
+        if let Some(command) = transaction.savepoints.get(nth).map(|first| first.command) {
+            transaction.savepoints.truncate(nth);
+            transaction.released.push(command..transaction.command);
+            self.wake_waiters(Writer { conn, command });
+        }
+    }
+
     /// Undoes all since the last savepoint, or else the whole transaction. An error does this at once.
     pub(super) fn undo_innermost(&mut self, conn: ConnId) {
         let transaction = self.transaction(conn);
+        transaction.queued = None;
         let (command, settings) = match transaction.savepoints.last() {
             Some(savepoint) => {
                 transaction.state = savepoint.state.clone();
@@ -150,7 +161,7 @@ impl Postgresql {
             match logged {
                 Logged::Created(tid) => self.remove_version(tid),
                 Logged::Ended(tid) => self.heaps[tid].ended = None,
-                Logged::Locked(row) => self.unlock_row(row, Writer { conn, command }),
+                Logged::Locked(row) => self.unlock_row(row, Writer { conn, command }, false),
                 Logged::Work(_) => {}
             }
         }

@@ -40,3 +40,27 @@ fn a_session_lock_of_django_keeps_its_connection() {
     assert!(text.contains("connection = \"per-request\""), "{text}");
     assert!(check(&imported).violation().is_none(), "{text}");
 }
+
+#[test]
+fn a_random_default_is_not_that_of_a_row_that_was_made_up() {
+    for default in ["gen_random_uuid()", "uuidv7()", "(random() * 1e15)::bigint"] {
+        let dump = format!(
+            "CREATE TABLE acct (id bigint PRIMARY KEY, n integer NOT NULL, token text UNIQUE DEFAULT {default});"
+        );
+        let imported = import(&[log("BEGIN", "COMMIT").as_bytes()], &dump).unwrap();
+        let (setup, _) = imported.text.split_once("[[request]]").unwrap();
+        assert!(setup.contains(r#""token") VALUES (1, "#), "{setup}");
+        let flow = format!(
+            r#"{setup}[[request]]
+            name = "open"
+            count = 2
+            steps = [{{ sql = "INSERT INTO acct (id, n) VALUES (10 + :n, 0)" }}]
+            [[invariant]]
+            name = "opened"
+            finally = "(SELECT count(*) FROM acct) = 4""#
+        );
+        let design = locklab::Design::scenario("flow", &flow).faults("none");
+        let report = design.seeds(4).check().unwrap();
+        assert!(report.violation().is_none(), "{report}");
+    }
+}

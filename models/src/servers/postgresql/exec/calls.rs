@@ -137,6 +137,7 @@ impl Live<'_> {
             Call::Serial | Call::Random => {
                 let given = self.races.give(by, Counter::Serial, self.db.serial + 1);
                 self.db.serial = given.max(self.db.serial + 1);
+                let given = given | i64::from(self.db.salt) << 32;
                 let scattered = (given as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 11;
                 if call == Call::Serial {
                     given.into()
@@ -189,6 +190,9 @@ impl Live<'_> {
             };
             self.db
                 .release(me.conn, Change::Released(self.run.call.by), is_the_first);
+            if !is_found {
+                self.db.note_failed_unlock(me.conn, tag);
+            }
             return Ok(is_found.into());
         }
         let lock = Lock {
@@ -200,6 +204,9 @@ impl Live<'_> {
         };
         // Its wait has ended with the lock.
         let is_held = self.run.has_waited || self.db.acquire(lock, how.waits)?;
+        if is_held && !how.ends_with_transaction {
+            self.db.note_session_lock(me.conn, tag);
+        }
         Ok(if how.waits { VOID } else { is_held.into() })
     }
 }

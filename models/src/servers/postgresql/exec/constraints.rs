@@ -441,7 +441,7 @@ impl Exec<'_, '_> {
         };
         let mut exec = Exec {
             keeps_its_snapshot: self.keeps_its_snapshot,
-            ..Exec::new(self.store, plan, params, (snapshot, self.now), self.steps)
+            ..Exec::new(self.store, plan, params, (snapshot, self.now), self.meter)
         };
         self.store.lock_tables(plan, me, true)?;
         exec.take_snapshot()?;

@@ -17,18 +17,21 @@ use smol_str::SmolStr;
 pub use self::constraints::Event;
 pub use self::search::Reach;
 use super::Postgresql;
+use super::collation::has_sure_order;
 use super::locks::{Lock, Tag};
 use super::plan::{Action, Plan};
-use super::rows::Attempt;
-use super::storage::{CommandNo, Snapshot, Writer};
+use super::row_locks::{Attempt, Claim};
+use super::storage::{CommandNo, Snapshot, Tid, Writer};
 use super::types::Type;
 use super::types::text::{self, for_client};
 use crate::servers::database::races::{RacePoint, Races};
 use crate::servers::database::{Query, Reply};
+use crate::sql::collation::Collation;
 use crate::sql::eval::{Host, Outcome, Scope};
 use crate::sql::sqlstate::{LOCK_NOT_AVAILABLE, READ_ONLY};
 use crate::sql::tree::{Command, Control, Utility};
 use crate::sql::{DateTime, ErrorCode, Row, Rows, Value, limits};
+use crate::{Approximation, Approximations};
 
 type Result<T = ()> = std::result::Result<T, ErrorCode>;
 
@@ -99,9 +102,16 @@ struct Exec<'s, 'a> {
     is_serializable: bool,
     /// The transaction's snapshot, where a foreign key looks past it.
     crosscheck: Option<Snapshot>,
-    steps: &'s Cell<usize>,
+    meter: &'s Meter,
     /// The results of the tables of WITH, and then of the subqueries that run once.
     results: RefCell<Vec<Option<Rc<Rows>>>>,
+}
+
+/// What a statement has met with since it last began or woke.
+#[derive(Default)]
+struct Meter {
+    steps: Cell<usize>,
+    approximations: Cell<Approximations>,
 }
 
 /// What an action gives.
@@ -129,6 +139,10 @@ impl Step {
 }
 
 impl Live<'_> {
+    fn lock_row(&mut self, me: Writer, tid: Tid, claim: Claim) -> Result<Step> {
+        self.db.lock_row(me, tid, claim, self.races).map(Step::Row)
+    }
+
     /// Lets others run here, if the search so chooses.
     fn pause(&mut self, point: RacePoint) -> Result {
         if self.cursor < self.run.journal.len() || std::mem::replace(&mut self.run.has_paused, true)
@@ -221,6 +235,20 @@ impl Run {
         plan: &'static Plan,
         races: &mut dyn Races,
     ) -> Result<Reply> {
+        let meter = Meter::default();
+        meter.approximations.set(plan.approximations);
+        let result = self.run_on(db, plan, races, &meter);
+        db.approximations = db.approximations.union(meter.approximations.get());
+        result
+    }
+
+    fn run_on(
+        &mut self,
+        db: &mut Postgresql,
+        plan: &'static Plan,
+        races: &mut dyn Races,
+        meter: &Meter,
+    ) -> Result<Reply> {
         let (me, params, command) = (
             Writer {
                 conn: self.call.conn,
@@ -239,13 +267,10 @@ impl Run {
             command: me.command,
             events: Vec::new(),
         }));
-        let (steps, latest) = (
-            Cell::new(0),
-            Snapshot {
-                reader: Some(me),
-                ..Snapshot::LATEST
-            },
-        );
+        let latest = Snapshot {
+            reader: Some(me),
+            ..Snapshot::LATEST
+        };
         let (now, isolation, is_explicit, is_read_only) = {
             let mut live = store.live()?;
             let transaction = live.db.transaction(me.conn);
@@ -256,7 +281,7 @@ impl Run {
                 transaction.state.is_read_only,
             )
         };
-        let mut exec = Exec::new(&store, plan, &params, (latest, now), &steps);
+        let mut exec = Exec::new(&store, plan, &params, (latest, now), meter);
         exec.keeps_its_snapshot = isolation >= crate::sql::tree::Isolation::RepeatableRead;
         let mut reply = Reply::OK;
         match command {
@@ -280,6 +305,7 @@ impl Run {
                 }
                 store.lock_tables(plan, me, true)?;
                 exec.take_snapshot()?;
+                exec.compute_constants()?;
                 if is_read_only && plan.touches_rows() {
                     return Err(READ_ONLY);
                 }
@@ -307,10 +333,10 @@ pub fn peek(
     params: &[Value],
     now: DateTime,
 ) -> Option<Reply> {
-    let (store, steps) = (Store::Committed(db), Cell::new(0));
+    let (store, meter) = (Store::Committed(db), Meter::default());
     let only_reads = matches!(plan.action, Some(Action::Select(_))) && !plan.touches_rows();
     only_reads.then(|| {
-        Exec::new(&store, plan, params, (Snapshot::LATEST, now), &steps)
+        Exec::new(&store, plan, params, (Snapshot::LATEST, now), &meter)
             .reply()
             .unwrap_or_else(|code| Reply::Error(code.in_postgresql()))
     })
@@ -322,7 +348,7 @@ impl<'s, 'a> Exec<'s, 'a> {
         plan: &'static Plan,
         params: &'s [Value],
         (snapshot, now): (Snapshot, DateTime),
-        steps: &'s Cell<usize>,
+        meter: &'s Meter,
     ) -> Self {
         let results = RefCell::new(vec![None; plan.common.len() + plan.nested.len()]);
         Exec {
@@ -334,13 +360,31 @@ impl<'s, 'a> Exec<'s, 'a> {
             keeps_its_snapshot: false,
             is_serializable: false,
             crosscheck: None,
-            steps,
+            meter,
             results,
         }
     }
 
     fn me(&self) -> Result<Writer> {
         self.snapshot.reader.ok_or(ErrorCode::UNSUPPORTED)
+    }
+
+    fn approximate(&self, how: Approximation) {
+        let met = &self.meter.approximations;
+        met.set(met.get().with(how));
+    }
+
+    /// The planner computes them, so one that fails does so even if no row needs it.
+    fn compute_constants(&self) -> Result {
+        for constant in &self.plan.constants {
+            match self.scope(&[]).value(&constant.expr) {
+                Err(code) if code.is_beyond_the_model() => {}
+                Err(code) if constant.is_surely_computed => return Err(code),
+                Err(_) => self.approximate(Approximation::ConditionOrder),
+                Ok(_) => {}
+            }
+        }
+        Ok(())
     }
 
     fn take_snapshot(&mut self) -> Result {
@@ -470,10 +514,17 @@ impl<'s, 'a> Exec<'s, 'a> {
 
 impl Host for Exec<'_, '_> {
     fn spend(&self, steps: usize) -> Result {
-        self.steps.set(self.steps.get().saturating_add(steps));
-        (self.steps.get() <= limits::STEPS)
+        let spent = &self.meter.steps;
+        spent.set(spent.get().saturating_add(steps));
+        (spent.get() <= limits::STEPS)
             .then_some(())
             .ok_or(ErrorCode::TOO_MUCH_WORK)
+    }
+
+    fn compares(&self, left: &Value, right: &Value, _: Collation) {
+        if !has_sure_order(left, right) {
+            self.approximate(Approximation::Collation);
+        }
     }
 
     fn call(&self, id: usize, args: &[Value]) -> Outcome {

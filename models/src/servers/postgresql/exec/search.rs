@@ -2,20 +2,25 @@
 
 use std::ops::{ControlFlow, Range};
 
+use smallvec::SmallVec;
+
+use super::super::plan::evaluation::is_pure;
 use super::super::plan::from::{Joining, Kind, Leaf, Node, Producer, Search};
 use super::super::plan::paths::{Bound, Path};
 use super::super::plan::select::SortKey;
-use super::super::rows::{Attempt, order};
+use super::super::row_locks::{Attempt, Claim};
+use super::super::rows::{order, surely_differ};
 use super::super::schema::TableId;
 use super::super::serializable::Read;
-use super::super::storage::{RowMode, Tid, Version, digest};
+use super::super::storage::{Tid, Version, digest};
 use super::super::types::{elements, int};
 use super::{Exec, Result, Step, Store};
+use crate::Approximation;
 use crate::servers::database::PlanTaken;
 use crate::sql::eval::{Host, Values};
 use crate::sql::sqlstate::{INVALID_PARAMETER, SERIALIZATION_FAILURE};
-use crate::sql::tree::{Comparison, IfLocked};
-use crate::sql::{Row, Value, limits};
+use crate::sql::tree::{Comparison, Expr, Op};
+use crate::sql::{Row, Value, limits, watch};
 
 pub type Frame = Vec<Value>;
 pub type Flow = Result<ControlFlow<()>>;
@@ -32,6 +37,14 @@ pub enum Reach {
     Table,
     /// It is so large that different keys are on different pages.
     Keys,
+}
+
+/// How the tables of one search are read.
+#[derive(Clone, Copy)]
+struct Way {
+    rescans: bool,
+    /// See [`Search::follows_the_heap`].
+    follows_the_heap: bool,
 }
 
 impl Bound<Value> {
@@ -61,6 +74,12 @@ pub fn place(frame: &[Value], table: TableId, slots: &Range<usize>) -> Tid {
     }
 }
 
+fn misses(version: &Version, demands: &[(usize, Value)]) -> bool {
+    demands
+        .iter()
+        .any(|(column, value)| surely_differ(&version.row[*column], value))
+}
+
 impl Exec<'_, '_> {
     pub(super) fn row(&self, tid: Tid) -> Row {
         self.store.read(|db| db.heaps[tid].row.clone())
@@ -88,11 +107,15 @@ impl Exec<'_, '_> {
         let rescans = search.may_rescan && self.choose(2, &|_| PlanTaken::Rescan)? == 1;
         let has_other_orders =
             !search.other_orders.is_empty() && !rescans && matches!(self.store, Store::Live(_));
+        let way = Way {
+            rescans,
+            follows_the_heap: search.follows_the_heap,
+        };
         if keys.is_empty() && !has_other_orders {
-            return self.scan(&search.from, rescans, frame, sink).map(drop);
+            return self.scan(&search.from, way, frame, sink).map(drop);
         }
         let mut frames = Vec::new();
-        let _all = self.scan(&search.from, rescans, frame, &mut |frame| {
+        let _all = self.scan(&search.from, way, frame, &mut |frame| {
             self.spend(limits::steps_to_copy(frame))?;
             frames.push(frame.clone());
             GO_ON
@@ -103,23 +126,18 @@ impl Exec<'_, '_> {
             // Through an index, a row is found where its last version with new keys was written.
             let mut by_roots = plain;
             by_roots.sort_by_cached_key(|nth| self.roots(&search.from, &frames[*nth]));
-            let mut others = Vec::new();
+            let mut others = Vec::<(Vec<_>, _)>::new();
             for other in &search.other_orders {
                 let by = other.by.iter().map(|by| SortKey {
                     by: by.clone(),
                     descending: false,
                     nulls_first: false,
                 });
-                others.push((
-                    self.sorted(&frames, by_roots.clone(), &by.collect::<Vec<_>>())?,
-                    &other.plan,
-                ));
+                others.push((keys.iter().cloned().chain(by).collect(), &other.plan));
             }
-            for (rows, plan) in others
-                .into_iter()
-                .chain([(by_roots, &search.other_orders[0].plan)])
-            {
-                let rows = self.sorted(&frames, rows, keys)?;
+            others.push((keys.to_vec(), &search.other_orders[0].plan));
+            for (keys, plan) in others {
+                let rows = self.sorted(&frames, by_roots.clone(), &keys)?;
                 if orders.iter().all(|(known, _)| *known != rows) {
                     orders.push((rows, Some(plan)));
                 }
@@ -149,10 +167,10 @@ impl Exec<'_, '_> {
         node.leaves().into_iter().map(root).collect()
     }
 
-    fn scan(&self, node: &Node, rescans: bool, frame: &mut Frame, sink: Sink<'_>) -> Flow {
+    fn scan(&self, node: &Node, way: Way, frame: &mut Frame, sink: Sink<'_>) -> Flow {
         let mut offer = |frame: &mut Frame| {
             self.spend(1)?;
-            if self.scope(frame).passes(&node.filter)? {
+            if self.passes(node, frame)? {
                 sink(frame)
             } else {
                 GO_ON
@@ -170,10 +188,10 @@ impl Exec<'_, '_> {
         match &node.kind {
             Kind::Unit => offer(frame),
             Kind::Leaf(Leaf::Table(table, paths), slots) => {
-                self.scan_table((*table, paths), slots, frame, &mut offer)
+                self.scan_table((*table, paths), (node, slots), way, frame, &mut offer)
             }
             Kind::Leaf(Leaf::Nested { id, may_rescan }, slots) => {
-                let rows = if *may_rescan && rescans {
+                let rows = if *may_rescan && way.rescans {
                     self.nested(*id, frame)
                 } else {
                     self.rows(*id, frame)
@@ -185,9 +203,14 @@ impl Exec<'_, '_> {
                 let rows = self.produce(producers, frame)?;
                 offer_all(frame, slots, &rows)
             }
-            Kind::Join(how, sides) => self.scan(&sides[0], rescans, frame, &mut |frame| {
+            Kind::Join(how, sides) => self.scan(&sides[0], way, frame, &mut |frame| {
                 let mut has_partner = false;
-                let flow = self.scan(&sides[1], rescans, frame, &mut |frame| {
+                let way = Way {
+                    follows_the_heap: way.follows_the_heap
+                        && matches!(how, Joining::Inner | Joining::Left),
+                    ..way
+                };
+                let flow = self.scan(&sides[1], way, frame, &mut |frame| {
                     has_partner = true;
                     if matches!(how, Joining::Inner | Joining::Left) {
                         offer(frame)
@@ -209,6 +232,25 @@ impl Exec<'_, '_> {
                 }
             }),
         }
+    }
+
+    fn passes(&self, node: &Node, frame: &[Value]) -> Result<bool> {
+        let scope = self.scope(frame);
+        let passes = scope.passes(&node.filter);
+        // If one condition fails on a row that another leaves out, their order decides. A scout hears only of real tests.
+        if passes != Ok(true) && !node.computing.is_empty() && !watch::is_on() {
+            let outcome = |condition| scope.passes(std::slice::from_ref(condition));
+            let mut pure = node.filter.iter().filter(|condition| is_pure(condition));
+            if node
+                .computing
+                .iter()
+                .any(|at| outcome(&node.filter[*at]).is_err())
+                && pure.any(|condition| outcome(condition) == Ok(false))
+            {
+                self.approximate(Approximation::ConditionOrder);
+            }
+        }
+        passes
     }
 
     fn produce(&self, producers: &[Producer], frame: &[Value]) -> Result<Vec<Row>> {
@@ -261,10 +303,90 @@ impl Exec<'_, '_> {
         }))
     }
 
+    /// The places of these versions if the newest come first, as they can in the space of dead rows. `None` if they
+    /// lie in the order in which they were written, or if no search with this filter could tell.
+    fn reused_places(
+        &self,
+        (table, digest): (TableId, Option<u64>),
+        (slots, filter): (&Range<usize>, &[Expr]),
+        frame: &mut Frame,
+    ) -> Result<Option<Vec<u32>>> {
+        let Store::Live(live) = self.store else {
+            return Ok(None);
+        };
+        let live = &mut *live.borrow_mut();
+        let versions = || live.db.heaps.0[table].from(0, digest);
+        let mut may_match = |version: &&Version| {
+            self.snapshot.sees(version) && {
+                load(frame, slots, &version.row, version.at);
+                let mut pure = filter.iter().filter(|condition| is_pure(condition));
+                pure.all(|condition| {
+                    self.scope(frame).passes(std::slice::from_ref(condition)) != Ok(false)
+                })
+            }
+        };
+        let new = versions()
+            .filter(|version| !version.is_of_set_up)
+            .find(&mut may_match);
+        let other = new.and_then(|new| {
+            versions()
+                .filter(|version| version.at != new.at)
+                .find(may_match)
+        });
+        if other.is_none() {
+            return Ok(None);
+        }
+        let is_reused = live
+            .races
+            .reuses_space(live.run.call.by, live.db.reuses_space);
+        live.db.reuses_space = Some(is_reused);
+        Ok(is_reused.then(|| {
+            let (old, new): (Vec<_>, Vec<_>) = live.db.heaps.0[table]
+                .from(0, digest)
+                .partition(|version| version.is_of_set_up);
+            new.iter()
+                .rev()
+                .chain(&old)
+                .map(|version| version.at)
+                .collect()
+        }))
+    }
+
+    /// The values that a table's first conditions demand of its columns. Most rows are told apart by those alone.
+    fn demands(
+        &self,
+        node: &Node,
+        slots: &Range<usize>,
+        frame: &[Value],
+    ) -> SmallVec<[(usize, Value); 2]> {
+        let demand = |condition: &Expr| {
+            let Expr::Apply(Op::Compare(Comparison::EQUAL), sides, _) = condition else {
+                return None;
+            };
+            let value = match &sides[1] {
+                Expr::Value(value) => value,
+                Expr::Param(nth) => &self.params[*nth],
+                Expr::Slot(slot) if !slots.contains(slot) => &frame[*slot],
+                _ => return None,
+            };
+            match sides[0] {
+                Expr::Slot(slot) if slots.contains(&slot) => {
+                    Some((slot - slots.start, value.clone()))
+                }
+                _ => None,
+            }
+        };
+        match node.computing.is_empty() && !watch::is_on() {
+            true => node.filter.iter().map_while(demand).collect(),
+            false => SmallVec::new(),
+        }
+    }
+
     fn scan_table(
         &self,
         (table, paths): (TableId, &[Path]),
-        slots: &Range<usize>,
+        (node, slots): (&Node, &Range<usize>),
+        way: Way,
         frame: &mut Frame,
         sink: Sink<'_>,
     ) -> Flow {
@@ -318,10 +440,22 @@ impl Exec<'_, '_> {
             self.remember(path.map_or(Read::Table(table), keys), false)?;
         }
         let (mut from, mut roots_seen) = (0, Vec::new());
-        while let Some(version) = self
-            .store
-            .read(|db| self.next_of_interest(db.heaps.0[table].from(from, digest)))
-        {
+        // What SERIALIZABLE remembers of a search by an index needs the versions in their own order.
+        let filter = (way.follows_the_heap && !(self.is_serializable && path.is_some()))
+            .then_some(&node.filter[..]);
+        let places =
+            filter.map(|filter| self.reused_places((table, digest), (slots, filter), frame));
+        let mut places = places.transpose()?.flatten().map(Vec::into_iter);
+        let demands = self.demands(node, slots, frame);
+        while let Some(version) = self.store.read(|db| {
+            let heap = &db.heaps.0[table];
+            match &mut places {
+                Some(places) => {
+                    self.next_of_interest(places.filter_map(|at| heap.get(at)), &demands)
+                }
+                None => self.next_of_interest(heap.from(from, digest), &demands),
+            }
+        })? {
             let is_seen = self.snapshot.sees(&version);
             from = version.at + 1;
             if let Some(index) = index.filter(|_| self.is_serializable) {
@@ -337,7 +471,7 @@ impl Exec<'_, '_> {
             if self.is_serializable {
                 self.note_read(table, &version, path.map(|_| reach))?;
             }
-            if is_seen {
+            if is_seen && !misses(&version, &demands) {
                 load(frame, slots, &version.row, version.at);
                 if sink(frame)?.is_break() {
                     return Ok(ControlFlow::Break(()));
@@ -349,11 +483,19 @@ impl Exec<'_, '_> {
 
     fn next_of_interest<'v>(
         &self,
-        mut versions: impl Iterator<Item = &'v Version>,
-    ) -> Option<Version> {
-        versions
-            .find(|version| self.is_serializable || self.snapshot.sees(version))
-            .cloned()
+        versions: impl Iterator<Item = &'v Version>,
+        demands: &[(usize, Value)],
+    ) -> Result<Option<Version>> {
+        for version in
+            versions.filter(|version| self.is_serializable || self.snapshot.sees(version))
+        {
+            let is_missed = misses(version, demands);
+            self.spend(is_missed.into())?;
+            if self.is_serializable || !is_missed {
+                return Ok(Some(version.clone()));
+            }
+        }
+        Ok(None)
     }
 
     fn remember(&self, read: Read, is_small: bool) -> Result {
@@ -381,22 +523,24 @@ impl Exec<'_, '_> {
         } else {
             Some(version.created)
         };
+        // A foreign key's statement sees more than its transaction, whose snapshot says who is concurrent.
+        let snapshot = self.crosscheck.unwrap_or(self.snapshot);
         let mut live = self.store.live()?;
         if live.is_repeating {
             Ok(())
         } else {
             live.db
                 .serializable
-                .read(conn, change.filter(|stamp| !self.snapshot.includes(*stamp)))
+                .read(conn, change.filter(|stamp| !snapshot.includes(*stamp)))
         }
     }
 
     /// Goes on from an attempt to the row's newest version, and locks that. `None` if there is none to be had.
-    pub(super) fn follow(
-        &self,
-        mut attempt: Attempt,
-        locking: (RowMode, IfLocked),
-    ) -> Result<Option<Tid>> {
+    pub(super) fn follow(&self, mut attempt: Attempt, claim: Claim) -> Result<Option<Tid>> {
+        let claim = Claim {
+            is_following: true,
+            ..claim
+        };
         loop {
             attempt = match attempt {
                 Attempt::Got(tid) => return Ok(Some(tid)),
@@ -405,7 +549,7 @@ impl Exec<'_, '_> {
                 }
                 Attempt::Deleted | Attempt::Passed => return Ok(None),
                 Attempt::Updated(next) => self
-                    .act(|live, me| live.db.lock_row(me, next, locking, true).map(Step::Row))?
+                    .act(|live, me| live.lock_row(me, next, claim))?
                     .attempt(),
             };
         }

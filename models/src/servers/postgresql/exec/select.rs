@@ -6,10 +6,12 @@ use std::ops::ControlFlow;
 
 use super::super::functions::{add, divide};
 use super::super::plan::select::{Aggregation, Grouping, Select, SortKey};
+use super::super::row_locks::{Claim, Purpose};
 use super::super::rows::order;
 use super::super::types::{list, string};
 use super::search::{Frame, GO_ON, load, place};
-use super::{Exec, Result, Step};
+use super::{Exec, Result};
+use crate::sql::collation::Collation;
 use crate::sql::eval::{Host, Outcome, Values};
 use crate::sql::sqlstate::{NEGATIVE_LIMIT, NEGATIVE_OFFSET};
 use crate::sql::tree::{Expr, Fold, Ranking};
@@ -68,7 +70,14 @@ fn compare(keys: &[SortKey], left: &[Value], right: &[Value]) -> Ordering {
     each.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
-fn fold(aggregation: &Aggregation, Inputs { mut rows, count }: Inputs) -> Outcome {
+/// Tells the host of the values that have put one list of keys before another.
+fn heed_order(host: &dyn Host, left: &[Value], right: &[Value]) {
+    if let Some((left, right)) = left.iter().zip(right).find(|(left, right)| left != right) {
+        host.compares(left, right, Collation::EXACT);
+    }
+}
+
+fn fold(host: &dyn Host, aggregation: &Aggregation, Inputs { mut rows, count }: Inputs) -> Outcome {
     let width = aggregation.args.len();
     let key = |row: &Values| Key(row[width - 1..width].into());
     rows.retain(|row| aggregation.fold == Fold::Array || !row[0].is_null());
@@ -77,6 +86,24 @@ fn fold(aggregation: &Aggregation, Inputs { mut rows, count }: Inputs) -> Outcom
         rows.dedup_by_key(|row| key(row));
     }
     rows.sort_by(|left, right| compare(&aggregation.order, &left[width..], &right[width..]));
+    let is_list = matches!(aggregation.fold, Fold::Array | Fold::Concat { .. });
+    if is_list && (aggregation.is_distinct || !aggregation.order.is_empty()) {
+        let from = if aggregation.order.is_empty() {
+            width - 1
+        } else {
+            width
+        };
+        for pair in rows.windows(2) {
+            heed_order(host, &pair[0][from..], &pair[1][from..]);
+        }
+    }
+    let extreme = |best: Option<&Values>| {
+        let best = best.expect("there is a row");
+        for row in &rows {
+            heed_order(host, &best[width - 1..width], &row[width - 1..width]);
+        }
+        best[0].clone()
+    };
     let values = rows.iter().map(|row| &row[0]);
     let sum = || {
         values
@@ -95,16 +122,8 @@ fn fold(aggregation: &Aggregation, Inputs { mut rows, count }: Inputs) -> Outcom
             &sum()?,
             &Value::Decimal(Decimal::new(rows.len() as i128, 0)),
         )?,
-        Fold::Min => rows
-            .iter()
-            .min_by_key(|row| key(row))
-            .map(|row| row[0].clone())
-            .into(),
-        Fold::Max => rows
-            .iter()
-            .max_by_key(|row| key(row))
-            .map(|row| row[0].clone())
-            .into(),
+        Fold::Min => extreme(rows.iter().min_by_key(|row| key(row))),
+        Fold::Max => extreme(rows.iter().max_by_key(|row| key(row))),
         Fold::Concat { separator } => values
             .map(string)
             .collect::<Vec<_>>()
@@ -188,14 +207,15 @@ impl Exec<'_, '_> {
     fn lock(&self, select: &Select, frame: &Frame) -> Result<Locked> {
         let mut newer = Vec::new();
         for lock in &select.locks {
-            let (tid, locking) = (
-                place(frame, lock.table, &lock.slots),
-                (lock.mode, lock.if_locked),
-            );
-            let attempt = self
-                .act(|live, me| live.db.lock_row(me, tid, locking, false).map(Step::Row))?
-                .attempt();
-            match self.follow(attempt, locking)? {
+            let tid = place(frame, lock.table, &lock.slots);
+            let claim = Claim {
+                mode: lock.mode,
+                if_locked: lock.if_locked,
+                purpose: Purpose::Read,
+                is_following: false,
+            };
+            let attempt = self.act(|live, me| live.lock_row(me, tid, claim))?;
+            match self.follow(attempt.attempt(), claim)? {
                 None => return Ok(Locked::DropsOut),
                 Some(newest) => newer.extend((newest != tid).then_some((lock, newest))),
             }
@@ -229,6 +249,9 @@ impl Exec<'_, '_> {
                 .map(|frame| self.scope(frame).values(keys.iter().map(|key| &key.by)));
             let values: Vec<_> = values.collect::<Result<_>>()?;
             places.sort_by(|left, right| compare(keys, &values[*left], &values[*right]));
+            for pair in places.windows(2) {
+                heed_order(self, &values[pair[0]], &values[pair[1]]);
+            }
         }
         Ok(places)
     }
@@ -273,7 +296,7 @@ impl Exec<'_, '_> {
         let mut frames = Vec::new();
         for (mut frame, inputs) in groups.into_values() {
             for (aggregation, inputs) in grouping.aggregations.iter().zip(inputs) {
-                frame[aggregation.slot] = fold(aggregation, inputs)?;
+                frame[aggregation.slot] = fold(self, aggregation, inputs)?;
             }
             if self.scope(&frame).passes(&grouping.having)? {
                 frames.push(frame);

@@ -1,7 +1,7 @@
 //! INSERT, UPDATE and DELETE, row by row.
 
 use super::super::plan::write::{Insert, Modify, Target, Upsert};
-use super::super::rows::Attempt;
+use super::super::row_locks::{Attempt, Claim, Purpose};
 use super::super::serializable::Read;
 use super::super::session::Logged;
 use super::super::storage::{RowMode, Stamp, Tid, Writer};
@@ -11,7 +11,7 @@ use crate::sql::eval::Host;
 use crate::sql::sqlstate::{
     CARDINALITY_VIOLATION, CHECK_VIOLATION, NOT_NULL_VIOLATION, SERIALIZATION_FAILURE,
 };
-use crate::sql::tree::{Expr, IfLocked};
+use crate::sql::tree::Expr;
 use crate::sql::{Row, Value};
 
 impl Exec<'_, '_> {
@@ -196,10 +196,7 @@ impl Exec<'_, '_> {
             == Stamp::Open(me)
         {
             true => Err(CARDINALITY_VIOLATION),
-            false => live
-                .db
-                .lock_row(me, tid, (mode, IfLocked::Wait), false)
-                .map(Step::Row),
+            false => live.lock_row(me, tid, Claim::waiting(mode, Purpose::Recheck)),
         };
         self.act(lock).map(Step::attempt)
     }
@@ -277,6 +274,7 @@ impl Exec<'_, '_> {
                 .then(|| self.assigned(target, assignments, frame))
                 .transpose()?;
             let mode = self.store.read(|db| self.mode_of(old, new.as_ref(), db));
+            let claim = Claim::waiting(mode, Purpose::Recheck);
             let replace =
                 |live: &mut super::Live<'_>, me| live.replace(me, old, new.as_ref(), mode);
             let step = if has_it {
@@ -298,7 +296,14 @@ impl Exec<'_, '_> {
                         .transpose()?;
                     return self.finish_row(target, (Some(old), next), frame, output);
                 }
-                other => self.follow(other, (mode, IfLocked::Wait))?,
+                // It begins again at the version that it found, and so behind the others that want that.
+                Attempt::Updated(_) if !self.keeps_its_snapshot => {
+                    let again = self
+                        .store
+                        .once(|live| live.lock_row(self.me()?, old, claim))?;
+                    self.follow(again.attempt(), claim)?
+                }
+                other => self.follow(other, claim)?,
             };
             let Some(newest) = newest else {
                 return Ok(());
@@ -315,7 +320,9 @@ impl Exec<'_, '_> {
 impl super::Live<'_> {
     /// Locks a version, and updates or deletes it. What it has got is the new version, if there is one.
     fn replace(&mut self, me: Writer, old: Tid, new: Option<&Row>, mode: RowMode) -> Result<Step> {
-        let attempt = self.db.lock_row(me, old, (mode, IfLocked::Wait), false)?;
+        let attempt =
+            self.db
+                .lock_row(me, old, Claim::waiting(mode, Purpose::Write), self.races)?;
         if attempt != Attempt::Got(old) {
             return Ok(Step::Row(attempt));
         }

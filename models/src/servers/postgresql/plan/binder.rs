@@ -9,6 +9,7 @@ use super::super::schema::{Schema, TableId};
 use super::super::types::Type;
 use super::select::Aggregation;
 use super::{Call, Columns, Nested, Result};
+use crate::Approximations;
 use crate::sql::sqlstate::{
     AMBIGUOUS_COLUMN, DUPLICATE_ALIAS, INVALID_COLUMN_REFERENCE, UNDEFINED_COLUMN, UNDEFINED_TABLE,
 };
@@ -70,6 +71,7 @@ pub struct Binder<'a> {
     /// How many calls and locking clauses there have been, and how many of those run for each outer row.
     pub effects: usize,
     pub repeated_effects: usize,
+    pub approximations: Approximations,
 }
 
 /// Gives the first columns these names.
@@ -109,6 +111,7 @@ impl<'a> Binder<'a> {
             table_locks: Vec::new(),
             effects: 0,
             repeated_effects: 0,
+            approximations: Approximations::default(),
         }
     }
 

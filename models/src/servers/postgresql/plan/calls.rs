@@ -24,7 +24,7 @@ pub enum Call {
     CurrentValue(usize),
     LastValue,
     SetValue(usize),
-    /// A number that the server has not given before.
+    /// A number that the server has not given before, below its salt.
     Serial,
     Random,
     StatementTime,
@@ -205,10 +205,12 @@ impl Binder<'_> {
                     (4, 0x9e37_79b1_u32)
                 };
                 let spell = move |args: &[Value]| {
+                    let (salt, serial) = (int(&args[0]) >> 32, int(&args[0]) as u32);
                     text::uuid(&format!(
-                        "{:08x}0000{version}0008000{:012x}",
-                        (int(&args[0]) as u32).wrapping_mul(factor),
-                        int(&args[0])
+                        "{:08x}{:04x}{version}{:03x}8000{serial:012x}",
+                        serial.wrapping_mul(factor),
+                        salt >> 12,
+                        salt & 0xfff
                     ))
                 };
                 Typed::new(

@@ -6,6 +6,7 @@ use super::super::types::cast::{self, Coercion};
 use super::binder::Binder;
 use super::select::Select;
 use super::{Columns, Nested, Result};
+use crate::Approximation;
 use crate::sql::sqlstate::{CANNOT_COERCE, DATATYPE_MISMATCH, UNDEFINED_FUNCTION};
 use crate::sql::tree::{self, Comparison, Expr, Op, Overloaded, Subquery, Usage};
 use crate::sql::{Dialect, SqlError};
@@ -131,6 +132,11 @@ impl Binder<'_> {
             }
             Op::Overloaded(Overloaded::Any(how)) => {
                 let (subject, array) = (args.remove(0), args.remove(0));
+                let has_text = subject.kind.is_text()
+                    || matches!(array.kind, Type::Array(element) if element.is_text());
+                if how.less != how.greater && has_text {
+                    self.approximations = self.approximations.with(Approximation::Collation);
+                }
                 Typed::new(
                     functions::compare_with_elements(self, *how, subject, array)?,
                     Type::Bool,

@@ -26,12 +26,16 @@ pub struct Search {
     pub other_orders: Vec<RowOrder>,
     /// It joins a subquery that locks some rows up to a LIMIT, which a plan may run again for each row.
     pub may_rescan: bool,
+    /// Where its rows lie in their tables can decide their order, and that can matter.
+    pub follows_the_heap: bool,
 }
 
 #[derive(Debug)]
 pub struct Node {
     pub kind: Kind,
     pub filter: Vec<Expr>,
+    /// If it has several conditions, the places of those that compute with a column, and so may fail.
+    pub computing: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -78,6 +82,7 @@ impl Node {
         Node {
             kind,
             filter: Vec::new(),
+            computing: Vec::new(),
         }
     }
 
@@ -157,9 +162,11 @@ impl Binder<'_> {
         let effects = self.repeated_effects;
         let mut from = self.filtered(search)?;
         from.find_paths(self.schema);
+        from.find_computing();
         // Where conditions have effects, no row may be read before it is needed.
         let is_lazy = from.has_effects() || self.repeated_effects > effects;
         Ok(Search {
+            follows_the_heap: is_order_seen && !from.has_one_order(self.schema, &[]),
             other_orders: if is_order_seen && !is_lazy {
                 from.other_orders(self.schema)
             } else {

@@ -6,6 +6,7 @@
 
 mod binder;
 mod calls;
+pub mod evaluation;
 mod expr;
 pub mod from;
 pub mod paths;
@@ -19,6 +20,7 @@ use smol_str::SmolStr;
 
 use self::binder::Binder;
 pub use self::calls::{Advisory, Call};
+use self::evaluation::Constant;
 use self::select::Select;
 use self::write::{Insert, Modify};
 use super::functions::Coerce;
@@ -30,6 +32,7 @@ use crate::sql::tree::{
     Command, Comparison, Control, Expr, IfLocked, IndexDef, IndexRule, Name, Op, TableMode, Utility,
 };
 use crate::sql::{Dialect, SqlError, Value};
+use crate::{Approximation, Approximations};
 
 type Result<T> = std::result::Result<T, SqlError>;
 
@@ -54,6 +57,9 @@ pub struct Plan {
     /// A commit between its snapshot and its first lock can change its outcome. That is so unless it only
     /// waits for one row that it finds by a key, and then tests that again.
     pub trusts_its_snapshot: bool,
+    pub constants: Vec<Constant>,
+    /// Those that apply whatever the rows are.
+    pub approximations: Approximations,
 }
 
 #[derive(Debug)]
@@ -61,6 +67,15 @@ pub enum Action {
     Select(Select),
     Insert(Insert),
     Modify(Modify),
+}
+
+impl Action {
+    fn as_select(&self) -> Option<&Select> {
+        match self {
+            Action::Select(select) => Some(select),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -142,15 +157,11 @@ impl Plan {
         };
         // Such a table is computed whole here. PostgreSQL stops where its reader does, and so locks fewer rows.
         let locks_all = |action: &Action| matches!(action, Action::Select(select) if !select.locks.is_empty() && select.limit.is_none());
-        let mut selects = binder.nested.iter().flat_map(|nested| &nested.parts).chain(
-            action.iter().chain(&common).filter_map(|action| {
-                if let Action::Select(select) = action {
-                    Some(select)
-                } else {
-                    None
-                }
-            }),
-        );
+        let mut selects = binder
+            .nested
+            .iter()
+            .flat_map(|nested| &nested.parts)
+            .chain(action.iter().chain(&common).filter_map(Action::as_select));
         let stops_early = |select: &Select| {
             let mut leaves = select.search.from.leaves().into_iter();
             select.limit.is_some()
@@ -177,7 +188,7 @@ impl Plan {
         let locks_beside_rows =
             !binder.table_locks.is_empty() && binder.calls.iter().any(is_advisory);
         let (labels, kinds) = columns.into_iter().unzip();
-        Ok(Plan {
+        let mut plan = Plan {
             trusts_its_snapshot: !finds_one_row
                 || !binder.nested.is_empty()
                 || !common.is_empty()
@@ -192,7 +203,14 @@ impl Plan {
             sent_as: binder.sent_as,
             labels,
             kinds,
-        })
+            constants: Vec::new(),
+            approximations: binder.approximations,
+        };
+        plan.constants = plan.find_constants();
+        if plan.depends_on_condition_order() {
+            plan.approximations = plan.approximations.with(Approximation::ConditionOrder);
+        }
+        Ok(plan)
     }
 
     /// Whether it writes or locks rows, which a read-only transaction refuses.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::super::schema::{Index, Schema};
 use super::from::{Joining, Kind, Leaf, Node};
+use super::select::SortKey;
 use crate::servers::database::PlanTaken;
 use crate::sql::tree::{Comparison, Expr, IndexRule, Op};
 
@@ -123,6 +124,27 @@ impl Node {
             }),
             _ => false,
         }
+    }
+
+    /// Whether it finds at most one row of each table, or else sorts by the table's primary key.
+    pub fn has_one_order(&self, schema: &Schema, order: &[SortKey]) -> bool {
+        self.leaves().into_iter().all(|(leaf, slots)| {
+            let Leaf::Table(table, paths) = leaf else {
+                return true;
+            };
+            let is_sorted_by = |column: &usize| {
+                order
+                    .iter()
+                    .any(|key| key.by == Expr::Slot(slots.start + column))
+            };
+            let indexes = &schema.keys[*table].indexes;
+            paths
+                .iter()
+                .any(|path| path.is_to_one_row(&indexes[path.index]))
+                || schema
+                    .primary_key(*table)
+                    .is_some_and(|key| key.iter().all(is_sorted_by))
+        })
     }
 
     /// The plain plan reads each table in the order in which its row versions were written, the left of a join first.

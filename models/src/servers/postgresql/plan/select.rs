@@ -53,7 +53,7 @@ pub struct Aggregation {
     pub slot: usize,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {
     pub by: Expr,
     pub descending: bool,
@@ -115,6 +115,7 @@ impl Binder<'_> {
                 .and_then(|by| sort_key(by, order))
         });
         let order = order.collect::<Result<Vec<_>>>()?;
+        search.follows_the_heap &= !search.from.has_one_order(self.schema, &order);
         let keys: Vec<_> = select
             .group
             .iter()
@@ -156,11 +157,11 @@ impl Binder<'_> {
             shown
                 .into_iter()
                 .try_for_each(|expr| self.refuse_ungrouped(expr, &keys))?;
-            if !aggregations
+            let makes_lists = aggregations
                 .iter()
-                .any(|one| matches!(one.fold, Fold::Array | Fold::Concat { .. }))
-                && keys.is_empty()
-            {
+                .any(|one| matches!(one.fold, Fold::Array | Fold::Concat { .. }));
+            search.follows_the_heap &= makes_lists;
+            if !makes_lists && keys.is_empty() {
                 search.other_orders.clear();
             }
             grouping = Some(Grouping {

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use locklab_sim::{Call, ConnId, Mono, NodeId, Now};
+use rustc_hash::FxBuildHasher;
 
 use super::exec::{self, Run};
 use super::schema::{Catalog, Schema};
@@ -38,6 +39,7 @@ struct Setup {
     rows: Vec<Vec<Row>>,
     sequences: Vec<(i64, bool)>,
     serial: i64,
+    salt: u32,
     /// While there is one, its rows and sequences are newer than those here.
     open: Option<Postgresql>,
 }
@@ -99,6 +101,7 @@ impl Postgresql {
     fn as_setup(&self) -> Setup {
         let mut setup = Setup {
             catalog: self.schema.catalog.clone(),
+            salt: self.salt,
             open: Some(self.clone()),
             ..Setup::default()
         };
@@ -259,11 +262,17 @@ impl Postgresql {
             commits: 0,
             recent: Default::default(),
             row_locks: Default::default(),
+            stale_marks: Default::default(),
             locks: Default::default(),
             serializable: Default::default(),
             reaches: Default::default(),
             sequences: Vec::new(),
             serial: 0,
+            salt: 0,
+            reuses_space: None,
+            approximations: Default::default(),
+            astray: None,
+            has_borrowers: false,
             sessions: Default::default(),
             runnable: Default::default(),
             pooler: None,
@@ -302,7 +311,11 @@ impl Setup {
                 "in a set-up, `{}`",
                 statement.text()
             ))),
-            _ => self.server()?.run_alone(statement),
+            _ => {
+                self.salt = (FxBuildHasher.hash_one((self.salt, statement.text())) >> 36) as u32;
+                self.server()?.salt = self.salt;
+                self.server()?.run_alone(statement)
+            }
         }
     }
 
@@ -312,6 +325,7 @@ impl Setup {
         }
         let mut server = Postgresql::of(Schema::build(self.catalog.clone())?);
         (server.sequences, server.serial) = (self.sequences.clone(), self.serial);
+        server.salt = self.salt;
         for (table, rows) in self.rows.iter().enumerate() {
             for row in rows {
                 let tid = server
