@@ -30,6 +30,15 @@ impl Context {
         }
     }
 
+    /// MySQL's decimals have room for far smaller numbers than the model's.
+    fn operand_of_div(self, value: &Value) -> Outcome {
+        let exact = Value::Decimal(self.exact(value)?);
+        match exact.is_true() || value.double() == 0.0 {
+            true => Ok(exact),
+            false => Err(ErrorCode::TOO_MANY_DIGITS),
+        }
+    }
+
     fn calculate_slowly(
         self,
         how: Arithmetic,
@@ -38,10 +47,7 @@ impl Context {
         right: &Value,
     ) -> Outcome {
         let (left, right) = match how {
-            Quotient => (
-                Value::Decimal(self.exact(left)?),
-                Value::Decimal(self.exact(right)?),
-            ),
+            Quotient => (self.operand_of_div(left)?, self.operand_of_div(right)?),
             _ => (self.number(left)?, self.number(right)?),
         };
         if matches!(how, Divide | Quotient | Remainder) && !right.is_true() {

@@ -180,11 +180,22 @@ impl Binder<'_> {
             {
                 Err(odd("storing a DATE in a column of numbers"))
             }
+            // MySQL cuts the fraction of some, and rounds that of others.
+            _ if kind.is_number() && self.is_choice_of_json(&expr) => {
+                Err(odd("storing a choice of JSON in a column of numbers"))
+            }
             Type::Json if self.collation(&expr).is_binary() => Err(odd("bytes in JSON")),
             _ if kind.is_number() => self
                 .as_number(expr)
                 .map(|expr| called(&expr, "numeric-text").cloned().unwrap_or(expr)),
             _ => Ok(expr),
         }
+    }
+
+    fn is_choice_of_json(&self, expr: &Expr) -> bool {
+        let is_choice = |part: &Expr| matches!(part, Expr::Apply(op, args, _) if !branches(*op, args.len()).is_empty());
+        self.shape(expr)
+            .is(|sample| matches!(sample, Value::Json(_)))
+            && expr.any(&is_choice)
     }
 }

@@ -118,6 +118,10 @@ fn what_is_outside_the_subset_is_refused_by_name() {
         ("CREATE TABLE t (id BIGSERIAL PRIMARY KEY)", "PostgreSQL"),
         ("SELECT 1 = 1 XOR 2 = 2", "add brackets"),
         ("SELECT 2 & 1 << 2", "add brackets"),
+        (
+            "UPDATE stock SET qty = COALESCE(CAST('1.5' AS JSON), JSON_OBJECT())",
+            "a choice of JSON",
+        ),
         ("COMMIT AND CHAIN", "CHAIN"),
         (
             "SET GLOBAL TRANSACTION ISOLATION LEVEL SERIALIZABLE",
@@ -383,4 +387,14 @@ fn an_insert_tells_the_first_key_that_it_generated() {
         };
         assert_eq!(*generated_key, key, "{sql}");
     }
+}
+
+#[test]
+fn a_divisor_that_is_too_small_for_the_model_is_not_taken_for_zero() {
+    let answers = super::run(
+        &mut stock(),
+        &["A: SELECT 0 DIV 1e-38", "A: SELECT 0 DIV 0e0"],
+    );
+    assert!(answers[0].contains("more digits"), "{answers:?}");
+    assert_eq!(answers[1], "A: NULL");
 }
