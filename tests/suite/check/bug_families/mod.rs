@@ -3,6 +3,7 @@
 //! `LOCKLAB_FORMS` is how many forms each has, `LOCKLAB_SKIP` leaves out the first families, and `LOCKLAB_RANGE`
 //! picks another range of seeds.
 
+mod machinery;
 mod patterns;
 mod rare;
 mod slips;
@@ -10,6 +11,7 @@ mod slips;
 use locklab::model::sim::Rng;
 use locklab::{Design, Sampling, Verdict};
 
+use self::machinery::*;
 use self::patterns::*;
 use self::rare::*;
 use self::slips::*;
@@ -56,7 +58,7 @@ macro_rules! families {
     ($($family:ident),* $(,)?) => { [$((stringify!($family), $family as _)),*] };
 }
 
-const FAMILIES: [Family; 36] = families![
+const FAMILIES: [Family; 48] = families![
     two_faults,
     many_racers,
     cache_that_later_writers_heal,
@@ -93,6 +95,18 @@ const FAMILIES: [Family; 36] = families![
     clock_read_twice_across_midnight,
     wake_up_lost_before_the_flag_clears,
     snapshot_opened_by_a_cache_miss,
+    checkpoint_counted_from_the_resume,
+    idempotency_key_renewed_by_the_fallback,
+    statement_retried_after_a_deadlock,
+    forward_followed_only_once,
+    group_commit_that_skips_its_overflow,
+    redelivery_older_than_the_dedupe_window,
+    marker_that_outlives_its_list,
+    straggler_that_turns_the_window_back,
+    ghost_message_for_a_reused_number,
+    drift_confirmed_by_two_torn_reads,
+    lease_shortened_by_a_reentry,
+    refill_mark_stepped_over,
 ];
 
 fn text(family: Family, seed: u64, is_sound: bool) -> String {
