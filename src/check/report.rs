@@ -128,6 +128,9 @@ pub struct PropertyReport {
     pub unjudged_runs: u64,
     /// The smallest sets of faults under which it broke. One empty set means that it needs no fault.
     pub needs: Vec<Vec<Fault>>,
+    /// Those kinds that are a set of `needs` alone, and broke it only by striking more than once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repeated: Vec<Fault>,
     /// Why it is undecided, or why a violation has no story.
     pub reason: Option<String>,
     /// What was wrong in the first run that broke it.
@@ -142,17 +145,26 @@ pub struct PropertyReport {
 }
 
 impl PropertyReport {
-    /// That of its most ordinary cause.
-    pub(crate) fn severity(&self) -> Option<Severity> {
-        self.needs.iter().map(|set| Severity::of(set)).min()
+    /// Its `needs`, with a kind that must strike more than once given twice.
+    pub(crate) fn causes(&self) -> impl Iterator<Item = Vec<Fault>> {
+        self.needs.iter().map(|set| match set[..] {
+            [kind] if self.repeated.contains(&kind) => vec![kind; 2],
+            _ => set.clone(),
+        })
     }
 
-    /// The least is told first. Within a severity a file's own invariants lead, the most easily broken first.
+    /// That of its most ordinary cause.
+    pub(crate) fn severity(&self) -> Option<Severity> {
+        self.causes().map(|set| Severity::of_a_cause(&set)).min()
+    }
+
+    /// The least is told first. Within a severity and a number of faults a file's own invariants lead, the
+    /// most easily broken first.
     pub(crate) fn precedence(&self) -> impl Ord + use<> {
-        let easiest = self
-            .line
-            .and(self.needs.iter().map(|set| rarity(set)).min());
-        (self.severity(), self.line.is_none(), easiest)
+        let easiest = self.causes().map(|set| rarity(&set)).min();
+        let faults = easiest.as_ref().map(|(_, count, _)| *count);
+        let own = self.line.and(easiest);
+        (self.severity(), faults, self.line.is_none(), own)
     }
 }
 

@@ -97,6 +97,7 @@ impl Design {
         let design = self.stopped_by(sampling.progress.signal());
         let built = design.build_for(sampling.engine)?;
         let mut tally = Tally::new(&built);
+        tally.counts_strikes = sampling.stories && !sampling.stop_early;
         let told = sampling.run(&built, &mut tally)?;
         let mut report = tally.report(&design, &built, sampling.engine)?;
         design.weigh_unconfirmed(&built, &mut report, |other| {
@@ -172,9 +173,9 @@ impl Design {
             // A run that is cut short would seem not to repeat.
             _ if self.stop.is_set() => {}
             Ok(Some(counterexample)) => {
-                let mut causes = Causes::of(&property.needs);
-                causes.add(counterexample.story.faults.iter().copied().collect(), None);
-                property.needs = causes.sets();
+                let (mut causes, faults) = (Causes::of(property), &counterexample.story.faults);
+                causes.add(faults.iter().copied().collect(), faults.len() as u32, None);
+                (property.needs, property.repeated) = (causes.sets(), causes.repeated());
                 property.story = Some(counterexample.story.clone());
                 property.counterexample = Some(counterexample);
             }

@@ -41,6 +41,15 @@ impl Severity {
             .unwrap_or(Severity::NoFault)
     }
 
+    /// That of a cause, which is one rarer if it takes several faults.
+    pub fn of_a_cause(faults: &[Fault]) -> Severity {
+        match (Severity::of(faults), faults.len()) {
+            (own, 0 | 1) => own,
+            (Severity::Everyday, _) => Severity::Stall,
+            _ => Severity::Rare,
+        }
+    }
+
     /// Its own faults, and all that are more ordinary.
     pub fn faults(self) -> Faults {
         let own = FAULTS.iter().filter(|(_, severity)| *severity <= self);
@@ -48,8 +57,8 @@ impl Severity {
     }
 }
 
-/// Orders sets of faults from the most ordinary to the rarest.
+/// Orders causes from the most ordinary to the rarest. A kind that must strike more than once is given twice.
 pub(crate) fn rarity(faults: &[Fault]) -> (Severity, usize, Vec<usize>) {
     let places = (0..FAULTS.len()).filter(|place| faults.contains(&FAULTS[*place].0));
-    (Severity::of(faults), faults.len(), places.collect())
+    (Severity::of_a_cause(faults), faults.len(), places.collect())
 }

@@ -127,14 +127,11 @@ fn mixes(
     strikes: u32,
 ) -> Vec<Vec<Mix>> {
     let is_its_own =
-        |set: &&Vec<_>| !set.is_empty() && Faults::of(set).difference(struck).is_empty();
-    let needed = property
-        .needs
-        .iter()
-        .filter(is_its_own)
-        .min_by_key(|set| rarity(set));
-    let needed = needed.cloned().unwrap_or_else(|| struck.iter().collect());
-    let (kinds, severity) = (Faults::of(&needed), Severity::of(&needed));
+        |set: &Vec<_>| !set.is_empty() && Faults::of(set).difference(struck).is_empty();
+    let needed = (property.causes().filter(is_its_own)).min_by_key(|set| rarity(set));
+    let kinds = needed.map_or(struck, |set| Faults::of(&set));
+    let needed = Vec::from_iter(kinds.iter());
+    let severity = Severity::of(&needed);
     // A short search may have missed a more ordinary cause.
     let known = property
         .severity()
@@ -214,7 +211,7 @@ impl Shrinker<'_> {
                     .clone()
                     .find_map(|count| self.seek_among(count, scarce, mix, seeds))
                 {
-                    return Some(self.seek_a_pair(&found, scarce, seeds).unwrap_or(found));
+                    return Some(self.seek_fewer(&found, scarce, seeds).unwrap_or(found));
                 }
             }
             // More requests with these faults are likelier than a rare run of a few.
@@ -234,11 +231,12 @@ impl Shrinker<'_> {
         })
     }
 
-    /// A quick look can miss a rare run of two, and meet a likelier one of more.
-    fn seek_a_pair(&mut self, found: &Found, scarce: bool, seeds: u64) -> Option<Found> {
-        let is_larger = found.instance.built.blueprint.setup.requests > 2;
-        let may_be_luck = is_larger && found.mix.1 > 0 && seeds < ROUNDS[1];
-        may_be_luck.then(|| self.seek_among(2, scarce, &[found.mix], ROUNDS[1]))?
+    /// A quick look can miss a rare run of a few, and meet a likelier one of more.
+    fn seek_fewer(&mut self, found: &Found, scarce: bool, seeds: u64) -> Option<Found> {
+        let fewer = 2..found.instance.built.blueprint.setup.requests;
+        let may_be_luck = found.mix.1 > 0 && seeds < ROUNDS[1];
+        let mut fewer = fewer.filter(|_| may_be_luck);
+        fewer.find_map(|count| self.seek_among(count, scarce, &[found.mix], ROUNDS[1]))
     }
 
     fn seek_among(

@@ -77,6 +77,8 @@ pub(super) struct Tally {
     pub seeds: u64,
     /// For a search that stops at its first violation, and so has not seen what else would do.
     pub tries_every_kind: bool,
+    /// For a search whose stories are told, the most ordinary first.
+    pub counts_strikes: bool,
     messages: u64,
     struck: Faults,
     any_succeeded: bool,
@@ -116,7 +118,7 @@ impl Tally {
                 count.failing += 1;
                 count.breach = count.breach.take().or_else(|| finding.breach.clone());
                 count.seed = count.seed.or(seed);
-                count.causes.add(finding.struck, seed);
+                count.causes.add(finding.struck, judged.run.strikes, seed);
                 let common = count.approximations.unwrap_or(judged.approximations);
                 count.approximations = Some(common.intersection(judged.approximations));
             }
@@ -260,6 +262,7 @@ impl Tally {
             contended_runs: count.witnessed,
             unjudged_runs: count.unjudged,
             needs: count.causes.sets(),
+            repeated: count.causes.repeated(),
             reason,
             breach: count.breach.clone().map(|Breach(sentence)| sentence),
             seed: count.causes.seed().or(count.seed),
@@ -382,6 +385,14 @@ impl Tally {
             let deciding = all
                 .filter_map(|((own, count), decides)| decides.then_some((own, &mut count.causes)));
             causes::seek_simpler(built, deciding.collect(), self.seeds, self.tries_every_kind);
+            for (nth, count) in self.counts.iter_mut().enumerate() {
+                let own = &built.properties[nth];
+                if self.counts_strikes
+                    && (built.decides[nth] || own.decides_without_faults && own.name == EXCLUSION)
+                {
+                    count.causes.try_single_strikes(built, own, self.seeds);
+                }
+            }
         }
         let mut properties: Vec<_> = (0..self.counts.len())
             .map(|nth| self.property(design, built, nth))

@@ -13,6 +13,10 @@ use crate::check::{Progress, Report, Sampling, Verdict};
 use crate::design::{Design, Engine, Reruns};
 
 #[derive(Args)]
+#[command(mut_args(|arg| match arg.get_id().as_str() {
+    "target" => arg.help("A workload's name, a scenario file, or a folder of them"),
+    _ => arg,
+}))]
 pub(super) struct Arguments {
     #[command(flatten)]
     design: DesignOptions,

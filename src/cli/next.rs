@@ -22,7 +22,7 @@ pub(super) fn after(design: &Design, report: &Report) -> Option<String> {
     } else if let Some(lesson) = Lesson::explaining(report) {
         vec!["lesson".to_owned(), lesson.name.to_owned()]
     } else {
-        vec!["compare".to_owned(), design.name.clone()]
+        vec!["compare".to_owned(), design.arguments().swap_remove(0)]
     };
     Some(format!("locklab {}", shell_line(&words)))
 }

@@ -16,7 +16,7 @@ use locklab_sim::{Arrivals, Choices, Faults, Observer, Schedule, Variant};
 use crate::base::Error;
 use crate::base::text::listed;
 use crate::design::catalogue::{LOCKS, WORKLOADS};
-use crate::design::scenario::{self, Access, Outline, ScenarioFile, Site};
+use crate::design::scenario::{self, Access, Outline, ScenarioFile, Site, Starts};
 use crate::design::{Design, Engine, Simulator, Strategy, Target};
 
 pub(crate) const EXCLUSION: &str = "mutual-exclusion";
@@ -62,19 +62,33 @@ impl Built {
             return None;
         }
         let dialect = self.blueprint.database.mysql.dialect();
-        let setting = |name: &str| Isolation::parse(self.settings.get(name)?).ok();
-        let usual = setting(settings::ISOLATION.name).unwrap_or(Isolation::default_of(dialect));
-        let forced = setting(settings::FORCE_ISOLATION.name);
-        let begins = self.outline.sites.iter().filter_map(|site| site.isolation);
-        let mut levels =
-            BTreeSet::from_iter(begins.map(|own| forced.or(own).unwrap_or(usual).name()));
-        if levels.is_empty() {
-            levels.insert(forced.unwrap_or(usual).name());
+        let own = Isolation::default_of(dialect);
+        let begins = (self.outline.sites.iter()).filter(|site| site.starts != Starts::Never);
+        let mut levels = BTreeSet::from_iter(begins.map(|site| self.level(site.isolation).name()));
+        if self.outline.sites.is_empty() {
+            levels.insert(self.level(None).name());
         }
-        Some(format!(
-            "{} at {}",
-            dialect.release(),
-            listed(levels).replace('-', " ")
+        // A statement that is in no transaction runs at the server's own level.
+        let is_bare = self
+            .outline
+            .has(|site| is_sql(site) && site.transaction.is_none());
+        let outside = match levels.is_empty() {
+            true => own.name().to_owned(),
+            false if is_bare && !levels.contains(own.name()) => {
+                format!(", and at {} outside transactions", own.name())
+            }
+            false => String::new(),
+        };
+        let levels = (listed(levels) + &outside).replace('-', " ");
+        Some(format!("{} at {levels}", dialect.release()))
+    }
+
+    /// The level of a transaction whose `begin` names this one.
+    pub(crate) fn level(&self, named: Option<Isolation>) -> Isolation {
+        let setting = |name: &str| Isolation::parse(self.settings.get(name)?).ok();
+        let level = setting(settings::FORCE_ISOLATION.name).or(named);
+        (level.or_else(|| setting(settings::ISOLATION.name))).unwrap_or(Isolation::default_of(
+            self.blueprint.database.mysql.dialect(),
         ))
     }
 

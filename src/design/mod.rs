@@ -295,7 +295,9 @@ impl Design {
 
     /// The words that state this design on the command line, after the subcommand.
     pub(crate) fn arguments(&self) -> Vec<String> {
-        let mut words = vec![self.name.clone()];
+        // Or it would be taken for an option.
+        let folder = if self.name.starts_with('-') { "./" } else { "" };
+        let mut words = vec![format!("{folder}{}", self.name)];
         let mut add = |option: &str, value: String| words.extend([option.to_owned(), value]);
         if !self.only.is_empty() {
             add("--only", self.only.join(","));

@@ -60,6 +60,7 @@ impl Court<'_> {
             contended_runs: searched.contended,
             unjudged_runs: 0,
             needs: Vec::from_iter(finding.map(|_| Vec::from_iter(fault))),
+            repeated: Vec::new(),
             reason: doubt.filter(|_| finding.is_none()).map(str::to_owned),
             breach: finding.map(|own| own.breach.sentence.clone()),
             seed: None,

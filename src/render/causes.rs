@@ -32,13 +32,25 @@ fn occurrence(fault: Fault) -> String {
     }
 }
 
+/// As `a delay with a crash`, or `more than one crash`.
+fn together(set: &[Fault]) -> String {
+    match set {
+        [kind, again] if kind == again => {
+            let one = occurrence(*kind);
+            let noun = ["a ", "an "]
+                .iter()
+                .find_map(|article| one.strip_prefix(article));
+            format!("more than one {}", noun.unwrap_or(&one))
+        }
+        _ => Vec::from_iter(set.iter().copied().map(occurrence)).join(" with "),
+    }
+}
+
 /// As `a pause, a partition or a delay with a crash`. The single faults must come first.
 pub(super) fn either(sets: &[Vec<Fault>]) -> String {
     let singles = sets.iter().filter(|set| set.len() == 1).count();
     let named = sets.iter().take(singles + COMBINATIONS_NAMED);
-    let mut ways = Vec::from_iter(
-        named.map(|set| Vec::from_iter(set.iter().copied().map(occurrence)).join(" with ")),
-    );
+    let mut ways = Vec::from_iter(named.map(|set| together(set)));
     if ways.len() < sets.len() {
         ways.push(counted(sets.len() - ways.len(), "other combination"));
     }
@@ -60,7 +72,11 @@ pub(super) fn under(sets: &[Vec<Fault>]) -> String {
 pub(super) fn needs(property: &PropertyReport) -> String {
     match property.severity() {
         None | Some(Severity::NoFault) => "with no fault".to_owned(),
-        Some(_) => format!("needs {}", either(&property.needs)),
+        Some(_) => {
+            let mut sets = Vec::from_iter(property.causes());
+            sets.sort_by_key(Vec::len);
+            format!("needs {}", either(&sets))
+        }
     }
 }
 
@@ -73,46 +89,35 @@ pub(super) fn likeliest(property: &PropertyReport) -> String {
 }
 
 fn sets_of(property: &PropertyReport, severity: Severity) -> Vec<Vec<Fault>> {
-    let mut sets = property.needs.clone();
-    sets.retain(|set| Severity::of(set) == severity);
+    let mut sets = Vec::from_iter(property.causes());
+    sets.retain(|set| Severity::of_a_cause(set) == severity);
     sets.sort_by_key(|set| rarity(set));
     sets
 }
 
 impl Report {
-    /// The causes that the answer leaves out: one for each rarer severity, and more where it takes that to
-    /// name each violated property once.
+    /// The causes that the answer leaves out. Each violated property is named for each severity that breaks it.
     pub(super) fn other_causes(&self) -> Vec<Cause<'_>> {
         let Some(told) = self.violation() else {
             return Vec::new();
         };
-        let is_in_the_answer = |own: &&PropertyReport| likeliest(own) == likeliest(told);
-        let mut named = Vec::from_iter(
-            self.violations()
-                .filter(is_in_the_answer)
-                .map(|own| &own.name),
-        );
         let mut causes = Vec::new();
         for severity in Severity::ALL {
-            let broken = self.violations().map(|own| (own, sets_of(own, severity)));
+            let is_in_the_answer = |own: &PropertyReport| {
+                Some(severity) == told.severity() && likeliest(own) == likeliest(told)
+            };
+            let broken = self.violations().filter(|own| !is_in_the_answer(own));
+            let broken = broken.map(|own| (own, sets_of(own, severity)));
             let mut broken = Vec::from_iter(broken.filter(|(_, sets)| !sets.is_empty()));
-            let mut has_a_line = Some(severity) == told.severity();
-            loop {
-                broken.retain(|(own, _)| !(has_a_line && named.contains(&&own.name)));
-                broken.sort_by_key(|(own, _)| named.contains(&&own.name));
-                let Some((_, sets)) = broken.first() else {
-                    break;
-                };
-                let (mut sets, mut properties) = (sets.clone(), Vec::new());
-                for (own, own_sets) in &broken {
-                    if own_sets.contains(&sets[0]) {
-                        sets.retain(|set| own_sets.contains(set));
-                        named.push(&own.name);
-                        properties.push(*own);
-                    }
+            // A command tells the story of its line's first property, and the file's own matter most.
+            broken.sort_by_key(|(own, sets)| (sets[0].len(), own.line.is_none()));
+            while let Some((_, sets)) = broken.first() {
+                let (first, mut sets, mut properties) = (sets[0].clone(), sets.clone(), Vec::new());
+                for (own, own_sets) in broken.extract_if(.., |(_, sets)| sets.contains(&first)) {
+                    sets.retain(|set| own_sets.contains(set));
+                    properties.push(own);
                 }
                 causes.push(Cause { properties, sets });
-                has_a_line = true;
             }
         }
         causes

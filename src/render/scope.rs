@@ -35,6 +35,18 @@ const CLIENTS: [&str; 6] = [
     settings::DATABASE_CONNECTION.name,
 ];
 
+/// These have words of their own.
+const WORDED: [&str; 8] = [
+    settings::REQUESTS.name,
+    settings::INSTANCES.name,
+    settings::DATABASE.name,
+    settings::ISOLATION.name,
+    settings::FORCE_ISOLATION.name,
+    settings::MYSQL_REPLICA.name,
+    settings::TOPOLOGY.name,
+    settings::LONGEST_DELAY.name,
+];
+
 impl Exploration {
     /// As `only 2 of them race, at the start or after 2 or 4 that come one by one`.
     fn limits(&self) -> Vec<String> {
@@ -92,7 +104,7 @@ impl Report {
         self.engine == "live" || self.raced.is_some()
     }
 
-    fn load(&self) -> String {
+    pub(super) fn load(&self) -> String {
         match self.requests {
             0 => "background work only".to_owned(),
             requests => counted(requests, "request"),
@@ -174,9 +186,11 @@ impl Report {
         let mut bounds = self.settings.clone();
         bounds.retain(|key, _| {
             let is_a_bound = BOUNDS.iter().chain(&CLIENTS).any(|name| name == key);
+            let is_worded = WORDED.contains(&key.as_str()) || key.starts_with("count.");
             SIZES.contains(&key.as_str())
                 || is_a_parameter(key)
-                || is_a_bound && (with_defaults || self.stated.contains(key))
+                || is_a_bound && with_defaults
+                || self.stated.contains(key) && !is_worded
         });
         if !bounds.is_empty() {
             parts.push(assignments(&bounds));

@@ -6,6 +6,7 @@ use locklab_models::servers::{mysql, redis};
 use locklab_sim::{CallResult, CallRole, CallSummary, ConnId, Message, NodeId, RequestId, Wait};
 
 use super::construct::Construct;
+use super::script::Inside;
 
 /// A call, as a story needs it.
 #[derive(Clone)]
@@ -16,8 +17,8 @@ pub(super) struct Exchange {
     pub message: Option<Arc<dyn Message>>,
     pub call: String,
     pub construct: Option<Construct>,
-    /// The commands that matter, if it runs a Lua script.
-    pub inside: Option<String>,
+    /// The commands of the Lua script that it runs, if it does.
+    pub inside: Option<Inside>,
     pub role: CallRole,
     pub verb: String,
     pub keys: Vec<String>,
@@ -107,6 +108,19 @@ impl Exchange {
             self.role,
             CallRole::Acquire | CallRole::Release | CallRole::Renew
         )
+    }
+
+    /// The tables or keys that it reads, or else those that it has changed.
+    pub fn touches(&self, reads: bool) -> Vec<&String> {
+        let is_own = match self.role {
+            CallRole::Read | CallRole::LockingRead => reads,
+            CallRole::Write => !reads && self.is_done(),
+            _ => false,
+        };
+        match &self.inside {
+            Some(inside) => inside.keys(reads).collect(),
+            None => self.keys.iter().filter(|_| is_own).collect(),
+        }
     }
 
     /// Whether both may touch the same data.

@@ -42,7 +42,7 @@ pub struct Story {
     pub reduced: Vec<String>,
     /// Who runs where, and what happened earlier.
     pub opening: String,
-    /// The stale read or the dropped write that it comes of, as a clause.
+    /// The stale read, the dropped write or the cycle of waits that it comes of, as a clause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
     /// The story, line by line. The last says what is wrong.

@@ -1,8 +1,9 @@
 //! Watches a run, and tells what broke in it.
 
 use locklab_models::custody::Change;
-use locklab_properties::{Breach, Monitor};
-use locklab_sim::{Event, Observer, Setup, Time, View};
+use locklab_models::promise::{Input, Promise};
+use locklab_properties::{Breach, Focus, Monitor};
+use locklab_sim::{Event, Message, Observer, Setup, Time, View};
 
 use super::diagram::Diagram;
 use super::participants::Participants;
@@ -42,9 +43,32 @@ impl<'a> Narrator<'a> {
         &self.built.blueprint.setup
     }
 
-    fn lines(&self, nth: usize, cut: usize) -> (Vec<fold::Line>, Option<String>) {
+    /// The Redis keys that the property at `nth` reads, if it is an invariant.
+    fn keys_read_by(&self, nth: usize) -> Vec<String> {
+        let inputs = self
+            .built
+            .blueprint
+            .promises
+            .iter()
+            .flat_map(|promise| match promise {
+                Promise::Invariant(own) if own.name == self.built.properties[nth].name => {
+                    &own.inputs[..]
+                }
+                _ => &[],
+            });
+        let keys = inputs.flat_map(|input| match input {
+            Input::Redis(command) => command.summary().keys,
+            _ => Vec::new(),
+        });
+        keys.collect()
+    }
+
+    fn lines(&self, nth: usize, cut: usize) -> fold::Folded {
+        let (events, judged_keys) = (&self.recorder.events[..cut], self.keys_read_by(nth));
         let trace = fold::Trace {
-            events: &self.recorder.events[..cut],
+            events,
+            judged_keys: &judged_keys.iter().collect(),
+            raced_keys: &fold::raced_keys(events),
             intervals: &self.recorder.locks.intervals,
             focus: self.built.properties[nth].focus,
             setup: self.setup(),
@@ -56,7 +80,23 @@ impl<'a> Narrator<'a> {
     pub fn story(&self, nth: usize) -> Option<Story> {
         let (cut, at) = self.cuts[nth]?;
         let Breach(breach) = self.monitor.breaches().nth(nth)??;
-        let (events, (lines, cause)) = (&self.recorder.events[..cut], self.lines(nth, cut));
+        let (events, intervals) = (&self.recorder.events[..cut], &self.recorder.locks.intervals);
+        let fold::Folded {
+            lines,
+            cause,
+            absent,
+        } = self.lines(nth, cut);
+        let is_stuck = at.is_none()
+            && matches!(
+                self.built.properties[nth].focus,
+                Focus::Locks | Focus::Waits
+            );
+        let cycle = is_stuck
+            .then(|| fold::Cycle::find(events, intervals))
+            .flatten();
+        let why = cycle
+            .as_ref()
+            .map(|cycle| format!(", because {}", cycle.who()));
         let told = lines.iter().filter(|line| line.mark != fold::Mark::Scene);
         let participants = Participants::of(told.map(|line| &events[line.subject]), self.setup());
         let last_told = lines.iter().flat_map(|line| &line.tells).max();
@@ -65,9 +105,11 @@ impl<'a> Narrator<'a> {
         let (name, breach) = (&self.built.properties[nth].name, words::one_line(breach));
         let ending = (
             at.unwrap_or_default(),
-            format!("{when}{name} is broken: {breach}"),
+            format!(
+                "{when}{name} is broken: {breach}{}",
+                why.unwrap_or_default()
+            ),
         );
-        let intervals = &self.recorder.locks.intervals;
         let diagram = Diagram::draw(&lines, ending, events, intervals, &participants);
         let kinds = events.iter().filter_map(|event| match event.kind {
             Kind::Struck(strike, ..) => Some(strike.kind()),
@@ -90,8 +132,8 @@ impl<'a> Narrator<'a> {
             requests: self.setup().requests,
             faults: kinds.collect(),
             reduced: Vec::new(),
-            opening: participants.opening(self.monitor.ledger()),
-            cause,
+            opening: participants.opening(self.monitor.ledger(), &absent),
+            cause: cycle.map(|cycle| cycle.clause()).or(cause),
             steps: diagram.steps(),
             diagram,
         })
@@ -101,7 +143,7 @@ impl<'a> Narrator<'a> {
     #[cfg(feature = "html")]
     pub fn snapshots(&self, nth: usize) -> Option<Vec<super::Snapshot>> {
         let (snapshots, (cut, _)) = (self.recorder.snapshots.as_ref()?, self.cuts[nth]?);
-        let moments = fold::moments(&self.lines(nth, cut).0, cut).into_iter();
+        let moments = fold::moments(&self.lines(nth, cut).lines, cut).into_iter();
         moments.map(|event| snapshots.get(event).cloned()).collect()
     }
 

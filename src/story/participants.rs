@@ -49,7 +49,7 @@ impl<'a> Participants<'a> {
     }
 
     /// As `A and B run on app-1; C runs on app-2. A and C are the same user.`
-    pub fn opening(&self, ledger: &Ledger) -> String {
+    pub fn opening(&self, ledger: &Ledger, absent: &[RequestId]) -> String {
         let mut places = Vec::new();
         for node in self.setup.processes() {
             let here = self
@@ -99,6 +99,10 @@ impl<'a> Participants<'a> {
         for requests in users.values().filter(|requests| requests.len() > 1) {
             opening += &format!(" {} come from the same user.", listed(requests));
         }
-        opening
+        match absent {
+            [] => opening,
+            [only] => format!("{opening} {only} plays no part."),
+            all => format!("{opening} {} other requests play no part.", all.len()),
+        }
     }
 }

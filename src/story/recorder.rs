@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use locklab_models::custody::{Change, Custody};
-use locklab_models::flow::{DropsWrite, Introduction, LeavesEffect, Results, Visit, WritesKey};
+use locklab_models::flow::{
+    DropsWrite, Introduction, LeavesEffect, Results, SiteId, Visit, WritesKey,
+};
 use locklab_models::notes::{Life, Locking, Phase, Pooling, Works};
 use locklab_models::servers::database::{Committed, Deadlock};
 use locklab_models::servers::redis::{DataChanged, ScriptCalls};
@@ -16,14 +18,17 @@ use smol_str::SmolStr;
 
 use super::exchange::Exchange;
 use super::lock_state::{LockState, Stance};
+use super::script::Inside;
 use super::snapshot::{self, Snapshot};
 use super::source::Sources;
 use super::stale::StaleReads;
-use super::trace::{CustodyChange, Grant, Introduced, Kind, Operation, TraceEvent};
-use super::{script, words};
+use super::trace::{CustodyChange, Grant, Introduced, Kind, Operation, Recovery, TraceEvent};
+use super::words;
 use crate::design::Built;
+use crate::design::scenario::Starts;
 
 pub(super) struct Recorder<'a> {
+    built: &'a Built,
     setup: &'a Setup,
     sources: Sources<'a>,
     pub events: Vec<TraceEvent>,
@@ -47,11 +52,14 @@ pub(super) struct Recorder<'a> {
     over: BTreeSet<RequestId>,
     deferred: BTreeSet<RequestId>,
     paused: BTreeSet<NodeId>,
+    /// The event of each request's last error, until its next step shows what came of that.
+    caught: BTreeMap<RequestId, usize>,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(built: &'a Built) -> Recorder<'a> {
         Recorder {
+            built,
             setup: &built.blueprint.setup,
             sources: Sources::new(&built.outline),
             events: Vec::new(),
@@ -67,6 +75,7 @@ impl<'a> Recorder<'a> {
             over: BTreeSet::new(),
             deferred: BTreeSet::new(),
             paused: BTreeSet::new(),
+            caught: BTreeMap::new(),
         }
     }
 
@@ -314,15 +323,14 @@ impl<'a> Recorder<'a> {
         } else if let Some(&Works(length)) = note.downcast() {
             Some(Kind::Works(length))
         } else if let Some((by, Visit::Reaches(site))) = by.zip(note.downcast()) {
-            self.sources.reach(by, *site);
-            None
+            self.reached(by, *site)
         } else if let Some(dropped) = note.downcast::<DropsWrite>() {
             Some(Kind::Dropped(
                 dropped.site,
                 words::one_line(&dropped.to_string()),
             ))
         } else if let Some(calls) = note.downcast::<ScriptCalls>() {
-            self.exchange(self.serving?.1).inside = script::decisive(calls);
+            self.exchange(self.serving?.1).inside = Some(Inside::of(calls));
             None
         } else if note.downcast::<Visit>().is_some()
             || note.downcast::<Results>().is_some()
@@ -342,6 +350,23 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    fn reached(&mut self, by: RequestId, site: SiteId) -> Option<Kind> {
+        if let Some(nth) = self.caught.remove(&by)
+            && let Kind::Caught(_, recovery) = &mut self.events[nth].kind
+        {
+            *recovery = self.sources.recovery(site);
+        }
+        self.sources.reach(by, site);
+        let begin = &self.built.outline[site];
+        let named = self.built.level(Some(begin.isolation?));
+        let joined = self.sources.transaction(by, site);
+        let level = match (begin.starts, joined) {
+            (Starts::Always, _) | (Starts::UnlessInOne, None) => return None,
+            (_, joined) => joined.map(|outer| self.built.level(outer.isolation)),
+        };
+        (level != Some(named)).then_some(Kind::IgnoredLevel(named, level))
+    }
+
     fn lived(&mut self, by: Option<RequestId>, life: &Life) -> Option<Kind> {
         let is_queued = by.is_some_and(|by| self.deferred.contains(&by));
         match life {
@@ -351,7 +376,10 @@ impl<'a> Recorder<'a> {
             }
             Life::Settled(outcome) => return Some(Kind::Settled(outcome.clone())),
             Life::Deferred => self.deferred.extend(by),
-            Life::Catches(error) => return Some(Kind::Caught(error.clone())),
+            Life::Catches(error) => {
+                self.caught.extend(by.map(|by| (by, self.events.len())));
+                return Some(Kind::Caught(error.clone(), Recovery::Catch));
+            }
             Life::LeavesLocks => return Some(Kind::Said(life.to_string())),
             Life::TakesOver { key, from } => {
                 let nth = self.events.len();
@@ -384,7 +412,7 @@ impl<'a> Recorder<'a> {
         let nth = self.events.len();
         let inside = self.running.iter().filter(|(_, home)| **home == node);
         let inside: Vec<_> = inside.map(|(request, _)| *request).collect();
-        if let InjectedFault::Crash(_) | InjectedFault::Vanish(_) = strike {
+        if words::kills(strike) {
             self.locks.crash(node, &inside, nth);
             self.paused.remove(&node);
         } else if let InjectedFault::Pause(_) = strike {
@@ -410,7 +438,9 @@ impl<'a> Recorder<'a> {
                 for request in stalled(strike, inside) {
                     self.locks.end(request, Stance::Stalled, "", nth);
                 }
-                return Kind::Healed(strike, inside.clone());
+                let mut inside = inside.clone();
+                inside.retain(|_| !words::kills(strike));
+                return Kind::Healed(strike, inside);
             }
         }
         Kind::Healed(strike, Vec::new())

@@ -8,7 +8,7 @@ use locklab_models::servers::mysql::Query;
 use locklab_sim::{CallRole, RequestId};
 
 use super::exchange::Exchange;
-use super::trace::{Kind, Operation, TraceEvent};
+use super::trace::{Kind, Operation, Recovery, TraceEvent};
 use crate::design::scenario::{Outline, Site};
 
 pub(super) struct Sources<'a> {
@@ -27,6 +27,26 @@ impl<'a> Sources<'a> {
 
     pub fn reach(&mut self, by: RequestId, site: SiteId) {
         self.reached.entry(by).or_default().push(site);
+    }
+
+    /// What has brought a request to `site` after an error.
+    pub fn recovery(&self, site: SiteId) -> Recovery {
+        let mut around = self.outline.ancestors(site).skip(1);
+        if self.outline[site].key.starts_with("catch") {
+            Recovery::Catch
+        } else if around.any(|outer| self.outline[outer].is_step) {
+            Recovery::Retry
+        } else {
+            Recovery::SameMessage
+        }
+    }
+
+    /// The `begin` that started the transaction which a request is in at `site`.
+    pub fn transaction(&self, by: RequestId, site: SiteId) -> Option<&'a Site> {
+        let outer = |site: &SiteId| self.outline[*site].transaction;
+        let reached = self.reached.get(&by)?;
+        let mut begins = std::iter::successors(outer(&site), outer);
+        Some(&self.outline[begins.find(|begin| reached.contains(begin))?])
     }
 
     fn latest(&self, by: RequestId, fits: impl Fn(&Site) -> bool) -> Option<SiteId> {

@@ -18,8 +18,8 @@ pub(super) struct StaleRead {
     pub writes: Vec<usize>,
     /// The event from which others can see them.
     pub visible: usize,
-    /// What the read would give after them.
-    pub fresh: String,
+    /// What the read would give after them. `None` if its own request has changed that since.
+    pub fresh: Option<String>,
 }
 
 #[derive(Default)]
@@ -27,7 +27,12 @@ pub(super) struct StaleReads {
     /// The writes of each open one.
     transactions: BTreeMap<ConnId, Vec<usize>>,
     /// Each write that others can see, with the event from which they can.
-    published: Vec<(usize, usize)>,
+    pub published: Vec<(usize, usize)>,
+    /// The reads that were made while another's open transaction had written to their data: each with that
+    /// transaction's connection, and what committed data answers.
+    early: Vec<(usize, ConnId, String)>,
+    /// Those whose answer that transaction then changed, whether or not their readers had acted by then.
+    pub too_early: Vec<StaleRead>,
     /// The reads that are still true, each with what committed data answers.
     watched: Vec<(usize, String)>,
     /// Those that are not, and whose readers have not written since.
@@ -55,12 +60,18 @@ impl StaleReads {
             conn, role, result, ..
         } = call(events, nth);
         match (role, result.expect("the call has its reply")) {
-            (CallRole::Begin, _) => drop(self.transactions.insert(*conn, Vec::new())),
+            (CallRole::Begin, _) => {
+                self.early.retain(|(_, writer, _)| writer != conn);
+                self.transactions.insert(*conn, Vec::new());
+            }
             (CallRole::Commit, CallResult::Done) => {
                 let writes = self.transactions.remove(conn)?;
                 self.publish(events, nth, &writes, view);
             }
-            (CallRole::Commit | CallRole::Rollback, _) => drop(self.transactions.remove(conn)),
+            (CallRole::Commit | CallRole::Rollback, _) => {
+                self.early.retain(|(_, writer, _)| writer != conn);
+                self.transactions.remove(conn);
+            }
             (CallRole::Write, CallResult::Done) => match self.transactions.get_mut(conn) {
                 Some(writes) => writes.push(nth),
                 None => self.publish(events, nth, &[nth], view),
@@ -87,6 +98,15 @@ impl StaleReads {
         self.stale.retain(|earlier| !is_repeated(earlier.read));
         let fresh = ask_again(read, view).filter(|_| !read.keys.is_empty())?;
         if read.reply.as_ref() == Some(&fresh) {
+            for (conn, writes) in &self.transactions {
+                if *conn != read.conn
+                    && writes
+                        .iter()
+                        .any(|write| call(events, *write).overlaps(read))
+                {
+                    self.early.push((nth, *conn, fresh.clone()));
+                }
+            }
             self.watched.push((nth, fresh));
             return None;
         }
@@ -104,9 +124,37 @@ impl StaleReads {
             read: nth,
             writes: vec![write],
             visible,
-            fresh: fresh.clone(),
+            fresh: Some(fresh.clone()),
         });
         Some(fresh)
+    }
+
+    fn follow_early_reads(
+        &mut self,
+        events: &[TraceEvent],
+        nth: usize,
+        writes: &[usize],
+        view: &dyn View,
+    ) {
+        self.early.retain_mut(|(read, writer, answer)| {
+            let is_its_commit = *writer == call(events, nth).conn;
+            let mut writes = writes.to_vec();
+            writes.retain(|write| call(events, *write).overlaps(call(events, *read)));
+            let fresh = (!writes.is_empty()).then(|| ask_again(call(events, *read), view));
+            if let Some(fresh) = fresh.flatten().filter(|fresh| fresh != answer) {
+                *answer = fresh;
+                writes.retain(|write| write < read);
+                if is_its_commit && !writes.is_empty() {
+                    self.too_early.push(StaleRead {
+                        read: *read,
+                        writes,
+                        visible: nth,
+                        fresh: None,
+                    });
+                }
+            }
+            !is_its_commit
+        });
     }
 
     fn publish(&mut self, events: &[TraceEvent], nth: usize, writes: &[usize], view: &dyn View) {
@@ -115,6 +163,7 @@ impl StaleReads {
         };
         self.published
             .extend(writes.iter().map(|write| (*write, nth)));
+        self.follow_early_reads(events, nth, writes, view);
         // A lock's own writes do not act on what the work has read, nor the other way round.
         let acts_on = |stale: &mut StaleRead| {
             let read = &events[stale.read];
@@ -138,7 +187,7 @@ impl StaleReads {
                     read,
                     writes,
                     visible: nth,
-                    fresh,
+                    fresh: Some(fresh),
                 }),
             }
         }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use locklab_models::Error;
+use locklab_models::clients::Isolation;
 use locklab_models::custody::{Change, Custody};
 use locklab_models::flow::{Origin, SiteId};
 use locklab_models::notes::{Hazard, Locking, Outcome, Phase};
@@ -46,8 +47,10 @@ pub(super) enum Kind {
     Settled(Outcome),
     /// A request begins, and says what it is.
     Introduced(Introduced),
-    /// It handles this error, or tries again after it.
-    Caught(Error),
+    /// It gets over this error.
+    Caught(Error, Recovery),
+    /// Its `begin` names this isolation level in vain. It runs at that one, if it is in a transaction.
+    IgnoredLevel(Isolation, Option<Isolation>),
     Hazard(Hazard),
     /// One wait of a deadlock's cycle, with its waiter.
     Deadlocked(Option<RequestId>, Wait),
@@ -65,6 +68,15 @@ pub(super) enum Kind {
     Struck(InjectedFault, Option<Time>, Vec<RequestId>),
     /// With the requests that were in the process when it struck.
     Healed(InjectedFault, Vec<RequestId>),
+}
+
+/// What comes of an error that does not end its request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Recovery {
+    Catch,
+    Retry,
+    /// A consumer's steps run again from the first.
+    SameMessage,
 }
 
 /// What a request is, and who started it.

@@ -94,11 +94,12 @@ pub(super) fn healed(strike: InjectedFault) -> Option<&'static str> {
         InjectedFault::Pause(_) => Some("resumes, unaware that time has passed"),
         InjectedFault::Slow(_) => Some("goes on"),
         InjectedFault::Partition { .. } => Some("is reachable again"),
+        _ if kills(strike) => Some("starts again"),
         _ => None,
     }
 }
 
 /// Whether the requests in its victim die.
 pub(super) fn kills(strike: InjectedFault) -> bool {
-    matches!(strike, InjectedFault::Crash(_))
+    matches!(strike, InjectedFault::Crash(_) | InjectedFault::Vanish(_))
 }

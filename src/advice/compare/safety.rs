@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{AS_WRITTEN, Comparing};
 use crate::base::Error;
 use crate::base::text::shell_line;
-use crate::check::{Progress, Report, Verdict};
+use crate::check::{Progress, PropertyReport, Report, Verdict};
 use crate::design::Design;
 
 /// The cell with no fault has this many times the seeds: what it misses would be blamed on a fault.
@@ -78,6 +78,8 @@ pub struct Broken {
     pub property: String,
     /// A word or two for what goes wrong, such as `overfull`.
     pub symptom: String,
+    /// What was wrong in the first run that broke it, in a sentence.
+    pub breach: Option<String>,
     /// False if it breaks with no fault as well. The seed is then that of a fault-free run.
     pub needs_the_fault: bool,
     /// The lowest failing seed of `design`.
@@ -131,7 +133,7 @@ impl Cell {
             let inherited = faultless.iter().find(|broken| broken.property == *name);
             let failing =
                 (found.clone().filter(|(_, found)| found.decides)).find_map(|(design, found)| {
-                    Some(Broken::new(design, name, found.seed?, fault.is_some()))
+                    Some(Broken::new(design, found, found.seed?, fault.is_some()))
                 });
             if let Some(failing) = inherited.cloned().or(failing) {
                 broken.push(failing);
@@ -163,7 +165,8 @@ impl Cell {
 }
 
 impl Broken {
-    fn new(design: &Design, property: &str, seed: u64, needs_the_fault: bool) -> Broken {
+    fn new(design: &Design, found: &PropertyReport, seed: u64, needs_the_fault: bool) -> Broken {
+        let property = found.name.as_str();
         let design = Design {
             named: vec![property.to_owned()],
             ..design.clone()
@@ -179,6 +182,7 @@ impl Broken {
         Broken {
             property: property.to_owned(),
             symptom: broken.expect("the search reported it").symptom,
+            breach: found.breach.clone(),
             needs_the_fault,
             seed,
             command: shell_line(&words),

@@ -8,6 +8,7 @@ mod trial;
 use std::time::Duration;
 
 use locklab_models::settings::Values;
+use locklab_sim::Fault;
 use serde::{Serialize, Serializer};
 
 pub(crate) use grid::MARGIN;
@@ -70,12 +71,27 @@ pub struct Tuned {
     pub obstacle: Option<Obstacle>,
     /// The deciding properties that break even under a lease that cannot run out.
     pub broken_anyway: Vec<String>,
+    /// Those that such a lease does not keep from an exception, a crash or a lost connection. Faults that
+    /// the file tolerates are left out.
+    pub broken_by_faults: Vec<BrokenByFault>,
     /// The strategies that kept the other properties under stalls longer than their lease.
     pub alternatives: Vec<String>,
     /// How one stall breaks the design's own pair, if it does.
     pub story: Option<Story>,
     /// The command that finds that violation again.
     pub command: Option<String>,
+}
+
+/// A property that an everyday fault breaks whatever the lease.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct BrokenByFault {
+    /// The property's name.
+    pub property: String,
+    /// Each of these is enough. The most ordinary is first.
+    pub faults: Vec<Fault>,
+    /// The command that tells its story.
+    pub command: String,
 }
 
 /// Why no pair is recommended.

@@ -9,10 +9,10 @@ use locklab_sim::{Fault, Faults};
 use rayon::prelude::*;
 
 use super::trial::{Aim, Trial};
-use super::{Obstacle, Pair, Tuned, Tuning, grid};
+use super::{BrokenByFault, Obstacle, Pair, Tuned, Tuning, grid};
 use crate::base::Error;
 use crate::base::text::shell_line;
-use crate::check::{Report, Sampling, Verdict};
+use crate::check::{Report, Sampling, Severity, Verdict, rarity};
 use crate::design::{Built, Design, Target};
 use crate::story::Story;
 
@@ -116,8 +116,9 @@ impl<'a> Sweep<'a> {
         let setup = &built.blueprint.setup;
         let stall = setup.pause.unwrap_or_default().max;
         let mut probe = design.with_few_requests()?.set("pause", millis(stall));
-        if built.settings.contains_key("work") {
-            probe = probe.set("work", millis(built.blueprint.stack().work.max));
+        let work = built.blueprint.stack().work.max;
+        if built.settings.contains_key("work") && !work.is_zero() {
+            probe = probe.set("work", millis(work));
         }
         Ok(Sweep {
             tuning,
@@ -125,7 +126,7 @@ impl<'a> Sweep<'a> {
             seeds: probe.affordable(tuning.seeds)?,
             probe: probe.max_faults(1),
             stall,
-            runs: (REQUESTS_IN_A_TRIAL / setup.requests)
+            runs: (REQUESTS_IN_A_TRIAL / setup.requests.max(1))
                 .clamp(1, RUNS_MAX)
                 .into(),
             current: design.terms(built),
@@ -147,6 +148,8 @@ impl<'a> Sweep<'a> {
             0..self.seeds,
         )?;
         self.broken_anyway = broken(&anyway).cloned().collect();
+
+        let broken_by_faults = self.broken_by_faults(endless)?;
 
         let hold = baseline.longest_hold + self.stall;
         let values = |given: &[Duration], chosen: Vec<Duration>, own: Option<Duration>| match given
@@ -170,13 +173,19 @@ impl<'a> Sweep<'a> {
             .collect();
         let pairs = pairs.into_iter().collect::<Result<Vec<_>, _>>()?;
 
-        let chosen = self.choose(&pairs, hold)?;
+        let chosen = match broken_by_faults {
+            Some(_) => self.choose(&pairs, hold)?,
+            None => Err(Obstacle::NotComplete),
+        };
+        let broken_by_faults = broken_by_faults.unwrap_or_default();
         let mut settings = built.settings.clone();
         settings.retain(|key, _| key != "lease" && key != "wait");
         let (story, command) = self.story(&pairs)?.unzip();
         Ok(Tuned {
             verdict: match chosen {
-                Ok(_) if self.broken_anyway.is_empty() => Verdict::Held,
+                Ok(_) if self.broken_anyway.is_empty() && broken_by_faults.is_empty() => {
+                    Verdict::Held
+                }
                 Err(Obstacle::NotComplete) => Verdict::Undecided,
                 _ => Verdict::Violated,
             },
@@ -192,6 +201,7 @@ impl<'a> Sweep<'a> {
             story,
             command,
             broken_anyway: self.broken_anyway,
+            broken_by_faults,
             pairs,
         })
     }
@@ -202,6 +212,32 @@ impl<'a> Sweep<'a> {
             progress: self.tuning.progress,
             ..Sampling::of(seeds)
         })
+    }
+
+    /// What one everyday fault breaks under a lease that does not run out. `None` if the search was cut short.
+    fn broken_by_faults(&self, lease: Duration) -> Result<Option<Vec<BrokenByFault>>, Error> {
+        let tolerated = self.probe.file().map(|file| file.tolerated_faults());
+        let faults = (Severity::Everyday.faults()).difference(tolerated.unwrap_or_default());
+        // Nobody may give up behind a crashed holder, since a shorter lease would mend what comes of that.
+        let mut design = with_terms(&self.probe, lease, lease * 2).only_what_applies(faults)?;
+        design.needs_no_risk = true;
+        let report = self.search(&design, 0..self.seeds)?;
+        let mut found = Vec::new();
+        for broken in report
+            .violations()
+            .filter(|own| !self.broken_anyway.contains(&own.name))
+        {
+            let mut faults = broken.needs.concat();
+            faults.sort_by_key(|fault| rarity(&[*fault]));
+            let first = Faults::from_iter(faults.first().copied());
+            let telling = self.probe.only_what_applies(first)?.property(&broken.name);
+            found.push(BrokenByFault {
+                property: broken.name.clone(),
+                command: format!("locklab check {}", shell_line(&telling.arguments())),
+                faults,
+            });
+        }
+        Ok((report.problems.is_empty() || !found.is_empty()).then_some(found))
     }
 
     fn newly_broken(&self, report: &Report) -> Vec<String> {

@@ -41,7 +41,7 @@ pub(crate) use self::flaw::{At, Flaw};
 pub use self::framework::Framework;
 pub(crate) use self::includes::Beside;
 use self::includes::includes;
-pub(crate) use self::outline::{Access, Outline, Site};
+pub(crate) use self::outline::{Access, Outline, Site, Starts};
 pub(super) use self::plan::Planning;
 pub(crate) use self::schema::{SCHEMA, SCHEMA_FILE};
 use self::syntax::{File, Text};
@@ -154,10 +154,24 @@ impl ScenarioFile {
         Flaw::new(bytes, message).in_file(&self.name, &self.text)
     }
 
-    /// The line on which these bytes begin, from 1.
+    /// The line on which these bytes begin, from 1. For a step under a `[[header]]`, that of the key which makes it.
     pub fn line_of(&self, bytes: &Range<usize>) -> usize {
-        self.line_starts
-            .partition_point(|start| *start <= bytes.start)
+        let first = (self.line_starts).partition_point(|start| *start <= bytes.start);
+        let table = self
+            .text
+            .get(bytes.start..)
+            .filter(|rest| rest.starts_with("[["));
+        let lines = table
+            .unwrap_or_default()
+            .lines()
+            .skip(1)
+            .map(str::trim_start);
+        let key = lines
+            .take_while(|line| !line.starts_with('['))
+            .position(|line| {
+                (line.split_once('=')).is_some_and(|(key, _)| syntax::makes_a_step(key.trim_end()))
+            });
+        first + key.map_or(0, |nth| nth + 1)
     }
 
     /// `[settings]`, with where each stands. `wait` and `lease` are left out: they go into the lock steps.

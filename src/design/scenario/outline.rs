@@ -40,8 +40,9 @@ pub(crate) struct Site {
     pub is_conditional: bool,
     pub dataflow: Dataflow,
     pub statement: Option<Statement>,
-    /// For a `begin` that starts a transaction: the level that it names, if any.
-    pub isolation: Option<Option<Isolation>>,
+    /// For a `begin`: the level that it names, if any.
+    pub isolation: Option<Isolation>,
+    pub starts: Starts,
     pub access: Access,
     /// Whether it runs a script, or a command whose reply depends on the time.
     pub may_read_clock: bool,
@@ -50,6 +51,15 @@ pub(crate) struct Site {
     pub is_said_unused: bool,
     /// It is `unconfirmed`, so the code may do more with what it has read up to here.
     pub has_unknown_values: bool,
+}
+
+/// Whether a step starts a transaction.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Starts {
+    #[default]
+    Never,
+    UnlessInOne,
+    Always,
 }
 
 /// What a step does outside its thread.

@@ -274,6 +274,10 @@ const KINDS_OF_STEP: [(&str, &[&str]); 27] = [
 ];
 const KEYS_OF_ANY_STEP: [&str; 4] = ["if", "unreachable", "unconfirmed", "or"];
 
+pub(super) fn makes_a_step(key: &str) -> bool {
+    KINDS_OF_STEP.iter().any(|(kind, _)| *kind == key) && !KEYS_OF_ANY_STEP.contains(&key)
+}
+
 impl Step {
     /// The key that makes it. A step that is not of exactly one kind is refused.
     pub fn kind(&self) -> Result<&'static str, String> {

@@ -126,7 +126,8 @@ impl Tuned {
             let (size, text) = measure(pair);
             // Finding nothing means nothing in runs that were not all made.
             let is_known = pair.complete || size > 0.0;
-            let is_still_broken = text == NOTHING && !self.broken_anyway.is_empty();
+            let is_still_broken = text == NOTHING
+                && !(self.broken_anyway.is_empty() && self.broken_by_faults.is_empty());
             Spot {
                 text: match is_known {
                     true if is_still_broken => "nothing more".to_owned(),

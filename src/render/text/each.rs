@@ -10,6 +10,20 @@ use crate::render::causes::likeliest;
 const DETAIL_MAX: usize = 100;
 
 impl Report {
+    /// The properties that break under a tolerated fault, and the tolerated ones that break.
+    fn broken_but_tolerated(&self) -> Vec<&String> {
+        let is_broken = |name: &&String| {
+            self.property(name)
+                .is_some_and(|own| own.verdict == Verdict::Violated)
+        };
+        let properties = self.tolerated.properties.iter().filter(is_broken);
+        let mut names = Vec::from_iter(&self.tolerated.broken_by_faults);
+        names.extend(Vec::from_iter(
+            properties.filter(|name| !names.contains(name)),
+        ));
+        names
+    }
+
     /// The gist, for a row of a table.
     pub(super) fn gist(&self) -> String {
         let detail = match (self.violation(), self.unconfirmed.first()) {
@@ -17,7 +31,15 @@ impl Report {
             (None, Some(point)) => format!("line {}: {}", point.line, point.text),
             (None, None) if self.verdict == Verdict::Held => {
                 let faults = if self.faults.is_empty() { "no " } else { "" };
-                format!("{}, {faults}faults", counted(self.requests, "request"))
+                let broken = self.broken_but_tolerated();
+                match broken.is_empty() {
+                    true => format!("{}, {faults}faults", self.load()),
+                    false => format!(
+                        "{}, {faults}faults; it tolerates what breaks {}",
+                        self.load(),
+                        listed(broken)
+                    ),
+                }
             }
             (None, None) => {
                 let deciding = self.worst_first(true);

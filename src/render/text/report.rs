@@ -202,7 +202,7 @@ impl<'a> Presented<'a> {
         let (name, seed) = (printable(&property.name), seed.unwrap_or_default());
         writeln!(f, "\n{which} for {name}: {}{seed}", story.size())?;
         if !story.reduced.is_empty() {
-            writeln!(f, "Reduced: {}.", printable(&story.reduced.join(", ")))?;
+            write!(f, "Reduced: {}. ", printable(&story.reduced.join(", ")))?;
         }
         write!(f, "{story}")
     }

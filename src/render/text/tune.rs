@@ -5,7 +5,8 @@ use std::fmt;
 use locklab_sim::Spoken;
 
 use crate::advice::tune::{MARGIN, Obstacle, Pair, Tuned};
-use crate::base::text::{assignments, columns, printable};
+use crate::base::text::{assignments, columns, counted, printable};
+use crate::render::causes::under;
 
 const HEADINGS: [[&str; 10]; 2] = [
     [
@@ -70,6 +71,13 @@ impl Tuned {
                 f,
                 "Broken whatever the lease: {names}. `locklab check` tells how."
             )?;
+        }
+        for broken in &self.broken_by_faults {
+            let sets = Vec::from_iter(broken.faults.iter().map(|fault| vec![*fault]));
+            let (name, how, command) = (&broken.property, under(&sets), &broken.command);
+            let sentence =
+                format!("Broken whatever the lease: {name}, {how}. `{command}` tells how.");
+            writeln!(f, "{}", printable(&sentence))?;
         }
         if let Some(pair) = &self.recommended {
             self.write_recommendation(f, pair)?;
@@ -153,9 +161,12 @@ impl fmt::Display for Tuned {
         let (baseline, stall) = (&self.baseline, Spoken(self.stall));
         writeln!(
             f,
-            "{}: {} requests",
+            "{}: {}",
             printable(&format!("{}{with}", self.target)),
-            self.requests
+            match self.requests {
+                0 => "background work only".to_owned(),
+                requests => counted(requests, "request"),
+            }
         )?;
         writeln!(f, "Settings: {}", assignments(&self.settings))?;
         writeln!(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use locklab_sim::{CallRole, NodeId, Spoken};
 
-use super::phrase::{blocker, quote};
+use super::phrase::{OVERTAKEN, blocker, quote};
 use super::{Line, Trace};
 use crate::base::text::listed;
 use crate::story::exchange::Exchange;
@@ -100,6 +100,9 @@ pub(super) fn join_broadcasts(trace: Trace<'_>, lines: Vec<Line>) -> Vec<Line> {
             calls[0].call,
             answers.collect::<Vec<_>>().join("; ")
         );
+        if calls.iter().all(|call| call.overtaken) {
+            line.text += OVERTAKEN;
+        }
     }
     kept
 }

@@ -1,7 +1,10 @@
 //! Marks the stale reads that were last acted on and the writes that they missed, and says why they did.
 
+use locklab_models::clients::Isolation;
+use locklab_models::custody::Change;
 use locklab_models::notes::Phase;
 use locklab_properties::Focus;
+use smol_str::SmolStr;
 
 use super::{Line, Mark, Trace, phrase};
 use crate::story::stale::{StaleRead, StaleReads};
@@ -39,9 +42,21 @@ pub(super) fn mark(
     let (acted, reads) = stale_reads.acted_on.iter().rfind(is_cause)?;
     let mut clause = None;
     for stale in reads {
+        // If each has missed the other's write, the read to blame is the one that came after the write.
+        let by = |event: usize| trace.events[event].by;
+        let is_its_mirror = |other: &&StaleRead| {
+            other.visible == *acted
+                && by(other.read) == by(stale.writes[0])
+                && other.read < stale.visible
+        };
+        let mirror = stale_reads.too_early.iter().find(is_its_mirror);
+        let stale = mirror
+            .filter(|_| stale.read < stale.writes[0])
+            .unwrap_or(stale);
         let line_of = |event| lines.iter().position(|line| line.tells.contains(event));
         let writings: Vec<_> = stale.writes.iter().filter_map(line_of).collect();
-        let Some(reading) = line_of(&stale.read).filter(|_| !writings.is_empty()) else {
+        let reading = line_of(&stale.read).filter(|at| !lines[*at].text.contains(STALE_READ));
+        let Some(reading) = reading.filter(|_| !writings.is_empty()) else {
             continue;
         };
         let (read, write) = (&trace.events[stale.read], &trace.events[stale.writes[0]]);
@@ -60,10 +75,11 @@ pub(super) fn mark(
         } else {
             format!("{writer}'s {what}")
         };
-        let effect = match (&query.fresher, stale.writes.len()) {
-            (Some(_), _) => String::new(),
-            (None, 1) => format!(", which makes it {}", stale.fresh),
-            (None, _) => format!(", which make it {}", stale.fresh),
+        let effect = match (&stale.fresh, stale.writes.len()) {
+            _ if query.fresher.is_some() => String::new(),
+            (Some(fresh), 1) => format!(", which makes it {fresh}"),
+            (Some(fresh), _) => format!(", which make it {fresh}"),
+            (None, _) => ", not yet committed".to_owned(),
         };
         lines[reading].text += &format!(" {STALE_READ} it misses {missed}{effect}]");
         lines[reading].mark = Mark::Cause;
@@ -96,25 +112,42 @@ fn name(trace: Trace<'_>, event: &TraceEvent, other: &TraceEvent) -> String {
     }
 }
 
+/// The lock that an event gives up, or else takes. Whether a step or the flow's own calls do so is all one.
+fn handed(event: &TraceEvent, gives_up: bool) -> Option<&SmolStr> {
+    match &event.kind {
+        Kind::Locking(locking, _) => match (&locking.phase, gives_up) {
+            (Phase::Releasing, true) | (Phase::Won { .. }, false) => Some(&locking.key),
+            _ => None,
+        },
+        Kind::Custody(change) => match (&change.custody.change, gives_up) {
+            (Change::Released(_), true) | (Change::Taken(_), false) => Some(&change.custody.name),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 /// What let the two overlap although they had a lock or a transaction, where the trace shows it.
 fn why(trace: Trace<'_>, stale: &StaleRead, acted: usize) -> Option<String> {
     let events = trace.events;
     let (read, write) = (&events[stale.read], &events[stale.writes[0]]);
     let wins = |event: &TraceEvent| matches!(event.phase(), Some(Phase::Won { .. }));
+    let takes = |by, key, events: &[TraceEvent]| {
+        (events.iter()).any(|event| event.by == by && handed(event, false) == Some(key))
+    };
     for released in stale.writes[0]..stale.visible.min(stale.read) {
-        if let Some(locking) = events[released].locking()
-            && (events[released].by, &locking.phase) == (write.by, &Phase::Releasing)
-            && events[released..stale.read].iter().any(|later| {
-                later.by == read.by
-                    && wins(later)
-                    && later.locking().is_some_and(|won| won.key == locking.key)
-            })
+        if let Some(key) = handed(&events[released], true)
+            && events[released].by == write.by
+            && takes(write.by, key, &events[..released])
+            && takes(read.by, key, &events[released..stale.read])
         {
             let writer = name(trace, write, read);
-            return Some(format!(
-                "{writer} releases {} before it commits",
-                locking.key
-            ));
+            return Some(format!("{writer} releases {key} before it commits"));
+        }
+    }
+    for event in events[..stale.read].iter().filter(|own| own.by == read.by) {
+        if let Kind::IgnoredLevel(named @ Isolation::Serializable, _) = event.kind {
+            return Some(phrase::ignored(named));
         }
     }
     if read.exchange()?.fresher.is_some() {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod cause;
+mod cycle;
 mod joins;
 mod locks;
 mod phrase;
@@ -9,13 +10,15 @@ mod prune;
 mod repeats;
 mod scene;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use locklab_properties::Focus;
-use locklab_sim::{CallRole, NodeId, Setup};
+use locklab_sim::{CallRole, NodeId, RequestId, Setup};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::cause::STALE_READ;
+pub(super) use self::cycle::Cycle;
 use super::exchange::Exchange;
 use super::lock_state::Interval;
 use super::stale::StaleReads;
@@ -82,6 +85,26 @@ pub(super) struct Trace<'a> {
     pub intervals: &'a [Interval],
     pub focus: Focus,
     pub setup: &'a Setup,
+    /// The Redis keys that the broken invariant reads.
+    pub judged_keys: &'a BTreeSet<&'a String>,
+    /// The keys that are both read and changed.
+    pub raced_keys: &'a BTreeSet<&'a String>,
+}
+
+pub(super) fn raced_keys(events: &[TraceEvent]) -> BTreeSet<&String> {
+    let calls = || events.iter().filter_map(TraceEvent::exchange);
+    let [read, changed] = [true, false]
+        .map(|reads| BTreeSet::from_iter(calls().flat_map(|call| call.touches(reads))));
+    &read & &changed
+}
+
+/// How a property broke, but for the violation itself.
+pub(super) struct Folded {
+    pub lines: Vec<Line>,
+    /// What they mark as the cause, as a clause.
+    pub cause: Option<String>,
+    /// The run's requests of which there is nothing to tell.
+    pub absent: Vec<RequestId>,
 }
 
 impl<'a> Trace<'a> {
@@ -137,8 +160,7 @@ impl<'a> Trace<'a> {
     }
 }
 
-/// The lines that tell how a property broke, but for the violation itself, and the cause that they mark.
-pub(super) fn lines(trace: Trace<'_>, stale_reads: &StaleReads) -> (Vec<Line>, Option<String>) {
+pub(super) fn lines(trace: Trace<'_>, stale_reads: &StaleReads) -> Folded {
     let first = trace.events.len().saturating_sub(EVENTS_MAX);
     let lines = phrase::all(trace, first);
     let lines = calls::join_waits(trace, lines);
@@ -160,13 +182,16 @@ pub(super) fn lines(trace: Trace<'_>, stale_reads: &StaleReads) -> (Vec<Line>, O
         peers: Vec::new(),
         label: String::new(),
     });
-    (
-        untold
-            .into_iter()
-            .chain(scene::fold(trace, lines))
+    let present = BTreeSet::from_iter(lines.iter().filter_map(|line| trace.event(line).by));
+    let requests = (0..trace.setup.requests).map(RequestId);
+    let lines = joins::shorten(trace, scene::fold(trace, stale_reads, lines));
+    Folded {
+        absent: requests
+            .filter(|own| first == 0 && !present.contains(own))
             .collect(),
+        lines: untold.into_iter().chain(lines).collect(),
         cause,
-    )
+    }
 }
 
 /// For each line and then for the violation, the event after which the state is shown beside it.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use locklab_models::clients::Isolation;
 use locklab_models::custody::Change;
 use locklab_models::flow::Origin;
 use locklab_models::notes::{Hazard, Outcome, Phase, Works};
@@ -11,8 +12,11 @@ use super::{Line, Mark, Trace};
 use crate::base::text::listed;
 use crate::story::construct::Construct;
 use crate::story::exchange::Exchange;
-use crate::story::trace::{CustodyChange, Grant, Kind, TraceEvent};
+use crate::story::trace::{CustodyChange, Grant, Kind, Recovery, TraceEvent};
 use crate::story::words;
+
+/// Follows a call that arrived after its sender had been stopped.
+pub(super) const OVERTAKEN: &str = " (it was already on its way)";
 
 /// A line for each event from `first` on that is worth one.
 pub(super) fn all(trace: Trace<'_>, first: usize) -> Vec<Line> {
@@ -64,9 +68,7 @@ fn sentence(trace: Trace<'_>, nth: usize) -> Option<String> {
         {
             return None;
         }
-        Kind::Call(call) if call.overtaken => {
-            format!("{} (it was already on its way)", quote(trace, nth))
-        }
+        Kind::Call(call) if call.overtaken => quote(trace, nth) + OVERTAKEN,
         Kind::Call(_) => quote(trace, nth),
         Kind::LateReply(call, _) => format!("its {} ends -> {}", call.verb, call.reply.as_ref()?),
         Kind::Pushed(process, message) => format!("sends {} {message}", trace.setup.name(*process)),
@@ -102,8 +104,26 @@ fn sentence(trace: Trace<'_>, nth: usize) -> Option<String> {
         Kind::Answered(outcome, _) => ending(outcome),
         Kind::Settled(outcome) => format!("its queued work {}", ending(outcome)),
         Kind::Introduced(introduced) => introduced.text.clone(),
-        Kind::Caught(_) if follows_its_error(trace, nth) => "catches that error".to_owned(),
-        Kind::Caught(error) => format!("catches an error: {error}"),
+        Kind::Caught(error, recovery) => match (recovery, follows_its_error(trace, nth)) {
+            (Recovery::Catch, true) => "catches that error".to_owned(),
+            (Recovery::Catch, false) => format!("catches an error: {error}"),
+            (Recovery::Retry, true) => "tries again".to_owned(),
+            (Recovery::Retry, false) => format!("tries again after an error: {error}"),
+            (Recovery::SameMessage, true) => "the message is tried again".to_owned(),
+            (Recovery::SameMessage, false) => {
+                format!("the message is tried again after an error: {error}")
+            }
+        },
+        Kind::IgnoredLevel(named, level) => {
+            let why = match level {
+                Some(level) => format!(
+                    "joins its open transaction, which is at {}",
+                    level.name().replace('-', " ")
+                ),
+                None => "starts no transaction".to_owned(),
+            };
+            format!("{why}, so {}", ignored(*named))
+        }
         Kind::Hazard(Hazard::Deadlock) => return None,
         Kind::Hazard(hazard @ Hazard::LockTimeout) => {
             match trace.before(nth).and_then(TraceEvent::locking) {
@@ -121,6 +141,10 @@ fn sentence(trace: Trace<'_>, nth: usize) -> Option<String> {
         }
         Kind::Healed(strike, _) => words::healed(*strike)?.to_owned(),
     })
+}
+
+pub(super) fn ignored(level: Isolation) -> String {
+    format!("its isolation = \"{}\" is ignored", level.name())
 }
 
 fn deadlocked(waiter: Option<RequestId>, wait: &Wait) -> String {
@@ -144,10 +168,17 @@ fn ending(outcome: &Outcome) -> String {
 
 /// Whether the request's last line already tells of the error that it catches at `nth`.
 fn follows_its_error(trace: Trace<'_>, nth: usize) -> bool {
-    trace.before(nth).is_some_and(|before| match &before.kind {
-        Kind::Struck(InjectedFault::Throw(_), ..) => true,
-        _ => before.exchange().is_some_and(Exchange::has_failed),
-    })
+    let is_told = |event: &&TraceEvent| {
+        event.same_actor(&trace.events[nth])
+            && (event.exchange()).is_none_or(|call| call.construct != Some(Construct::Poll))
+    };
+    trace.events[..nth]
+        .iter()
+        .rfind(is_told)
+        .is_some_and(|before| match &before.kind {
+            Kind::Struck(InjectedFault::Throw(_), ..) => true,
+            _ => before.exchange().is_some_and(Exchange::has_failed),
+        })
 }
 
 /// The other request that has a lock of the process's own, when one asks for it at `nth`.
@@ -184,10 +215,16 @@ fn construct(trace: Trace<'_>, nth: usize, call: &Exchange) -> Option<String> {
     };
     Some(match call.construct.as_ref()? {
         // A lock's own script is explained by the line that tells who has the lock.
-        Construct::Script(about) => match (&call.inside, trace.events[nth].operation) {
-            (Some(inside), None) => format!("runs {about} -> {reply} [in it: {inside}]"),
-            _ => format!("runs {about} -> {reply}"),
-        },
+        Construct::Script(about) => {
+            let inside = call
+                .inside
+                .as_ref()
+                .filter(|_| trace.events[nth].operation.is_none());
+            match inside.and_then(|inside| inside.told([trace.judged_keys, trace.raced_keys])) {
+                Some(inside) => format!("runs {about} -> {reply} [in it: {inside}]"),
+                None => format!("runs {about} -> {reply}"),
+            }
+        }
         Construct::Publish(record) => format!("publishes a message to {record}{refusal}"),
         Construct::Acknowledge => format!("acknowledges the message{refusal}"),
         Construct::Effect(about) => {

@@ -11,10 +11,12 @@ use locklab_sim::CallRole::{
 
 use locklab_sim::RequestId;
 
+use super::phrase::OVERTAKEN;
 use super::{Line, Trace};
 use crate::base::text::listed;
 use crate::story::exchange::Exchange;
 use crate::story::trace::{Introduced, Kind, TraceEvent};
+use crate::story::words;
 
 pub(super) fn drop_asides(trace: Trace<'_>, mut lines: Vec<Line>) -> Vec<Line> {
     let places: Vec<_> = lines.iter().map(|line| line.place).collect();
@@ -72,7 +74,16 @@ fn matters(trace: Trace<'_>, line: &Line, places: &[usize]) -> bool {
         Kind::Locking(locking, _) if locking.phase == Phase::Asleep => {
             !matches!(focus, Focus::Data | Focus::Locks)
         }
-        Kind::Dropped(..) => matches!(focus, Focus::Data | Focus::Anything),
+        Kind::Dropped(..) | Kind::IgnoredLevel(..) => {
+            matches!(focus, Focus::Data | Focus::Anything)
+        }
+        // A process that is back matters once it does something.
+        Kind::Healed(strike, _) if words::kills(*strike) => {
+            let later = &places[places.partition_point(|place| *place <= line.place)..];
+            later.iter().map(|place| &trace.events[*place]).any(|next| {
+                next.node == event.node && next.exchange().is_none_or(|call| !call.overtaken)
+            })
+        }
         Kind::Answered(Outcome::Succeeded, queued) => {
             *queued || matches!(focus, Focus::Anything | Focus::Waits)
         }
@@ -113,8 +124,18 @@ pub(super) fn abridge_work(trace: Trace<'_>, lines: Vec<Line>) -> Vec<Line> {
     let mut kept: Vec<Line> = Vec::new();
     for mut line in lines {
         if is_work(&line) {
-            let continues =
-                |at: &usize| is_work(&kept[*at]) && trace.is_near(kept[*at].place, line.place);
+            let is_overtaken = |line: &Line| {
+                trace
+                    .event(line)
+                    .exchange()
+                    .is_some_and(|call| call.overtaken)
+            };
+            let is_late = is_overtaken(&line);
+            let continues = |at: &usize| {
+                is_work(&kept[*at])
+                    && trace.is_near(kept[*at].place, line.place)
+                    && is_overtaken(&kept[*at]) == is_late
+            };
             if let Some(at) = trace.last_own(&kept, &line).filter(continues) {
                 let mut earlier = kept.remove(at);
                 earlier.place = line.place;
@@ -126,6 +147,9 @@ pub(super) fn abridge_work(trace: Trace<'_>, lines: Vec<Line>) -> Vec<Line> {
             verbs.dedup();
             if line.tells.len() > 1 || !trace.is_only(&line, &[Commit, Rollback]) {
                 (line.text, line.label) = (format!("runs its {}", listed(verbs)), "SQL".to_owned());
+                if is_late {
+                    line.text += OVERTAKEN;
+                }
             }
         }
         kept.push(line);

@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use locklab_models::custody;
 use locklab_models::notes::Outcome;
 use locklab_properties::Focus;
 use locklab_sim::RequestId;
 
 use super::{Line, Mark, Trace};
 use crate::base::text::listed;
+use crate::story::exchange::Exchange;
 use crate::story::lock_state::Stance;
+use crate::story::stale::StaleReads;
 use crate::story::trace::Kind;
+use crate::story::words;
 
 /// So many requests can be followed one by one.
 const FEW: usize = 4;
@@ -40,7 +44,7 @@ impl Families {
     }
 }
 
-pub(super) fn fold(trace: Trace<'_>, lines: Vec<Line>) -> Vec<Line> {
+pub(super) fn fold(trace: Trace<'_>, stale_reads: &StaleReads, lines: Vec<Line>) -> Vec<Line> {
     let requests = lines.iter().filter_map(|line| trace.event(line).by);
     let mut outcomes: Outcomes<'_> = requests.map(|by| (by, None)).collect();
     for event in trace.events {
@@ -57,7 +61,24 @@ pub(super) fn fold(trace: Trace<'_>, lines: Vec<Line>) -> Vec<Line> {
         return lines;
     }
     let involved = involved(trace, &lines, &outcomes);
-    let involved: BTreeSet<_> = involved.into_iter().map(|by| families.head(by)).collect();
+    let mut involved: BTreeSet<_> = involved.into_iter().map(|by| families.head(by)).collect();
+    let changes = changes_seen(trace, stale_reads, |by| {
+        involved.contains(&families.head(by))
+    });
+    // A request that is turned away or fails is not expected to leave anything, so what it does leave needs telling.
+    let is_odd =
+        |change: &&Change<'_>| outcomes.get(&change.by) != Some(&Some(&Outcome::Succeeded));
+    let odd = changes
+        .iter()
+        .rev()
+        .filter(is_odd)
+        .map(|change| families.head(change.by));
+    let most = involved.len() + FEW / 2;
+    for head in odd {
+        if involved.len() < most {
+            involved.insert(head);
+        }
+    }
     let bystander = |line: &Line| {
         let head = families.head(trace.event(line).by?);
         (!involved.contains(&head)).then_some(head)
@@ -80,7 +101,10 @@ pub(super) fn fold(trace: Trace<'_>, lines: Vec<Line>) -> Vec<Line> {
                 let in_turn = group
                     .windows(2)
                     .all(|pair| spans[&pair[0]].1 < spans[&pair[1]].0);
-                line.text = summary(trace, &group, in_turn, &outcomes);
+                let own = changes
+                    .iter()
+                    .filter(|change| group.contains(&families.head(change.by)));
+                line.text = summary(trace, &group, in_turn, &outcomes) + &what_changed(&group, own);
                 (line.mark, line.peers, line.label) = (Mark::Scene, Vec::new(), String::new());
                 kept.push(line);
             }
@@ -89,6 +113,75 @@ pub(super) fn fold(trace: Trace<'_>, lines: Vec<Line>) -> Vec<Line> {
         }
     }
     kept
+}
+
+/// A write of one of the other requests, which a request that is followed then meets.
+struct Change<'a> {
+    by: RequestId,
+    call: &'a Exchange,
+    /// The tables or keys of it that are met.
+    keys: Vec<&'a String>,
+    /// Whether a request that is followed had begun before it.
+    is_in_the_race: bool,
+}
+
+fn changes_seen<'a>(
+    trace: Trace<'a>,
+    stale_reads: &StaleReads,
+    is_followed: impl Fn(RequestId) -> bool,
+) -> Vec<Change<'a>> {
+    let (mut first_call, mut last_uses) = (usize::MAX, BTreeMap::new());
+    for (nth, event) in trace.events.iter().enumerate() {
+        if let Some(call) = event
+            .exchange()
+            .filter(|_| event.by.is_some_and(&is_followed))
+        {
+            first_call = first_call.min(nth);
+            let keys = call
+                .keys
+                .iter()
+                .chain(call.touches(true))
+                .chain(call.touches(false));
+            last_uses.extend(keys.map(|key| ((call.server, key), nth)));
+        }
+    }
+    let change = |(write, visible): &(usize, usize)| {
+        let event = trace
+            .events
+            .get(*write)
+            .filter(|own| own.operation.is_none())?;
+        let (by, call) = (event.by.filter(|by| !is_followed(*by))?, event.exchange()?);
+        let mut keys = call.touches(false);
+        keys.retain(|key| last_uses.get(&(call.server, *key)) > Some(visible));
+        (!keys.is_empty()).then_some(Change {
+            by,
+            call,
+            keys,
+            is_in_the_race: first_call < *visible,
+        })
+    };
+    stale_reads.published.iter().filter_map(change).collect()
+}
+
+/// The end of a group's summary: one request's writes in the midst of the race, or else what was written to.
+fn what_changed<'a>(group: &[RequestId], changes: impl Iterator<Item = &'a Change<'a>>) -> String {
+    let changes = Vec::from_iter(changes);
+    let keys = BTreeSet::from_iter(changes.iter().flat_map(|change| &change.keys));
+    let is_quoted = |change: &&Change<'_>| change.is_in_the_race && change.call.construct.is_none();
+    let subject = if group.len() == 1 {
+        "it writes"
+    } else {
+        "they write"
+    };
+    match keys.len() {
+        0 => String::new(),
+        _ if group.len() == 1 && changes.len() <= FEW && changes.iter().all(is_quoted) => {
+            let calls = changes.iter().map(|own| words::one_line(&own.call.call));
+            format!(": {}", Vec::from_iter(calls).join("; "))
+        }
+        1..=FEW => format!("; {subject} to {}", listed(keys)),
+        count => format!("; {subject} to {count} keys"),
+    }
 }
 
 /// The requests that a reader must follow.
@@ -108,6 +201,16 @@ fn involved(trace: Trace<'_>, lines: &[Line], outcomes: &Outcomes<'_>) -> BTreeS
             Kind::Struck(_, _, inside) if inside.len() <= FEW => involved.extend(inside),
             Kind::Custody(change) => involved.extend(change.from),
             _ => {}
+        }
+    }
+    // Those that free the lock of one who is still inside.
+    for event in trace.events {
+        if let Some(change) = event
+            .custody()
+            .filter(|own| own.unaware && own.from != event.by && !own.is_loss())
+        {
+            let is_freed = matches!(change.custody.change, custody::Change::Released(_));
+            involved.extend(event.by.filter(|_| is_freed));
         }
     }
     // Those that cause one outside effect between them.

@@ -160,3 +160,30 @@ fn what_cannot_be_tuned_is_refused() {
         );
     }
 }
+
+#[test]
+fn what_a_crash_breaks_whatever_the_lease_is_said_unless_it_is_tolerated() {
+    let text = include_str!("../../data/stories/transfer-with-no-transaction.toml");
+    let tuned = |text: &str| {
+        tune(
+            Design::scenario("flow.toml", text),
+            &[1000, 2000],
+            &[3000],
+            100,
+        )
+    };
+    let broken = tuned(text);
+    assert_eq!(broken.verdict, Verdict::Violated);
+    assert_eq!(broken.recommended.as_ref().unwrap().lease, ms(2000));
+    // A stall still shows what the lease is for.
+    assert!(broken.pairs[0].breaks.contains(&"total".to_owned()));
+    let page = broken.html().unwrap();
+    assert!(page.contains(
+        "conclusion violated\">Broken whatever the lease: total, under a thrown exception"
+    ));
+    assert!(!page.contains("✓ nothing"));
+    let tolerant = tuned(&format!(
+        "tolerate = ['throw', 'crash', 'drop', 'cancel']\n{text}"
+    ));
+    assert_eq!(tolerant.verdict, Verdict::Held, "{tolerant}");
+}

@@ -150,3 +150,46 @@ fn an_annotation_stands_at_the_stale_read_or_at_the_mistake() {
         );
     }
 }
+
+#[test]
+fn a_summary_says_what_is_tolerated_and_counts_no_requests_for_a_job() {
+    let folder = tempdir().unwrap();
+    let transfer = include_str!("../../data/stories/transfer-with-no-transaction.toml");
+    let tolerated = "'throw', 'crash', 'drop', 'cancel', 'slow', 'pause', 'delay', 'partition', 'failover', \
+        'restart', 'evict', 'vanish', 'clock-jump', 'clock-skew', 'clock-drift'";
+    let job = r#"
+        setup = ["CREATE TABLE t (v INT)", "INSERT INTO t VALUES (0)"]
+        invariant = [{ name = "once", always = "(SELECT v FROM t) <= 1" }]
+        job = [{ name = "mark", every = "1s", steps = [{ sql = "UPDATE t SET v = v + 1 WHERE v = 0" }] }]"#;
+    fs::write(folder.path().join("job.toml"), job).unwrap();
+    fs::write(
+        folder.path().join("move.toml"),
+        format!("tolerate = [{tolerated}]\n{transfer}"),
+    )
+    .unwrap();
+    let text = locklab_in(folder.path(), "check . --seeds 100").stdout;
+    assert!(
+        text.contains("held  background work only, faults\n"),
+        "{text}"
+    );
+    assert!(text.contains("; it tolerates what breaks total"), "{text}");
+}
+
+#[test]
+fn a_command_can_be_run_again_whatever_its_file_is_called_and_a_setting_is_named() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("-x.toml"), BROKEN).unwrap();
+    let text = locklab_in(
+        folder.path(),
+        "check --faults none --seeds 50 --set lease=2s -- -x.toml",
+    )
+    .stdout;
+    assert!(text.contains("; lease=2s; no faults."), "{text}");
+    let again = text.split_once("Again: locklab ").unwrap().1;
+    assert_eq!(locklab_in(folder.path(), again).code, 1, "{again}");
+    assert!(
+        locklab_in(folder.path(), "check -h")
+            .stdout
+            .contains("or a folder")
+    );
+}

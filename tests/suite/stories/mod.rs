@@ -5,6 +5,7 @@ mod constructs;
 mod folding;
 mod own_bugs;
 mod telling;
+mod whole_truth;
 
 use locklab::{Design, Sampling, Story};
 

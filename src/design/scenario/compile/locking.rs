@@ -7,6 +7,7 @@ use locklab_models::flow::{Action, Begin, LockStep, Variable};
 use locklab_models::settings::{self, Setting};
 
 use super::super::flaw::{At, Flaw};
+use super::super::outline::Starts;
 use super::super::syntax::{Names, Scalar, Step, Text};
 use super::super::{LEASE_DEFAULT, WAIT_DEFAULT};
 use super::Compiler;
@@ -154,9 +155,14 @@ impl<'a> Compiler<'a, '_> {
             propagation,
         );
         begin.isolation = self.optional(&written.isolation, Isolation::parse)?;
-        if self.site().transaction.is_none() || propagation == Propagation::RequiresNew {
-            self.site().isolation = Some(begin.isolation);
-        }
+        let outer = self.site().transaction;
+        let may_be_first = outer.is_none_or(|outer| self.needs.outline[outer].is_conditional);
+        self.site().isolation = begin.isolation;
+        self.site().starts = match propagation {
+            Propagation::RequiresNew => Starts::Always,
+            Propagation::Required | Propagation::Nested if may_be_first => Starts::UnlessInOne,
+            _ => Starts::Never,
+        };
         self.plan.use_transactions()?;
         if begin.isolation.is_none() {
             self.plan.isolation()?;
