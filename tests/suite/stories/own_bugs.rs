@@ -260,3 +260,11 @@ fn safe_data_under_a_lease_holds_with_a_remark() {
         ],
     );
 }
+
+#[test]
+fn the_longest_reports_of_the_examples_fit_a_screen() {
+    for name in ["counter-before-a-queue", "idempotent-top-up"] {
+        let text = locklab(&format!("check examples/flows/{name}.toml --seeds 200")).stdout;
+        assert!((20..=30).contains(&text.lines().count()), "{text}");
+    }
+}
