@@ -31,8 +31,8 @@ approximations! {
         so it may still find another row locked by the transaction that it waited for",
     Collation: "text is put in order by code point, as in the C collation. A database with another, such as en_US, \
         orders some of this text otherwise",
-    ConditionOrder: "a condition that takes a lock or draws a number is tested where it is written. PostgreSQL may test \
-        it earlier, for rows that another condition or a LIMIT then leaves out",
+    ConditionOrder: "a condition that takes a lock, draws a number or fails is tested where it is written. PostgreSQL \
+        may test it for other rows, such as those that another condition or a LIMIT leaves out",
     Listing: "Redis lists keys or members in no fixed order, and a scan may list one twice. The model lists each \
         once, and always in the same order",
     StreamNodes: "a stream with large entries is trimmed with ~. Redis may remove entries that the model keeps",

@@ -170,3 +170,28 @@ fn a_session_lock_that_goes_astray_names_the_setting() {
     assert!(kept(&steps).check().unwrap().violation().is_none());
     assert!(!hints(kept(&steps[..3]), "progress"));
 }
+
+#[test]
+fn rows_that_tie_in_a_descending_order_can_come_in_reverse() {
+    for (direction, is_reversed) in [("DESC", true), ("ASC", false)] {
+        let text = format!(
+            r#"setup = ["CREATE TABLE job (id int PRIMARY KEY, rank int)", "CREATE INDEX ON job (rank)",
+                "INSERT INTO job VALUES (1, 0), (2, 0)", "CREATE TABLE taken (id int)"]
+            settings = {{ database = "postgresql" }}
+            invariant = [{{ name = "oldest", always = "NOT EXISTS (SELECT 1 FROM taken WHERE id = 2)" }}]
+            [[request]]
+            name = "take"
+            count = 2
+            steps = [
+              {{ sql = "SELECT id FROM job ORDER BY rank {direction} LIMIT 1 FOR UPDATE" }},
+              {{ sql = "INSERT INTO taken VALUES (:id)" }},
+            ]"#
+        );
+        let report = Design::scenario("flow", &text)
+            .faults("none")
+            .seeds(64)
+            .check()
+            .unwrap();
+        assert_eq!(report.verdict == Verdict::Violated, is_reversed, "{report}");
+    }
+}

@@ -66,6 +66,8 @@ pub enum PlanTaken {
     JoinOrder(Vec<SmolStr>),
     /// It runs a subquery again for each row of the outer table.
     Rescan,
+    /// It reads an index from its end, for a descending order.
+    Backwards,
     /// The table is so large that rows with different keys are on different pages.
     Large(SmolStr),
     /// New row versions lie in the space of dead ones, before the others.
@@ -89,6 +91,7 @@ impl fmt::Display for PlanTaken {
                     indexes.join(" and ")
                 ),
             },
+            PlanTaken::Backwards => f.write_str("plans to read an index backwards, which gives rows that tie in reverse"),
             PlanTaken::Rescan => f.write_str("plans to run the subquery again for each row, as it may for a table that it takes to be tiny"),
             PlanTaken::Large(table) => write!(f, "finds the rows of {table} on different pages, as in a large table"),
             PlanTaken::ReusedSpace => f.write_str("finds the newest rows first, as it can once they take the space of dead rows"),

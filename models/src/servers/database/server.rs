@@ -66,7 +66,7 @@ impl SqlServer {
         either!(self, server => Box::new(Erased((**server).clone())))
     }
 
-    /// The same tables and rows, with nothing that refuses a row but a generated primary key.
+    /// The same tables and rows, with nothing that refuses a row.
     pub fn unguarded(&self) -> SqlServer {
         either!(self, server => server.unguarded().into())
     }

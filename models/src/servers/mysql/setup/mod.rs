@@ -48,8 +48,7 @@ impl Mysql {
     }
 
     /// The same tables and committed rows, with nothing that refuses a row: no CHECK, no UNSIGNED,
-    /// no foreign key, and no unique or primary key but an AUTO_INCREMENT primary key. Keys stay
-    /// as plain indexes.
+    /// no foreign key, and no unique or primary key. Keys stay as plain indexes.
     pub fn unguarded(&self) -> Mysql {
         let mut setup = Setup {
             serial: self.db.serial,

@@ -122,22 +122,38 @@ impl Exec<'_, '_> {
         })?;
         let plain: Vec<_> = (0..frames.len()).collect();
         let mut orders = vec![(self.sorted(&frames, plain.clone(), keys)?, None)];
-        if has_other_orders && frames.len() > 1 {
+        let may_go_backwards =
+            keys.first().is_some_and(|key| key.descending) && matches!(self.store, Store::Live(_));
+        if (has_other_orders || may_go_backwards) && frames.len() > 1 {
             // Through an index, a row is found where its last version with new keys was written.
             let mut by_roots = plain;
             by_roots.sort_by_cached_key(|nth| self.roots(&search.from, &frames[*nth]));
-            let mut others = Vec::<(Vec<_>, _)>::new();
-            for other in &search.other_orders {
-                let by = other.by.iter().map(|by| SortKey {
-                    by: by.clone(),
-                    descending: false,
-                    nulls_first: false,
-                });
-                others.push((keys.iter().cloned().chain(by).collect(), &other.plan));
+            let mut others = Vec::<(Vec<_>, Vec<_>, _)>::new();
+            if has_other_orders {
+                for other in &search.other_orders {
+                    let by = other.by.iter().map(|by| SortKey {
+                        by: by.clone(),
+                        descending: false,
+                        nulls_first: false,
+                    });
+                    others.push((
+                        by_roots.clone(),
+                        keys.iter().cloned().chain(by).collect(),
+                        &other.plan,
+                    ));
+                }
+                others.push((
+                    by_roots.clone(),
+                    keys.to_vec(),
+                    &search.other_orders[0].plan,
+                ));
             }
-            others.push((keys.to_vec(), &search.other_orders[0].plan));
-            for (keys, plan) in others {
-                let rows = self.sorted(&frames, by_roots.clone(), &keys)?;
+            if may_go_backwards {
+                by_roots.reverse();
+                others.push((by_roots, keys.to_vec(), &PlanTaken::Backwards));
+            }
+            for (found, keys, plan) in others {
+                let rows = self.sorted(&frames, found, &keys)?;
                 if orders.iter().all(|(known, _)| *known != rows) {
                     orders.push((rows, Some(plan)));
                 }

@@ -71,15 +71,12 @@ impl Postgresql {
     }
 
     /// The same tables and committed rows, with nothing that refuses a row: no CHECK, no foreign key, and no
-    /// unique key but a generated primary key.
+    /// unique key.
     pub fn unguarded(&self) -> Postgresql {
         let mut setup = self.as_setup();
         for table in &mut setup.catalog.tables {
             (table.checks, table.foreign_keys) = Default::default();
-            let is_counted = |part: &Expr| matches!(part, Expr::Name(name) if table.columns.iter().any(|column| column.name == name.column && column.is_counted()));
-            for index in table.indexes.iter_mut().filter(|index| {
-                index.rule != IndexRule::Primary || !index.parts.iter().all(is_counted)
-            }) {
+            for index in &mut table.indexes {
                 index.rule = IndexRule::Nothing;
             }
         }
