@@ -10,6 +10,7 @@ use super::lengths::{self, Pending};
 use super::recipe::{Course, STALLS};
 use crate::choices::Series;
 use crate::faults::{Fault, Faults, InjectedFault, Site, Targets};
+use crate::ids::NodeId;
 use crate::kernel::owner;
 use crate::rng::Rng;
 use crate::survey::Survey;
@@ -94,7 +95,8 @@ impl<E: Sampled> Choosing<'_, E> {
             let size = micros(self.length()) as i64;
             let is_backward = self.choose("backward", 1, |rng| rng.one_in(4).into()) == 1;
             for fault in &mut struck {
-                if let InjectedFault::Jump { micros, .. } = fault {
+                if let InjectedFault::Jump { micros, node } = fault {
+                    *node = self.clock_in_place_of(*node);
                     *micros = if is_backward { -size } else { size };
                 }
             }
@@ -105,6 +107,22 @@ impl<E: Sampled> Choosing<'_, E> {
             timed.push((fault, self.length_of(fault, earlier)));
         }
         timed
+    }
+
+    /// A request may read the clock before its first message, so an idle process's clock must jump too.
+    fn clock_in_place_of(&self, node: NodeId) -> NodeId {
+        let is_other = |other: &NodeId| {
+            node == self.site.process && *other != node && !self.engine.is_down(*other)
+        };
+        let others =
+            SmallVec::<[_; 4]>::from_iter(self.engine.setup().processes().filter(is_other));
+        let count = others.len() as u64;
+        let nth = self.choose("another process", count, |rng| {
+            u64::from(rng.one_in(3)) * (1 + rng.up_to(count - 1))
+        });
+        (nth as usize)
+            .checked_sub(1)
+            .map_or(node, |nth| others[nth])
     }
 
     fn pick(&self, kind: Fault) -> SmallVec<[InjectedFault; 4]> {

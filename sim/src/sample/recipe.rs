@@ -16,6 +16,8 @@ pub(super) const STALLS: Faults = Faults::STALLS.with(Fault::Slow);
 const OWN_STALLS: Faults = Faults::of(&[Fault::Slow, Fault::Delay]);
 /// Shorter than the clients' time-outs.
 const OVERTAKING: Duration = Duration::from_millis(2500);
+/// These take a lock or a mark away at once.
+const LOSSES: Faults = Faults::OF_SERVERS.with(Fault::ClockJump);
 const DEATHS: Faults = Faults::of(&[Fault::Crash, Fault::Vanish, Fault::Cancel, Fault::Throw]);
 /// After these a sender goes on, or is gone, while its call is still under way.
 const ABANDONMENTS: Faults = Faults::of(&[Fault::Cancel, Fault::Drop, Fault::Delay, Fault::Crash]);
@@ -26,7 +28,7 @@ pub(crate) enum Course {
     Lapse,
     /// A sender gives up on a call, which takes effect in the midst of the next racer's work.
     LateCall,
-    /// A server loses data amid a holder's work, and the others come before that goes on.
+    /// A server loses data or a clock jumps amid a holder's work, and the others come before that goes on.
     Loss,
     /// A request stalls after a check, for as long as many others take one by one.
     Overtaken,
@@ -52,7 +54,7 @@ impl Recipe {
                 (Course::Lapse, if stalls_only { stalls } else { deaths })
             }
             2 => (Course::LateCall, ABANDONMENTS.intersection(setup.faults)),
-            3 if rng.one_in(2) => (Course::Loss, Faults::OF_SERVERS.intersection(setup.faults)),
+            3 if rng.one_in(2) => (Course::Loss, LOSSES.intersection(setup.faults)),
             _ => return None,
         };
         // A short overrun ends in the middle of the others' work, and a long one after it.
@@ -78,9 +80,9 @@ impl Recipe {
     /// How long from now until the deadline has just passed.
     pub fn deadline(self, pending: &Pending) -> Duration {
         let away = match self.course {
-            Course::Lapse => pending.nth(self.pick),
+            Course::Lapse | Course::Loss => pending.nth(self.pick),
             Course::LateCall => pending.last_timer(),
-            Course::Loss | Course::Overtaken => 0,
+            Course::Overtaken => 0,
         };
         Duration::from_micros(away + 1_000)
     }

@@ -182,3 +182,12 @@ fn check_finds_a_call_that_outlives_its_sender() {
         assert_eq!(story.faults.len(), 1, "{text}");
     }
 }
+
+/// The second request reads its process's clock before it sends anything.
+#[test]
+fn check_finds_a_jump_of_an_idle_process() {
+    let (text, _) = generated(50_068, true);
+    let design = Design::scenario("flow", &text).faults("clock-jump");
+    let report = design.property("mutual-exclusion").seeds(3000).check();
+    assert_eq!(report.unwrap().verdict, Verdict::Violated, "{text}");
+}
