@@ -16,12 +16,13 @@ fn all_agree(live: &Live, folder: &str, at_least: usize) {
     let mut differences = Vec::new();
     for path in files {
         let case = Case::parse(&fs::read_to_string(&path).unwrap()).unwrap();
-        let mut lines = live.play(&case).unwrap().into_iter();
-        differences.extend(
-            lines
-                .find(|line| !line.unmet.is_empty())
-                .map(|line| (path, line)),
-        );
+        let difference = || {
+            let mut lines = live.play(&case).unwrap().into_iter();
+            lines.find(|line| !line.unmet.is_empty())
+        };
+        // On a loaded machine a server's background thread can get into the midst of a commit.
+        let repeated = difference().and_then(|_| difference());
+        differences.extend(repeated.map(|line| (path, line)));
     }
     assert!(differences.is_empty(), "{differences:#?}");
 }

@@ -68,6 +68,13 @@ impl Binder<'_> {
             {
                 true
             }
+            // Text that is made of a number alone keeps a character set which JSON refuses.
+            "JSON_QUOTE"
+                if matches!(&args[0], Expr::Apply(Op::Call(inner), parts, _) if inner.result() == b't'
+                    && parts.iter().all(|part| self.shape(part).is(Value::is_number))) =>
+            {
+                true
+            }
             // It would tell what the model does not keep in a document.
             "JSON_TYPE" => args[0].any(&|part| {
                 self.shape(part).unsigned

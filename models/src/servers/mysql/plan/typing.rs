@@ -115,6 +115,16 @@ impl Binder<'_> {
                 self.convert(&mut args, &others, Binder::as_number)?
             }
             Op::Like => {
+                let is_computed = |at: usize| {
+                    matches!(args[at], Expr::Apply(..)) && hex_literal(&args[at]).is_none()
+                };
+                if is_computed(0)
+                    && is_computed(1)
+                    && shapes[1].collation.is_binary()
+                    && shapes[1].is(is_text)
+                {
+                    return Err(odd("matching a computed value with computed bytes"));
+                }
                 collation = comparing_collation(&shapes[..2])?;
                 self.convert(&mut args, &[0, 1], Binder::as_text)?;
             }

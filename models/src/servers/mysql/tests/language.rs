@@ -122,6 +122,14 @@ fn what_is_outside_the_subset_is_refused_by_name() {
             "UPDATE stock SET qty = COALESCE(CAST('1.5' AS JSON), JSON_OBJECT())",
             "a choice of JSON",
         ),
+        (
+            "SELECT JSON_QUOTE(SUBSTRING(2.5e0, 2))",
+            "JSON_QUOTE of such types",
+        ),
+        (
+            "SELECT LEFT(name, 1) LIKE UNHEX('1e2') FROM stock",
+            "computed bytes",
+        ),
         ("COMMIT AND CHAIN", "CHAIN"),
         (
             "SET GLOBAL TRANSACTION ISOLATION LEVEL SERIALIZABLE",
