@@ -103,6 +103,9 @@ pub(super) fn smallest(
         .seek(&mixes(property, allowed, kinds, cost.strikes))
         .unwrap_or(first);
     shrinker.shrink_choices(&mut found);
+    while let Some(fewer) = shrinker.with_a_fault_less(&found) {
+        found = fewer;
+    }
     shrinker.drop_bystanders(&mut found);
     shrinker.try_setting(&mut found, "instances", 1);
     shrinker.restore_tries(&mut found);
@@ -348,6 +351,20 @@ impl Shrinker<'_> {
             });
         }
         found.runs.sort_by_key(|(tape, cost)| (*cost, tape.len()));
+    }
+
+    /// Faults that strike several servers together are chained, so no edit of choices removes the first.
+    fn with_a_fault_less(&mut self, found: &Found) -> Option<Found> {
+        // One and two have been sought already.
+        let most = found.runs[0]
+            .1
+            .strikes
+            .checked_sub(1)
+            .filter(|most| *most > 2)?;
+        self.messages = 0;
+        let mut fewer = self.sample(&found.instance, (found.mix.0, most), ROUNDS[1])?;
+        self.shrink_choices(&mut fewer);
+        (fewer.runs[0].1.strikes <= most).then_some(fewer)
     }
 
     /// A story should count a spin lock's tries as they would really be made.
